@@ -1,0 +1,11 @@
+"""Find the trained models that help with a new task, and reuse them.
+
+The names in `__all__` are the public interface. Modules that start with an underscore, and
+`anchorware.experiments`, which serves the book, may change in any release.
+"""
+
+from ._market import Market
+from ._result import SearchResult
+from ._rkme import RKME, reweight
+
+__all__ = ["RKME", "Market", "SearchResult", "reweight"]

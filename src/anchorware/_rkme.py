@@ -1,0 +1,216 @@
+"""The specification of a learnware, and the reweighting of rows to imitate it."""
+
+import hashlib
+import json
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, Seed, as_matrix, as_seed, check_choice, check_count, check_number
+from ._kernel import embedding_at, gamma_from, gaussian
+from ._privacy import CopiedRowsWarning
+from ._reduction import reduce_rows
+from ._simplex import Projection, project
+from ._threads import one_thread
+
+_FILE_TYPE = "RKMETableSpecification"
+# Eq. 2 holds a square matrix with a row and a column for each row reweighted.
+MOST_REWEIGHTED_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RKME:
+    """A reduced kernel mean embedding: weighted points that stand for a data set.
+
+    Attributes
+    ----------
+    points : array of shape (M, d)
+    weights : array of shape (M,)
+    gamma : float
+        The kernel is ``exp(-gamma * |x - z|**2)``.
+    n_rows : int or None
+        The number of rows that it stands for.
+    fingerprint : str or None
+        Names the market encoding that the points are in; None for plain numbers.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(500, 2))
+    >>> spec = RKME.fit(rows, size=20, gamma=0.5)
+    >>> spec.points.shape
+    (20, 2)
+    >>> spec.distance(RKME.fit(rows + 3, size=20, gamma=0.5)) > 0.5
+    True
+    """
+
+    points: Array
+    weights: Array
+    gamma: float
+    n_rows: int | None = None
+    fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        points = np.array(as_matrix(self.points, "points"), dtype=float, order="C")
+        weights = np.array(self.weights, dtype=float)
+        if weights.shape != (len(points),) or not np.isfinite(weights).all():
+            raise ValueError(f"weights must be {len(points)} finite numbers, one for each point.")
+        if not (weights > 0).any():
+            raise ValueError("weights must include a positive number.")
+        points.flags.writeable = weights.flags.writeable = False  # they are shared, by hash
+        object.__setattr__(self, "points", points)
+        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "gamma", check_number(self.gamma, "gamma"))
+
+    @classmethod
+    def fit(
+        cls,
+        X: ArrayLike,
+        size: int = 100,
+        gamma: float | None = None,
+        random_state: Seed = 0,
+        *,
+        method: str = "lbfgs",
+    ) -> "RKME":
+        """Minimise the distance between the embeddings of X and of `size` weighted points (Eq. 1).
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+        size : int
+            The most points to use; never over half the rows, so that points need not copy rows.
+            Their weights are non-negative and sum to one.
+        gamma : float, optional
+            By default 4 over the median squared distance between rows.
+        random_state : int, Generator or None
+        method : {"lbfgs", "paper"}
+            Thirty L-BFGS steps, or the paper's three gradient steps of 0.01 from k-means.
+        """
+        rows = as_matrix(X, "X")
+        gamma = gamma_from(rows) if gamma is None else check_number(gamma, "gamma")
+        check_choice(method, "method", ("lbfgs", "paper"))
+        with one_thread():
+            points, weights, copies = reduce_rows(
+                rows, check_count(size, "size"), gamma, method, as_seed(random_state)
+            )
+        if copies:
+            warnings.warn(
+                f"{copies} of {len(points)} reduced points copy a row of X, because X has one row "
+                "or rows that repeat many times. `audit` lists them.",
+                CopiedRowsWarning,
+                stacklevel=2,
+            )
+        return cls(points, weights, gamma, len(rows))
+
+    def distance(self, other: "RKME") -> float:
+        """The RKHS distance, not squared, to a specification with the same kernel."""
+        check_same_space(other, self.gamma, self.points.shape[1], self.fingerprint)
+        if self._key == other._key:
+            return 0.0
+        squared = self._squared_norm + other._squared_norm - 2 * self._inner(other)
+        return float(np.sqrt(max(squared, 0.0)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the JSON of the ``learnware`` package's table specification."""
+        content = {
+            "z": self.points.tolist(),
+            "beta": self.weights.tolist(),
+            "gamma": self.gamma,
+            "num_points": self.n_rows,
+            "type": _FILE_TYPE,
+        }
+        if self.fingerprint is not None:
+            content["fingerprint"] = self.fingerprint
+        Path(path).write_text(json.dumps(content), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "RKME":
+        """Read a file written by `save` or by the ``learnware`` package."""
+        try:
+            content = json.loads(Path(path).read_bytes())
+            if content.get("type", _FILE_TYPE) != _FILE_TYPE:
+                raise ValueError(f"its type is {content['type']!r}, not {_FILE_TYPE!r}")
+            optional = content.get("num_points"), content.get("fingerprint")
+            return cls(content["z"], content["beta"], content["gamma"], *optional)
+        except KeyError as error:
+            raise ValueError(f"{path} is not a specification: it has no {error}.") from error
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ValueError(f"{path} is not a specification: {error}") from error
+
+    def __repr__(self) -> str:
+        size, width = self.points.shape
+        return f"RKME({size} points, {width} columns, gamma={self.gamma:.3g})"
+
+    def _at(self, X: Array) -> Array:
+        return embedding_at(X, self.points, self.weights, self.gamma)
+
+    def _inner(self, other: "RKME") -> float:
+        return float(self._at(other.points) @ other.weights)
+
+    def _project(self, X: Array, gram: Array) -> Projection:
+        return project(gram, self._at(X), self._squared_norm)
+
+    @cached_property
+    def _squared_norm(self) -> float:
+        return self._inner(self)
+
+    @cached_property
+    def _key(self) -> str:
+        return hashlib.sha256(self.points.tobytes() + self.weights.tobytes()).hexdigest()
+
+
+def check_same_space(spec: RKME, gamma: float, width: int, fingerprint: str | None) -> None:
+    """Refuse a specification from another RKHS, where distances would mean nothing."""
+    if not isinstance(spec, RKME):
+        raise TypeError(f"Expected an RKME, got {type(spec).__name__}.")
+    if spec.fingerprint != fingerprint:
+        raise ValueError(
+            f"The encodings differ (fingerprint {spec.fingerprint} against {fingerprint}). "
+            "Make the specification with this market's `specify`."
+        )
+    if spec.points.shape[1] != width:
+        raise ValueError(f"The widths differ: {spec.points.shape[1]} columns against {width}.")
+    if abs(spec.gamma - gamma) > 1e-12 * gamma:
+        raise ValueError(f"The kernels differ: gamma {spec.gamma!r} against {gamma!r}.")
+
+
+def gram_to_reweight(X: Array, gamma: float) -> Array:
+    if len(X) > MOST_REWEIGHTED_ROWS:
+        raise ValueError(
+            f"X has {len(X):,} rows, and Eq. 2 reweights at most {MOST_REWEIGHTED_ROWS:,}. "
+            "Pass a sample."
+        )
+    return gaussian(X, X, gamma)
+
+
+def reweight(spec: RKME, X: ArrayLike, *, return_gap: bool = False) -> tuple[Any, ...]:
+    """Weight the rows of X so that their embedding is nearest to `spec` (Eq. 2).
+
+    Returns
+    -------
+    weights : array of shape (N,)
+        Non-negative, with sum one.
+    distance : float
+        The RKHS distance that remains, not squared.
+    gap : float
+        Only with `return_gap`: the duality gap. The optimum is at least ``distance**2 - gap``.
+
+    Examples
+    --------
+    >>> spec = RKME([[0.0], [1.0]], [0.25, 0.75], gamma=1.0)
+    >>> weights, distance = reweight(spec, [[0.0], [1.0], [5.0]])
+    >>> weights.round(2).tolist(), round(distance, 6)
+    ([0.25, 0.75, 0.0], 0.0)
+    """
+    rows = as_matrix(X, "X")
+    if rows.shape[1] != spec.points.shape[1]:
+        raise ValueError(
+            f"X has {rows.shape[1]} columns, but the specification has {spec.points.shape[1]}."
+        )
+    best = spec._project(rows, gram_to_reweight(rows, spec.gamma))
+    return (best.weights, best.distance, best.gap)[: 3 if return_gap else 2]

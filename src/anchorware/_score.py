@@ -1,0 +1,84 @@
+"""Eq. 4, on the user's side: every specification read and every model run passes through here."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ._arrays import Array
+from ._divergence import balance
+from ._encoder import Rows
+from ._rkme import RKME, gram_to_reweight
+from ._simplex import Projection
+from ._store import Store
+from ._targets import LOSSES, Classes, as_targets
+
+
+class Examination:
+    """One user's view of a market. It does each piece of work once, and so counts it."""
+
+    def __init__(
+        self, store: Store, rows: Rows, y: Array, gamma: float, loss: str, classify: bool
+    ) -> None:
+        self.store, self.rows, self.y, self.gamma, self.loss = store, rows, y, gamma, loss
+        self.classes = Classes([*y, *store.labels]) if classify else None
+        self.targets = as_targets(y, self.classes)
+        self.specs_read: dict[str, RKME] = {}
+        self.models_run: dict[str, Array] = {}
+        self._projections: dict[str, Projection] = {}
+        self._losses: dict[str, Array] = {}
+
+    def spec(self, name: str) -> RKME:
+        key = self.store.entries[name].spec_key
+        if key not in self.specs_read:
+            self.specs_read[key] = self.store.spec(key)
+        return self.specs_read[key]
+
+    def outputs(self, name: str) -> Array:
+        if name not in self.models_run:
+            self.models_run[name] = self.store.model(name).run(self.rows, self.classes)
+        return self.models_run[name]
+
+    def row_losses(self, name: str) -> Array:
+        if name not in self._losses:
+            self._losses[name] = LOSSES[self.loss](self.outputs(name), self.targets)
+        return self._losses[name]
+
+    def mean_loss(self, name: str) -> float:
+        return float(self.row_losses(name).mean())
+
+    def projection(self, name: str) -> Projection:
+        """Eq. 2, solved once for all the learnwares that share a specification."""
+        spec = self.spec(name)
+        if spec._key not in self._projections:
+            self._projections[spec._key] = spec._project(self.rows.encoded, self._gram)
+        return self._projections[spec._key]
+
+    def reweighted_loss(self, name: str) -> float:
+        return float(self.projection(name).weights @ self.row_losses(name))
+
+    def score(self, name: str, U: float) -> float:
+        return U * self.projection(name).distance + self.reweighted_loss(name)
+
+    def balanced_U(self) -> float:
+        """U from the top anchors alone, so that every method can afford the same value."""
+        anchors = [node.anchor for node in self.store.root.children]
+        return balance(
+            np.array([self.reweighted_loss(name) for name in anchors]),
+            np.array([self.projection(name).distance for name in anchors]),
+        )
+
+    def table(self, names: Sequence[str], U: float | None) -> pd.DataFrame:
+        """Each learnware's plain loss and, given U, its score with both terms."""
+        columns: dict[str, object] = {"name": pd.Series(names, dtype=str)}
+        if U is not None:
+            columns["score"] = [self.score(name, U) for name in names]
+            columns["distance"] = [self.projection(name).distance for name in names]
+            columns["reweighted_loss"] = [self.reweighted_loss(name) for name in names]
+        columns["loss"] = [self.mean_loss(name) for name in names]
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def _gram(self) -> Array:
+        return gram_to_reweight(self.rows.encoded, self.gamma)

@@ -1,0 +1,84 @@
+"""The deploying stage: check a request, identify learnwares, and set up their reuse."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+
+import numpy as np
+
+from ._arrays import check_choice, check_count, check_number
+from ._encoder import Encoder
+from ._identify import Criterion, Keep, descend
+from ._result import SearchResult
+from ._score import Examination
+from ._selector import Selector
+
+_DEFAULT_K, _DEFAULT_OPEN = 6, 3
+
+# The options that each method reads. Any other is refused, never ignored.
+_OPTIONS = {
+    "auto": {"k", "U", "threshold", "n_open"},
+    "anchor": {"k", "U", "threshold", "n_open"},
+    "anchors-only": {"k", "U", "threshold"},
+    "one-best": {"n_open"},
+    "traversal": {"k", "U", "threshold"},
+    "validate": {"k", "threshold"},
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Market.search`, checked."""
+
+    method: str
+    k: int | None = None
+    U: float | None = None
+    threshold: float | None = None
+    n_open: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice(self.method, "method", _OPTIONS)
+        for option, value in vars(self).items():
+            takers = [method for method, options in _OPTIONS.items() if option in options]
+            if value is not None and takers and self.method not in takers:
+                raise ValueError(
+                    f"method={self.method!r} does not use {option}; these do: {', '.join(takers)}."
+                )
+        for option in ("k", "n_open"):
+            if getattr(self, option) is not None:
+                check_count(getattr(self, option), option)
+        if self.U is not None:
+            check_number(self.U, "U", allow_zero=True)
+        if self.threshold is not None and (
+            not isinstance(self.threshold, Real) or np.isnan(self.threshold)
+        ):
+            raise ValueError(f"threshold must be a number; got {self.threshold!r}.")
+
+    def keep(self, asked: int | None, default: int) -> Keep:
+        return Keep(asked or (default if self.threshold is None else None), self.threshold)
+
+
+def identify(exam: Examination, request: Request) -> tuple[list[str], float | None]:
+    """The learnwares that one of the paper's methods keeps, best first, and the U it used."""
+    method, root = request.method, exam.store.root
+    if method == "one-best":
+        met = descend(root, exam.mean_loss, request.keep(request.n_open, 1))
+        return Keep(1).of(met, exam.mean_loss), None
+    keep = request.keep(request.k, _DEFAULT_K)
+    if method == "validate":
+        return keep.of(exam.store.entries, exam.mean_loss), None
+    U = exam.balanced_U() if request.U is None else request.U
+    score: Criterion = partial(exam.score, U=U)
+    if method == "traversal":
+        return keep.of(exam.store.entries, score), U
+    if method == "anchors-only":
+        return keep.of((node.anchor for node in root.children), score), U
+    return keep.of(descend(root, score, request.keep(request.n_open, _DEFAULT_OPEN)), score), U
+
+
+def search(exam: Examination, encoder: Encoder, request: Request) -> SearchResult:
+    names, U = identify(exam, request)
+    specs = [exam.spec(name) for name in names]
+    selector = Selector(specs, encoder, route=exam.classes is not None, seed=request.seed)
+    return SearchResult(request.method, exam, encoder, exam.table(names, U), selector, U)

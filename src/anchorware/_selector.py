@@ -1,0 +1,87 @@
+"""Instance-recurrent reuse (Wu et al.): a selector sends each row to the models that know it."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array
+from ._encoder import Encoder, Rows
+from ._kernel import gaussian
+from ._rkme import RKME
+
+_HERDED, _CANDIDATES = 100, 600
+# LightGBM's defaults, with fewer bins because there are so few points.
+LIGHTGBM = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True}
+_SELECTOR = {**LIGHTGBM, "max_bin": 63}
+
+
+@lru_cache(maxsize=512)
+def herd(spec: RKME, seed: int) -> Array:
+    """Equally weighted points that imitate a specification.
+
+    Kernel herding: each step takes the candidate at which the specification most exceeds the
+    embedding of the points so far. Candidates are the reduced points, jittered.
+    """
+    rng = np.random.default_rng(seed)
+    weights = np.maximum(spec.weights, 0) / np.maximum(spec.weights, 0).sum()
+    spread = np.sqrt(weights @ (spec.points - weights @ spec.points) ** 2)
+    candidates = spec.points[rng.choice(len(weights), _CANDIDATES, p=weights)]
+    jitter = rng.uniform(0, 0.5, (_CANDIDATES, 1)) * rng.normal(size=candidates.shape)
+    candidates = candidates + spread * jitter
+    wanted, gram = spec._at(candidates), gaussian(candidates, candidates, spec.gamma)
+    reached, taken = np.zeros(_CANDIDATES), []
+    for step in range(_HERDED):
+        taken.append(int(np.argmax(wanted - reached / (step + 1))))
+        reached += gram[taken[-1]]
+    return candidates[taken]
+
+
+@lru_cache(maxsize=16)
+def _train(
+    specs: tuple[RKME, ...], priors: tuple[float, ...] | None, encoder: Encoder, seed: int
+) -> Any:
+    import lightgbm
+
+    points = encoder.snap(np.vstack([herd(spec, seed) for spec in specs]))
+    sources = np.repeat(np.arange(len(specs)), _HERDED)
+    weights = None if priors is None else (np.array(priors) / np.mean(priors))[sources]
+    parameters = {**_SELECTOR, "objective": "multiclass", "num_class": len(specs), "seed": seed}
+    return lightgbm.train(parameters, lightgbm.Dataset(points, sources, weight=weights))
+
+
+class Selector:
+    """Routes rows for classification, and weights models for regression.
+
+    Models that share a specification cannot be told apart by their inputs, so they form one
+    class of the selector and share its vote equally. `priors` weights the classes, by key.
+    """
+
+    def __init__(
+        self,
+        specs: Sequence[RKME],
+        encoder: Encoder,
+        route: bool,
+        seed: int,
+        priors: dict[str, float] | None = None,
+    ) -> None:
+        by_key = {spec._key: spec for spec in specs}
+        # Sorted by content, not by hash: a change of unit keeps this order.
+        self._specs = tuple(sorted(by_key.values(), key=lambda spec: spec.points[0].tolist()))
+        self._class_of = np.array([self._specs.index(by_key[spec._key]) for spec in specs], int)
+        self._priors = None if priors is None else tuple(priors[s._key] for s in self._specs)
+        self._encoder, self._route, self._seed = encoder, route, seed
+        self._classifier: Any = None
+
+    def combine(self, outputs: Array, rows: Rows) -> Array:
+        """Mix outputs of shape (models, rows, columns) into one of shape (rows, columns)."""
+        posterior = np.ones((len(rows), 1))
+        if len(self._specs) > 1:
+            if self._classifier is None:
+                self._classifier = _train(self._specs, self._priors, self._encoder, self._seed)
+            posterior = self._classifier.predict(rows.encoded, num_threads=1)
+        if self._route:
+            posterior = np.eye(len(self._specs))[posterior.argmax(axis=1)]
+        shares = (posterior / np.bincount(self._class_of))[:, self._class_of]
+        return np.einsum("nm,mnk->nk", shares, outputs)
