@@ -4,8 +4,18 @@ The names in `__all__` are the public interface. Modules that start with an unde
 `anchorware.experiments`, which serves the book, may change in any release.
 """
 
+from ._estimators import MarketClassifier, MarketRegressor
 from ._market import Market
+from ._predictor import Predictor
 from ._result import SearchResult
 from ._rkme import RKME, reweight
 
-__all__ = ["RKME", "Market", "SearchResult", "reweight"]
+__all__ = [
+    "RKME",
+    "Market",
+    "MarketClassifier",
+    "MarketRegressor",
+    "Predictor",
+    "SearchResult",
+    "reweight",
+]

@@ -1,11 +1,13 @@
 """Eq. 5, the divergence between two learnwares. Each pair is computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from ._arrays import Array
-from ._encoder import Encoder
+from ._encoder import Encoder, Rows
+from ._learnware import Model, ModelError
 from ._store import Store
 from ._targets import LOSSES, Classes
 
@@ -14,7 +16,7 @@ def balance(losses: Array, distances: Array) -> float:
     """The paper's rule for U, made exact: give the two terms equal medians."""
 
     def typical(values: Array, noise: float) -> float:
-        values = values[values > noise]
+        values = values[(values > noise) & np.isfinite(values)]
         return float(np.median(values)) if len(values) else 1.0
 
     return typical(losses, 0.0) / typical(distances, 1e-7)
@@ -35,7 +37,11 @@ class Divergences:
     def terms(self, rows: Sequence[str], columns: Sequence[str]) -> tuple[Array, Array]:
         """Distances between specifications, and disagreements between models."""
         forward, backward = self._losses(rows, columns), self._losses(columns, rows)
-        return self.distances(rows, columns), np.minimum(forward, backward.T)
+        disagreement = np.minimum(forward, backward.T)
+        # Two models that each fail on the other's points disagree as much as any two do.
+        known = np.isfinite(disagreement)
+        disagreement[~known] = disagreement[known].max(initial=0.0)
+        return self.distances(rows, columns), disagreement
 
     def between(self, rows: Sequence[str], columns: Sequence[str], U: float) -> Array:
         distance, disagreement = self.terms(rows, columns)
@@ -102,22 +108,40 @@ class Divergences:
         starts = np.cumsum([0] + [len(spans[key]) for key in host_keys[:-1]])
         host_slots = self._slots_of(hosts)
         for name in visitors:
-            outputs = store.model(name).run(points, classes)
+            outputs = _run_in_parts(store.model(name), points, spans.values(), classes)
             if classes is None:
                 losses = LOSSES[self.loss](outputs[index], own)
             else:
                 losses = outputs.argmax(axis=1)[index] != own
+            totals = np.add.reduceat(weights * losses, starts)
+            failed = np.isnan(totals + outputs[index[starts], 0])
             slot = self._slots[name]
-            self._directed[slot, host_slots] = np.add.reduceat(weights * losses, starts)
+            self._directed[slot, host_slots] = np.where(failed, np.inf, totals)
             self._directed[slot, slot] = 0.0
 
     def _own(self, name: str, classes: Classes | None) -> Array:
         """A model's answers on its own points. Labels are kept, since class columns can move."""
         if name not in self._own_outputs:
             points = self.store.spec(self.store.entries[name].spec_key).points
-            outputs = self.store.model(name).run(self.encoder.decode(points), classes)
+            outputs = _run_in_parts(
+                self.store.model(name), self.encoder.decode(points), [], classes
+            )
             self._own_outputs[name] = (
                 outputs if classes is None else classes.labels[outputs.argmax(axis=1)]
             )
         own = self._own_outputs[name]
         return own if classes is None else classes.columns(own)
+
+
+def _run_in_parts(
+    model: Model, points: Rows, parts: Iterable[Array], classes: Classes | None
+) -> Array:
+    """A model's outputs, with NaN on any part where it fails, say for an unknown category."""
+    try:
+        return model.run(points, classes)
+    except ModelError:
+        outputs = np.full((len(points), 1 if classes is None else len(classes)), np.nan)
+        for part in parts:
+            with suppress(ModelError):
+                outputs[part] = model.run(points.take(part), classes)
+        return outputs

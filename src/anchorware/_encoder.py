@@ -22,6 +22,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.encoded)
 
+    def take(self, positions: slice | Array) -> "Rows":
+        return Rows(getattr(self.given, "iloc", self.given)[positions], self.encoded[positions])
+
 
 def as_frame(X: Any, what: str) -> pd.DataFrame:
     """A non-empty DataFrame with distinct column names."""

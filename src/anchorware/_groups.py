@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from ._arrays import Array, check_choice
 from ._learnware import Learnware, Model
+from ._privacy import CopiedRowsWarning
 from ._rkme import RKME
 from ._targets import Classes, as_targets, squared
 from ._threads import one_thread
@@ -84,7 +85,15 @@ def train_groups(
     with parallel_config("loky", inner_max_num_threads=1):
         results = Parallel(n_jobs, return_as="generator")(tasks)
         bar = tqdm(results, "Training", len(groups), unit="group", disable=not progress)
-        return [learnware for group in bar for learnware in group]
+        trained = dict(zip(groups, list(bar), strict=True))
+    if copying := [name for name, (_, copies) in trained.items() if copies]:
+        warnings.warn(
+            f"The specifications of these groups copy rows that repeat many times: {copying}. "
+            "`audit` lists them.",
+            CopiedRowsWarning,
+            stacklevel=4,
+        )
+    return [learnware for learnwares, _ in trained.values() for learnware in learnwares]
 
 
 def _train_group(
@@ -95,7 +104,8 @@ def _train_group(
     classify: bool,
     plan: list[tuple[str, int]],
     seed: int,
-) -> list[Learnware]:
+) -> tuple[list[Learnware], bool]:
+    """A group's learnwares, and whether its specification had to copy a row."""
     order = np.random.default_rng(seed).permutation(len(y))
     held_out = np.zeros(len(y), dtype=bool)
     held_out[order[: min(int(_HELD_OUT_SHARE * len(y)), _MOST_HELD_OUT)]] = True
@@ -107,7 +117,9 @@ def _train_group(
         held_out[order[np.unique(y[order], return_index=True)[1]]] = False  # train on every class
     learnwares = []
     with one_thread():
-        spec = specify(X)
+        with warnings.catch_warnings(record=True) as caught:  # a worker's warnings reach no one
+            warnings.simplefilter("always", CopiedRowsWarning)
+            spec = specify(X)
         for index, (family, variant) in enumerate(plan):
             fitted = train(family, variant, X[~held_out], y[~held_out], len(labels), seed + index)
             own_loss = None
@@ -115,4 +127,4 @@ def _train_group(
                 own_loss = float(squared(fitted.outputs(X[held_out]), targets[held_out]).mean())
             model = Model(f"{group}/{family}-{variant + 1}", fitted, labels)
             learnwares.append(Learnware(model, spec, own_loss))
-    return learnwares
+    return learnwares, any(warning.category is CopiedRowsWarning for warning in caught)

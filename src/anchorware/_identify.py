@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import inf
 
 from ._store import Node
 
@@ -18,8 +19,8 @@ class Keep:
     def of(self, names: Iterable[str], criterion: Criterion) -> list[str]:
         # Names break ties, so that the order of examination cannot change the answer.
         ranked = sorted((criterion(name), name) for name in dict.fromkeys(names))
-        limit = float("inf") if self.threshold is None else self.threshold
-        return [name for value, name in ranked if value <= limit][: self.k]
+        limit = inf if self.threshold is None else self.threshold
+        return [name for value, name in ranked if value <= limit and value < inf][: self.k]
 
 
 def descend(root: Node, criterion: Criterion, opened: Keep) -> list[str]:
@@ -29,6 +30,8 @@ def descend(root: Node, criterion: Criterion, opened: Keep) -> list[str]:
     while level:
         nodes = {node.anchor: node for node in level}
         helpful = [nodes[name] for name in opened.of(nodes, criterion)]
+        # An anchor whose model failed says nothing about its cluster.
+        helpful += [node for name, node in nodes.items() if criterion(name) == inf]
         met += [*nodes, *(name for node in helpful for name in node.members)]
         level = [child for node in helpful for child in node.children]
     return met

@@ -15,6 +15,10 @@ from ._rkme import RKME
 from ._targets import Classes
 
 
+class ModelError(ValueError):
+    """A learnware's model raised, or returned something that is no prediction."""
+
+
 class EncodedModel(ABC):
     """A model that reads kernel coordinates, so that rows are encoded once for all models."""
 
@@ -61,7 +65,7 @@ class Model:
                 raise ValueError("it returned NaN or infinity")
             return raw
         except Exception as error:
-            raise ValueError(f"The model of learnware {self.name!r} failed: {error}") from error
+            raise ModelError(f"The model of learnware {self.name!r} failed: {error}") from error
 
     def _call(self, rows: Rows, classify: bool) -> Array:
         model = self.fitted

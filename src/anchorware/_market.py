@@ -277,6 +277,10 @@ class Market:
         threshold: float | None = None,
         n_open: int | None = None,
         loss: str | None = None,
+        X_unlabelled: Any = None,
+        budget: int | None = None,
+        groups: Any = None,
+        time: Any = None,
         random_state: Seed = 0,
     ) -> SearchResult:
         """Find the learnwares that help with the labelled rows (X, y), ready to predict.
@@ -286,7 +290,10 @@ class Market:
         X : DataFrame or array
         y : array
         method : str
-            One of "auto", "anchor", "anchors-only", "one-best", "traversal" and "validate".
+            "auto" covers the task with few models and has nothing to tune. The paper's methods
+            are "traversal" (Eq. 4 for all), "anchor" (Algorithm 1), "anchors-only", "one-best"
+            and "validate" (plain loss for all). "certified" gives traversal's answer with less
+            work. A method refuses an option that it does not use.
         k : int, optional
             How many learnwares to keep: 6, or all under `threshold` if that is given.
         U : float, optional
@@ -296,9 +303,29 @@ class Market:
         n_open : int, optional
             How many clusters to open at each level: 3, or all under `threshold` if that is given.
         loss : {"zero-one", "squared", "absolute"}, optional
+            "auto" fits its mixtures by squared error, and reports in this loss.
+        X_unlabelled : DataFrame or array, optional
+            More of the user's rows, which help "auto" to match specifications.
+        budget : int, optional
+            The most models that "auto" runs; by default 5% of the market, within 40 to 100.
+        groups : array, optional
+            A value for each row. "auto" cross-validates with equal values kept together.
+        time : array, optional
+            A date or number for each row. "auto" then validates only on later rows.
         random_state : int, Generator or None
         """
-        request = Request(method, k, U, threshold, n_open, as_seed(random_state))
+        request = Request(
+            method,
+            k,
+            U,
+            threshold,
+            n_open,
+            X_unlabelled,
+            budget,
+            groups,
+            time,
+            as_seed(random_state),
+        )
         with one_thread():
             return search(self._examine(X, y, loss), self._encoder, request)
 

@@ -26,7 +26,9 @@ class Reduction(NamedTuple):
 class Embedding:
     """Weighted rows, laid out so that one matrix product gives every exponent of the kernel."""
 
-    def __init__(self, rows: Array, gamma: float, precision: type, weights: Array | None = None):
+    def __init__(
+        self, rows: Array, gamma: float, precision: type, weights: Array | None = None
+    ) -> None:
         self.gamma = gamma
         self._extended = np.ones((len(rows), rows.shape[1] + 2), precision)  # (x, |x|^2, 1)
         self._extended[:, :-2], self._extended[:, -2] = rows, np.einsum("ij,ij->i", rows, rows)

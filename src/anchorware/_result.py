@@ -1,46 +1,92 @@
 """What a search returns."""
 
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ._arrays import Array, blocks
-from ._encoder import Encoder, Rows
+from . import _display
+from ._arrays import Array
+from ._auto import Outcome
+from ._predictor import Predictor
 from ._score import Examination
-from ._targets import Classes
-from ._threads import one_thread
-
-
-class Reuser(Protocol):
-    def combine(self, outputs: Array, rows: Rows) -> Array:
-        """Mix outputs of shape (models, rows, columns) into one of shape (rows, columns)."""
 
 
 class SearchResult:
-    """The learnwares that a search chose, and the predictor made of them."""
+    """The learnwares that a search chose, why, and the predictor made of them.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One chosen learnware a row, best first, with its `name` and its `loss` on the labelled
+        rows. The paper's methods add the `score` and its two terms, `distance` and
+        `reweighted_loss`. The default search adds its `share` of the predictions, `why` it is
+        used, how it came up (`found_by`), the labelled `rows` in which it has the largest share,
+        and its `loss_where_used`.
+    examined : DataFrame
+        Every learnware whose model was run.
+    skipped : dict
+        The error of each model that raised or returned NaN, by name.
+    models_run, specs_read : int
+        Distinct models and specifications, as counted during the search.
+    verdict : {"reuse", "blend", "train-locally"} or None
+        Learnwares carry over 75% of the prediction, between 25% and 75%, or none of it; the local
+        model has the rest. None for the paper's methods, which always reuse.
+    estimates : DataFrame or None
+        The cross-validated `loss` with its 90% interval (`low`, `high`), for this predictor
+        ("found") and for the local model ("local"). Default search only.
+    experts : DataFrame or None
+        The `weight` and the cross-validated `loss` of each part of the blend. Default search only.
+    method : str
+    U : float or None
+        The weight of distance in the score, where one was used.
+    predictor : Predictor
+    """
 
     def __init__(
         self,
         method: str,
         exam: Examination,
-        encoder: Encoder,
         table: pd.DataFrame,
-        reuser: Reuser,
+        predictor: Predictor,
         U: float | None = None,
+        outcome: Outcome | None = None,
     ) -> None:
-        self.method, self.table, self.U = method, table, U
-        self.verdict = None
-        self.examined = exam.table(list(exam.models_run), U)
+        self.method, self.table, self.predictor, self.U = method, table, predictor, U
+        self.skipped = dict(exam.skipped)
+        self.examined = exam.table([n for n in exam.models_run if n not in exam.skipped], U)
         self.models_run, self.specs_read = len(exam.models_run), len(exam.specs_read)
-        self._encoder, self._reuser, self._classes = encoder, reuser, exam.classes
-        self._models = [exam.store.model(name) for name in table["name"]]
+        self.verdict = None if outcome is None else outcome.verdict
+        self.estimates = None if outcome is None else outcome.estimates
+        self.experts = None if outcome is None else outcome.experts
+        self._outcome, self._loss, self._market_size = outcome, exam.loss, len(exam.store.entries)
+
+    @property
+    def classes_(self) -> Array:
+        """The labels of `predict_proba`'s columns: the user's and the chosen models', sorted."""
+        return self.predictor.classes_
 
     def predict(self, X: Any) -> Array:
-        outputs = self._outputs(X)
-        return outputs[:, 0] if self._classes is None else self._classes.labels[outputs.argmax(1)]
+        """A number, or a label as it was given, for each row."""
+        return self.predictor.predict(X)
 
-    def _outputs(self, X: Any) -> Array:
-        rows = self._encoder.rows(X)
-        outputs = np.array([model.run(rows, self._classes) for model in self._models])
-        return self._reuser.combine(outputs, rows)
+    def predict_proba(self, X: Any) -> Array:
+        """For classification, a probability for each row and each of `classes_`."""
+        return self.predictor.predict_proba(X)
+
+    def plot(self) -> Any:
+        """Draw the chosen learnwares, and return the matplotlib figure."""
+        return _display.plot(self.table, self._outcome, self.U, self._loss)
+
+    def __repr__(self) -> str:
+        return _display.as_text(self._summary(), self.table)
+
+    def _repr_html_(self) -> str:
+        return _display.as_html(self._summary(), self.table)
+
+    def _summary(self) -> list[str]:
+        lines = _display.headline(self.method, len(self.table), self._outcome, self._loss)
+        lines.append(
+            f"Ran {self.models_run:,} of {self._market_size:,} models "
+            f"and read {self.specs_read:,} specifications."
+        )
+        return lines + [f"Skipped: {error}" for error in self.skipped.values()]

@@ -9,6 +9,7 @@ import pandas as pd
 from ._arrays import Array
 from ._divergence import balance
 from ._encoder import Rows
+from ._learnware import ModelError
 from ._rkme import RKME, gram_to_reweight
 from ._simplex import Projection
 from ._store import Store
@@ -26,6 +27,7 @@ class Examination:
         self.targets = as_targets(y, self.classes)
         self.specs_read: dict[str, RKME] = {}
         self.models_run: dict[str, Array] = {}
+        self.skipped: dict[str, str] = {}
         self._projections: dict[str, Projection] = {}
         self._losses: dict[str, Array] = {}
 
@@ -37,8 +39,16 @@ class Examination:
 
     def outputs(self, name: str) -> Array:
         if name not in self.models_run:
-            self.models_run[name] = self.store.model(name).run(self.rows, self.classes)
+            try:
+                self.models_run[name] = self.store.model(name).run(self.rows, self.classes)
+            except ModelError as error:
+                self.skipped[name] = str(error)
+                self.models_run[name] = np.full(self.targets.shape, np.nan)
         return self.models_run[name]
+
+    def works(self, name: str) -> bool:
+        self.outputs(name)
+        return name not in self.skipped
 
     def row_losses(self, name: str) -> Array:
         if name not in self._losses:
@@ -46,7 +56,7 @@ class Examination:
         return self._losses[name]
 
     def mean_loss(self, name: str) -> float:
-        return float(self.row_losses(name).mean())
+        return float(self.row_losses(name).mean()) if self.works(name) else np.inf
 
     def projection(self, name: str) -> Projection:
         """Eq. 2, solved once for all the learnwares that share a specification."""
@@ -56,6 +66,8 @@ class Examination:
         return self._projections[spec._key]
 
     def reweighted_loss(self, name: str) -> float:
+        if not self.works(name):
+            return np.inf
         return float(self.projection(name).weights @ self.row_losses(name))
 
     def score(self, name: str, U: float) -> float:

@@ -1,27 +1,38 @@
 """The deploying stage: check a request, identify learnwares, and set up their reuse."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ._arrays import check_choice, check_count, check_number
+from ._arrays import Array, check_choice, check_count, check_number, sample_rows
+from ._auto import AutoSearch
+from ._blend import Blend
+from ._candidates import default_budget
+from ._certified import certified
 from ._encoder import Encoder
 from ._identify import Criterion, Keep, descend
+from ._predictor import Predictor
 from ._result import SearchResult
 from ._score import Examination
 from ._selector import Selector
+from ._targets import as_vector
 
 _DEFAULT_K, _DEFAULT_OPEN = 6, 3
+_MOST_UNLABELLED = 2000
 
 # The options that each method reads. Any other is refused, never ignored.
 _OPTIONS = {
-    "auto": {"k", "U", "threshold", "n_open"},
+    "auto": {"X_unlabelled", "budget", "groups", "time"},
     "anchor": {"k", "U", "threshold", "n_open"},
     "anchors-only": {"k", "U", "threshold"},
     "one-best": {"n_open"},
     "traversal": {"k", "U", "threshold"},
+    "certified": {"k", "U", "threshold"},
     "validate": {"k", "threshold"},
 }
 
@@ -35,6 +46,10 @@ class Request:
     U: float | None = None
     threshold: float | None = None
     n_open: int | None = None
+    X_unlabelled: Any = None
+    budget: int | None = None
+    groups: Any = None
+    time: Any = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -45,9 +60,13 @@ class Request:
                 raise ValueError(
                     f"method={self.method!r} does not use {option}; these do: {', '.join(takers)}."
                 )
-        for option in ("k", "n_open"):
+        for option in ("k", "n_open", "budget"):
             if getattr(self, option) is not None:
                 check_count(getattr(self, option), option)
+        if self.groups is not None and self.time is not None:
+            raise ValueError(
+                "Give groups or time, not both: rows of one time already stay together."
+            )
         if self.U is not None:
             check_number(self.U, "U", allow_zero=True)
         if self.threshold is not None and (
@@ -72,13 +91,42 @@ def identify(exam: Examination, request: Request) -> tuple[list[str], float | No
     score: Criterion = partial(exam.score, U=U)
     if method == "traversal":
         return keep.of(exam.store.entries, score), U
+    if method == "certified":
+        return certified(exam, U, keep), U
     if method == "anchors-only":
         return keep.of((node.anchor for node in root.children), score), U
     return keep.of(descend(root, score, request.keep(request.n_open, _DEFAULT_OPEN)), score), U
 
 
 def search(exam: Examination, encoder: Encoder, request: Request) -> SearchResult:
-    names, U = identify(exam, request)
-    specs = [exam.spec(name) for name in names]
-    selector = Selector(specs, encoder, route=exam.classes is not None, seed=request.seed)
-    return SearchResult(request.method, exam, encoder, exam.table(names, U), selector, U)
+    outcome, U = None, None
+    reuser: Selector | Blend
+    if request.method == "auto":
+        outcome = _auto_search(exam, encoder, request).run()
+        table, reuser = outcome.table, outcome.blend
+    else:
+        names, U = identify(exam, request)
+        specs = [exam.spec(name) for name in names]
+        table = exam.table(names, U)
+        reuser = Selector(specs, encoder, route=exam.classes is not None, seed=request.seed)
+    if exam.skipped:
+        first = next(iter(exam.skipped.values()))
+        warnings.warn(f"Skipped {len(exam.skipped)} failing model(s). {first}", stacklevel=3)
+    models = [exam.store.model(name) for name in table["name"]]
+    predictor = Predictor(encoder, models, reuser, exam.classes, list(exam.y))
+    return SearchResult(request.method, exam, table, predictor, U, outcome)
+
+
+def _auto_search(exam: Examination, encoder: Encoder, request: Request) -> AutoSearch:
+    def codes(values: Any, what: str) -> Array | None:
+        if values is None:
+            return None
+        return pd.factorize(as_vector(values, len(exam.rows), what), sort=what == "time")[0]
+
+    unlabelled = None
+    if request.X_unlabelled is not None:
+        encoded = encoder.rows(request.X_unlabelled, "X_unlabelled").encoded
+        unlabelled = sample_rows(encoded, _MOST_UNLABELLED, request.seed)
+    budget = request.budget or default_budget(len(exam.store.entries))
+    groups, time = codes(request.groups, "groups"), codes(request.time, "time")
+    return AutoSearch(exam, unlabelled, budget, groups, time, request.seed)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,9 @@ from ._arrays import Array
 from ._encoder import Encoder, Rows
 from ._kernel import gaussian
 from ._rkme import RKME
+from ._zoo import Trees, boost
 
 _HERDED, _CANDIDATES = 100, 600
-# LightGBM's defaults, with fewer bins because there are so few points.
-LIGHTGBM = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True}
-_SELECTOR = {**LIGHTGBM, "max_bin": 63}
 
 
 @lru_cache(maxsize=512)
@@ -38,17 +35,15 @@ def herd(spec: RKME, seed: int) -> Array:
     return candidates[taken]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _train(
     specs: tuple[RKME, ...], priors: tuple[float, ...] | None, encoder: Encoder, seed: int
-) -> Any:
-    import lightgbm
-
+) -> Trees:
     points = encoder.snap(np.vstack([herd(spec, seed) for spec in specs]))
     sources = np.repeat(np.arange(len(specs)), _HERDED)
     weights = None if priors is None else (np.array(priors) / np.mean(priors))[sources]
-    parameters = {**_SELECTOR, "objective": "multiclass", "num_class": len(specs), "seed": seed}
-    return lightgbm.train(parameters, lightgbm.Dataset(points, sources, weight=weights))
+    # LightGBM's defaults, with fewer bins because there are so few points.
+    return boost(points, sources, len(specs), 100, weights, max_bin=63, seed=seed)
 
 
 class Selector:
@@ -72,7 +67,7 @@ class Selector:
         self._class_of = np.array([self._specs.index(by_key[spec._key]) for spec in specs], int)
         self._priors = None if priors is None else tuple(priors[s._key] for s in self._specs)
         self._encoder, self._route, self._seed = encoder, route, seed
-        self._classifier: Any = None
+        self._classifier: Trees | None = None
 
     def combine(self, outputs: Array, rows: Rows) -> Array:
         """Mix outputs of shape (models, rows, columns) into one of shape (rows, columns)."""
@@ -80,7 +75,7 @@ class Selector:
         if len(self._specs) > 1:
             if self._classifier is None:
                 self._classifier = _train(self._specs, self._priors, self._encoder, self._seed)
-            posterior = self._classifier.predict(rows.encoded, num_threads=1)
+            posterior = self._classifier(rows.encoded)
         if self._route:
             posterior = np.eye(len(self._specs))[posterior.argmax(axis=1)]
         shares = (posterior / np.bincount(self._class_of))[:, self._class_of]

@@ -39,7 +39,7 @@ class Node:
 
 
 class Store:
-    """A market's contents, in memory. Searches use `root`, `entries`, `labels` and the two reads."""
+    """A market's contents, in memory. A search reads through nothing else."""
 
     def __init__(self) -> None:
         self.root = Node()

@@ -11,10 +11,10 @@ from scipy.special import softmax
 from ._arrays import Array
 from ._columns import DECIMALS
 from ._learnware import EncodedModel
-from ._selector import LIGHTGBM
 
 Core = Callable[[Array], Array]
 
+_LIGHTGBM = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True}
 # The most useful setting of each family comes first, for markets with few models a group.
 _PENALTIES = (1.0, 30.0, 0.1, 300.0, 5.0)
 _LEAVES_TREES_RATE = ((31, 80, 0.08), (7, 60, 0.1), (63, 80, 0.1), (15, 60, 0.06), (4, 40, 0.15))
@@ -87,28 +87,36 @@ def train(family: str, variant: int, X: Array, y: Array, n_classes: int, seed: i
     return GroupModel(core, centre, spread, target_scale)
 
 
-def _linear(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core:
+def linear_network(estimator: Any, X: Array, y: Array) -> Network:
+    """Fit a scikit-learn linear model, and keep only its coefficients."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression, Ridge
 
-    if not n_classes:
-        ridge = Ridge(_PENALTIES[variant]).fit(X, y)
-        return Network([(ridge.coef_[:, None], np.array([ridge.intercept_]))], classify=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early only regularises
-        logistic = LogisticRegression(C=1 / _PENALTIES[variant]).fit(X, y)
-    weight, bias = logistic.coef_.T, logistic.intercept_
+        warnings.filterwarnings("ignore", "The number of unique classes")  # few rows, not misuse
+        estimator.fit(X, y)
+    weight, bias = np.atleast_2d(estimator.coef_).T, np.atleast_1d(estimator.intercept_)
+    n_classes = len(getattr(estimator, "classes_", ()))
     if n_classes == 2:
         weight, bias = np.hstack([0 * weight, weight]), np.append(0.0, bias)
-    return Network([(weight, bias)], classify=True)
+    return Network([(weight, bias)], classify=bool(n_classes))
 
 
-def boost(X: Array, y: Array, n_classes: int, trees: int, **settings: Any) -> Trees:
+def _linear(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core:
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    penalty = _PENALTIES[variant]
+    return linear_network(LogisticRegression(C=1 / penalty) if n_classes else Ridge(penalty), X, y)
+
+
+def boost(
+    X: Array, y: Array, n_classes: int, trees: int, weights: Array | None = None, **settings: Any
+) -> Trees:
     import lightgbm
 
     objective = {"objective": "multiclass", "num_class": n_classes} if n_classes else {}
-    parameters = {**LIGHTGBM, **objective, **settings}
-    return Trees(lightgbm.train(parameters, lightgbm.Dataset(X, y), trees))
+    parameters = {**_LIGHTGBM, **objective, **settings}
+    return Trees(lightgbm.train(parameters, lightgbm.Dataset(X, y, weight=weights), trees))
 
 
 def _lightgbm(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core:

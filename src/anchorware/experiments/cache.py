@@ -6,6 +6,7 @@ import os
 import pickle
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from importlib.metadata import version
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
+import pandas as pd
 import pooch
 from tqdm import tqdm
 
@@ -83,7 +85,9 @@ def run_cached(label: str, key: Any, work: Callable[..., T], tasks: Sequence[tup
     kind = work.__name__.strip("_")
     calls = [(kind, (key, task), partial(work, *task)) for task in tasks]
     pending = [call for call in calls if not _path(*call[:2]).exists()]
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
+    with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+        # loky replaces a worker that has grown by loading a market; no work is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         done: Iterator[T] = joblib.Parallel(-1, return_as="generator_unordered", batch_size=1)(
             joblib.delayed(cached)(*call) for call in pending
         )
@@ -92,3 +96,10 @@ def run_cached(label: str, key: Any, work: Callable[..., T], tasks: Sequence[tup
             elapsed = time.monotonic() - start
             report(tqdm.format_meter(count, len(pending), elapsed, ncols=90, prefix=label))
     return [cached(*call) for call in calls]
+
+
+def run_table(
+    label: str, key: Any, work: Callable[..., Any], tasks: Sequence[tuple]
+) -> pd.DataFrame:
+    """`run_cached`, for work that returns a list of table rows."""
+    return pd.DataFrame([row for rows in run_cached(label, key, work, tasks) for row in rows])

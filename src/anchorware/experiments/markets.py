@@ -30,7 +30,7 @@ DATASETS = {
 _N_USERS = {"m5": (10, 7), "pfs": (17, 10), "ppg_dalia": (22, 10), "covertype": (10, 10)}
 _N_ANCHORS = {"m5": 34, "pfs": 35, "ppg_dalia": 45, "covertype": 34}  # the paper's
 # Building a market runs none of this, so changing it keeps the cached markets.
-_SEARCH_SIDE = ("_search", "_result", "_score", "_saved")
+_SEARCH_SIDE = ("_search", "_result", "_score")
 
 
 @dataclass(frozen=True)

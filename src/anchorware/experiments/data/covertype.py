@@ -44,10 +44,12 @@ def prepare() -> Prepared:
     cells = cells[cells["soil"].isin(cells["soil"].value_counts().index[:_N_SOILS])]
     # Neighbours in the file are neighbours on the ground, so split each soil in stretches.
     role = pd.Series("", index=cells.index, dtype=object)
+    block = pd.Series(0, index=cells.index)
     for index in cells.groupby("soil").groups.values():
         for stretch in np.array_split(np.asarray(index), _STRETCHES):
             role[stretch] = roles_in_order(len(stretch), gap=len(stretch) // 30)
+            block[stretch] = stretch[0]
     soil = cells["soil"].map("soil-{:02d}".format)
-    table = cells.assign(y=cells["cover"], role=role, partition=soil, group=soil)
+    table = cells.assign(y=cells["cover"], role=role, partition=soil, group=soil, block=block)
     features = [*MEASURES, "wilderness"]
     return Prepared("Covertype", source, "classification", "error", cap_rows(table), features)

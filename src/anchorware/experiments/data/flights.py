@@ -37,6 +37,7 @@ def prepare() -> Prepared:
         role=np.select(periods, [MARKET, LABEL, TEST], GAP),
         partition=flights["dest"],
         group=flights["dest"],
+        block=100 * flights["month"] + day,
         mixer=flights["carrier"],
     )
     return Prepared("Flights", source, "regression", "RMSE", cap_rows(table), FEATURES)

@@ -16,7 +16,17 @@ from .recipe import GAP, Prepared, cap_rows, roles_in_order
 
 URL = files.UCI + "00495/data.zip"
 
-_ACTIVITIES = "TRANSIENT SITTING STAIRS TABLE_SOCCER CYCLING DRIVING LUNCH WALKING WORKING".split()
+_ACTIVITIES = [
+    "TRANSIENT",
+    "SITTING",
+    "STAIRS",
+    "TABLE_SOCCER",
+    "CYCLING",
+    "DRIVING",
+    "LUNCH",
+    "WALKING",
+    "WORKING",
+]
 _KINDS = dict(zip(_ACTIVITIES, ["transient"] + 4 * ["1-4"] + 4 * ["5-8"], strict=True))
 _WINDOW, _STEP = 60, 10  # seconds
 _WRIST = ("eda_", "temp", "motion", "ppg_")
@@ -61,7 +71,7 @@ def prepare() -> Prepared:
     ends = pauses.groupby(run[pauses.index]).cumcount(ascending=False) < _WINDOW // _STEP - 1
     role[pauses.index] = turns.where(~ends, GAP)
     table = windows.assign(role=role, partition=partition, group=windows["subject"])
-    table["block"] = windows["subject"] + "-" + (windows["t_start"] // _WINDOW).astype(str)
+    table["block"] = run
     # The chest's ECG columns give the target away, and age or skin would give the subject away.
     features = [name for name in windows if name.startswith(_WRIST)]
     return Prepared(

@@ -1,0 +1,166 @@
+"""Mixtures of learnwares, and how they are fitted to a few labelled rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._arrays import Array
+from ._kernel import log_embedding_at
+from ._rkme import RKME
+from ._simplex import stack_weights
+
+_MOST_STEPS = 30
+_LEAST_GAIN = 0.01
+_LEAST_SHARE = 0.015
+_EM_STEPS = 20
+_POWERS = (1.0, 4.0, 16.0)
+# A sharper gate or a larger start can also fit noise, so it must cut the loss to this share.
+_CLEAR_GAIN = 0.6
+
+
+def log_gate(spec: RKME, X: Array) -> Array:
+    """Log of (the specification at x / its norm)^2: how much at home its model is at x."""
+    log_embedding = log_embedding_at(X, spec.points, spec.weights, spec.gamma)
+    return 2 * log_embedding - np.log(max(spec._squared_norm, 1e-300))
+
+
+def _relative(log_gates: Array) -> Array:
+    """Gates over each row's largest. The floor keeps every ratio of two gates defined."""
+    return np.exp(np.maximum(log_gates - log_gates.max(axis=0), -300))
+
+
+def match_inputs(log_gates: Array) -> tuple[Array, float]:
+    """Mixture weights that explain the rows, by EM with the gates as densities; needs no labels.
+
+    Also returns the gain in mean log-likelihood over equal weights, which is near zero when
+    the specifications are all alike.
+    """
+    gates = _relative(log_gates)
+    weights = np.full(len(gates), 1 / len(gates))
+    for _ in range(_EM_STEPS):
+        weights = weights * (gates @ (1 / (weights @ gates))) / gates.shape[1]
+    return weights, float(np.log(weights @ gates / gates.mean(axis=0)).mean())
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Models on rows: `outputs` is (models, rows, columns) and `log_gates` is (models, rows)."""
+
+    outputs: Array
+    log_gates: Array
+
+    def of_rows(self, rows: Array) -> "Answers":
+        return Answers(self.outputs[:, rows], self.log_gates[:, rows])
+
+    def sharpened(self, power: float) -> "Answers":
+        return Answers(self.outputs, power * self.log_gates)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A weight for each model, multiplied at each row by the model's gate if `gated`."""
+
+    weights: Array
+    gated: bool
+
+    def shares(self, answers: Answers) -> Array:
+        """Each model's share of each row, as (models, rows)."""
+        used = self.weights > 0
+        shares = np.zeros(answers.log_gates.shape)
+        gates = _relative(answers.log_gates[used]) if self.gated else 1.0
+        shares[used] = self.weights[used, None] * gates
+        return shares / shares.sum(axis=0)
+
+    def __call__(self, answers: Answers) -> Array:
+        return np.einsum("mn,mnk->nk", self.shares(answers), answers.outputs)
+
+    def pruned(self, answers: Answers) -> "Mixture":
+        """Without the models that serve almost nothing."""
+        served = self.shares(answers).mean(axis=1)
+        return Mixture(self.weights * (served >= min(_LEAST_SHARE, served.max())), self.gated)
+
+
+def bootstrap(n_rows: int, n_draws: int, seed: int) -> Array:
+    """Row weights of the Bayesian bootstrap. Fits averaged over them chase less noise."""
+    return np.random.default_rng(seed).exponential(size=(n_draws, n_rows))
+
+
+def cover(answers: Answers, targets: Array, row_weights: Array, any_level: bool = False) -> Mixture:
+    """The mean of the greedy covers for each weighting of the rows.
+
+    With `any_level`, a constant error costs nothing, since recalibration will remove it.
+    """
+    gates, errors = _relative(answers.log_gates), answers.outputs - targets
+    residents = _residents(answers.log_gates, errors, any_level)
+    weights = np.zeros(len(gates))
+    for row_weight in row_weights:
+        # From nothing, the first pick is a compromise that no single later pick may improve.
+        (plain, plain_loss), (seeded, seeded_loss) = (
+            _grow(start, gates, errors, row_weight, any_level) for start in ([], residents)
+        )
+        weights += seeded if seeded_loss < _CLEAR_GAIN * plain_loss else plain
+    return Mixture(weights / len(row_weights), gated=True).pruned(answers)
+
+
+def _residents(log_gates: Array, errors: Array, any_level: bool) -> list[int]:
+    """For each specification that best explains some rows, its best model on them."""
+    distinct, spec_of = np.unique(log_gates, axis=0, return_inverse=True)
+    home = (match_inputs(distinct)[0][:, None] * _relative(distinct)).argmax(axis=0)
+    rows = np.arange(len(home))
+    # The level is judged from one model of each row's own specification.
+    typical = errors[np.unique(spec_of, return_index=True)[1][home], rows]
+    losses = ((errors - (np.median(typical) if any_level else 0.0)) ** 2).sum(axis=2)
+    return [
+        int(np.where(spec_of.ravel() == spec, losses[:, home == spec].sum(axis=1), np.inf).argmin())
+        for spec in np.unique(home)
+    ]
+
+
+def _grow(
+    start: list[int], gates: Array, errors: Array, row_weight: Array, any_level: bool
+) -> tuple[Array, float]:
+    """Add the model that most lowers the gated mixture's squared loss; one may come again.
+
+    Growth stops when no model lowers the loss by 1%, and that sets the size of the cover.
+    """
+    counts, loss = np.zeros(len(gates)), np.inf
+    error, total_gate = np.zeros(errors.shape[1:]), np.zeros(len(row_weight))
+    own_squares = np.einsum("mnk,mnk->mn", errors, errors)
+    for step in range(len(start) + _MOST_STEPS):
+        new = gates / (total_gate + gates)  # the share of each row that a model would take
+        losses = (
+            (1 - new) ** 2 * (error**2).sum(axis=1)
+            + 2 * new * (1 - new) * np.einsum("mnk,nk->mn", errors, error)
+            + new**2 * own_squares
+        ) @ row_weight
+        if any_level:
+            sums = (error[:, 0] + new * (errors[..., 0] - error[:, 0])) @ row_weight
+            losses = np.maximum(losses - sums**2 / row_weight.sum(), 0.0)
+        best = start[step] if step < len(start) else int(losses.argmin())
+        if step >= len(start) and not losses[best] < (1 - _LEAST_GAIN) * loss:
+            break
+        error += new[best, :, None] * (errors[best] - error)
+        total_gate, loss = total_gate + gates[best], losses[best]
+        counts[best] += 1
+    return counts / counts.sum(), loss
+
+
+def gate_power(answers: Answers, targets: Array, any_level: bool) -> float:
+    """The power to raise gates to: above 1 where the kernel is too wide to keep tasks apart."""
+    evenly, best, least = np.ones((1, len(targets))), 1.0, np.inf
+    for power in _POWERS:
+        sharp = answers.sharpened(power)
+        errors = cover(sharp, targets, evenly, any_level)(sharp) - targets
+        loss = errors.var() if any_level else (errors**2).mean()
+        if loss < _CLEAR_GAIN * least:
+            best, least = power, loss
+    return best
+
+
+def stack(answers: Answers, targets: Array, row_weights: Array, any_level: bool = False) -> Mixture:
+    """The mean of the simplex stacks for each weighting of the rows."""
+    errors, fits = answers.outputs - targets, []
+    for row_weight in row_weights:
+        level = np.average(errors, axis=1, weights=row_weight)[:, None] if any_level else 0.0
+        fits.append(stack_weights((errors - level) * np.sqrt(row_weight)[:, None], np.zeros(1)))
+    return Mixture(np.mean(fits, axis=0), gated=False).pruned(answers)

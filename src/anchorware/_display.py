@@ -1,0 +1,113 @@
+"""A search's result as text, as HTML and as a picture."""
+
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._auto import Outcome
+
+_MOST_SHOWN = 10
+_BLUE, _ORANGE = "#0072B2", "#E69F00"
+
+
+def headline(method: str, n_chosen: int, outcome: Outcome | None, loss: str) -> list[str]:
+    chosen = f"{n_chosen} learnware{'' if n_chosen == 1 else 's'}"
+    if outcome is None:
+        return [f"Search by {method}: {chosen} chosen."]
+    local = f"a local {outcome.local_kind} model"
+    local_weight = outcome.blend.weights[-1]
+    meaning = f"The predictions come from {chosen}."
+    if local_weight == 1:
+        meaning = f"No learnware helped enough, so the predictions come from {local}."
+    elif local_weight > 0:
+        meaning = f"The predictions mix {chosen} ({1 - local_weight:.0%}) with {local}."
+    found, alone = (
+        f"{loss:.3g} ({low:.3g} to {high:.3g})" for loss, low, high in outcome.estimates.to_numpy()
+    )
+    return [
+        f"Verdict: {outcome.verdict}. {meaning}",
+        f"Estimated {loss} loss, with 90% interval: {found}; training locally: {alone}.",
+    ]
+
+
+def _shown(table: pd.DataFrame) -> pd.DataFrame:
+    shown = table.head(_MOST_SHOWN)
+    return shown.assign(rows=shown["rows"].map(len)) if "rows" in shown else shown
+
+
+def _rest(table: pd.DataFrame) -> list[str]:
+    return [f"{len(table) - _MOST_SHOWN} more are in .table."] * (len(table) > _MOST_SHOWN)
+
+
+def as_text(summary: list[str], table: pd.DataFrame) -> str:
+    body = [_shown(table).to_string(index=False, float_format="{:.3g}".format)] * bool(len(table))
+    return "\n".join([*summary, *body, *_rest(table)])
+
+
+def as_html(summary: list[str], table: pd.DataFrame) -> str:
+    first, *others = map(escape, summary)
+    body = _shown(table).to_html(index=False, float_format="{:.3g}".format, border=0)
+    text = "<br>".join([f"<strong>{first}</strong>", *others])
+    return f"<p>{text}</p>{body if len(table) else ''}" + "".join(
+        f"<p>{r}</p>" for r in _rest(table)
+    )
+
+
+def plot(table: pd.DataFrame, outcome: Outcome | None, U: float | None, loss: str) -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("plot needs matplotlib: install the 'plot' extra.") from error
+    # A dollar sign in a name must not start mathematics.
+    names = [name.replace("$", r"\$") for name in table["name"].head(_MOST_SHOWN)]
+    panels = 2 if outcome is not None and names else 1
+    figure, axes = pyplot.subplots(
+        1,
+        panels,
+        figsize=(8, 3.2),
+        layout="constrained",
+        squeeze=False,
+        width_ratios=[2, 1][:panels],
+    )
+    if outcome is None:
+        _draw_scores(axes[0, 0], table.head(_MOST_SHOWN), names, U, loss)
+    else:
+        if names:
+            _draw_shares(axes[0, 0], outcome.shares.to_numpy().T[:_MOST_SHOWN], names)
+        _draw_estimates(axes[0, -1], outcome, loss)
+    pyplot.close(figure)  # returned figures would otherwise show twice in a notebook
+    return figure
+
+
+def _draw_scores(
+    axis: Any, table: pd.DataFrame, names: list[str], U: float | None, loss: str
+) -> None:
+    if U is None:
+        axis.barh(names, table["loss"], color=_ORANGE)
+    else:
+        weighted = U * table["distance"]
+        axis.barh(names, weighted, color=_BLUE, label="U × distance")
+        axis.barh(names, table["reweighted_loss"], left=weighted, color=_ORANGE, label="loss")
+        axis.figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    axis.set_xlabel(f"{loss} loss" if U is None else "score (lower is better)")
+    axis.invert_yaxis()
+
+
+def _draw_shares(axis: Any, shares: np.ndarray, names: list[str]) -> None:
+    order = np.lexsort([-shares.max(axis=0), shares.argmax(axis=0)])
+    image = axis.imshow(shares[:, order], aspect="auto", cmap="Blues", vmin=0, interpolation="none")
+    axis.set_yticks(range(len(names)), names)
+    axis.set_xlabel("labelled rows, grouped by their main learnware")
+    axis.grid(False)
+    axis.figure.colorbar(image, label="share of the prediction")
+
+
+def _draw_estimates(axis: Any, outcome: Outcome, loss: str) -> None:
+    middle, low, high = outcome.estimates.to_numpy().T
+    axis.errorbar(
+        ["found", "local"], middle, [middle - low, high - middle], fmt="o", color=_BLUE, capsize=4
+    )
+    axis.set(xlim=(-0.5, 1.5), ylabel=f"{loss} loss, 90% interval", title=outcome.verdict)
+    axis.set_ylim(bottom=0)

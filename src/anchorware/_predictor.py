@@ -1,0 +1,67 @@
+"""Chosen models and a way to mix them: all that is needed to predict, with no market."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array, blocks
+from ._blend import Blend
+from ._encoder import Encoder
+from ._learnware import Model
+from ._selector import Selector
+from ._targets import Classes
+from ._threads import one_thread
+
+_BLOCK_ROWS = 20_000
+
+
+class Predictor:
+    """The fitted result of a search, as `SearchResult.predictor`."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        models: Sequence[Model],
+        reuser: Selector | Blend,
+        classes: Classes | None,
+        user_labels: Sequence[Any],
+    ) -> None:
+        self._encoder, self._models, self._reuser = encoder, list(models), reuser
+        self._classes, self._shown = classes, np.zeros(1, int)
+        if classes is not None:
+            labels = [*user_labels, *(label for model in models for label in model.labels)]
+            self._shown = np.unique(classes.columns(labels))
+
+    @property
+    def classes_(self) -> Array:
+        """The labels of `predict_proba`'s columns."""
+        if self._classes is None:
+            raise AttributeError("A regression predictor has no classes.")
+        return self._classes.labels[self._shown]
+
+    def predict(self, X: Any) -> Array:
+        """A number, or a label as it was given, for each row."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._classes is None else self.classes_[outputs.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Array:
+        """For classification, a probability for each row and each of `classes_`."""
+        if self._classes is None:
+            raise ValueError("predict_proba is for classification, and this task is regression.")
+        outputs = self._outputs(X)
+        return outputs / outputs.sum(axis=1, keepdims=True)
+
+    def _outputs(self, X: Any) -> Array:
+        if not self._models and isinstance(self._reuser, Selector):
+            raise ValueError(
+                "The search kept no learnware, so there is nothing to predict with. "
+                "`examined` lists the scores and `skipped` the models that failed."
+            )
+        rows, parts = self._encoder.rows(X), []
+        with one_thread():
+            for block in blocks(len(rows), _BLOCK_ROWS):
+                part = rows.take(block)
+                outputs = np.array([model.run(part, self._classes) for model in self._models])
+                parts.append(self._reuser.combine(outputs, part)[:, self._shown])
+        return np.concatenate(parts)

@@ -1,0 +1,62 @@
+"""Executing a chapter with papermill."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+import papermill
+
+_KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+
+
+def read_script(script: Path) -> nbformat.NotebookNode:
+    """A chapter's `.py`, the file that people edit, as a notebook with no outputs."""
+    notebook = jupytext.read(script)
+    for number, cell in enumerate(notebook.cells):
+        cell["id"] = f"cell-{number}"
+    return notebook
+
+
+def check_parameters(script: Path, parameters: Mapping[str, Any]) -> None:
+    """papermill would only warn of a mistyped name, and run with the default."""
+    known: dict[str, Any] = {}
+    for cell in read_script(script).cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            exec(cell.source, {}, known)
+    if unknown := sorted(set(parameters) - set(known)):
+        raise ValueError(f"{script.stem} has no parameter {unknown}; it has {sorted(known)}.")
+
+
+def execute(
+    script: Path, output: Path, parameters: Mapping[str, Any] | None = None, cwd: Path | None = None
+) -> None:
+    """Run a chapter in a fresh kernel. `output` is written only if every cell succeeds."""
+    check_parameters(script, parameters or {})
+    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, "source.ipynb")
+        nbformat.write(read_script(script), source)
+        notebook = papermill.execute_notebook(
+            source,
+            None,
+            dict(parameters or {}),
+            kernel_name="python3",
+            cwd=cwd or script.parent,
+            progress_bar=False,
+        )
+    # Times and paths would change the file on every run.
+    notebook.metadata = {
+        "jupytext": {"formats": "ipynb,py:percent"},
+        "kernelspec": _KERNEL,
+        "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+    }
+    for cell in notebook.cells:
+        for key in ("papermill", "execution", "lines_to_next_cell"):
+            cell.metadata.pop(key, None)
+        if not cell.metadata.get("tags"):
+            cell.metadata.pop("tags", None)
+    nbformat.write(nbformat.from_dict(notebook), output)

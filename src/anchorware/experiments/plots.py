@@ -1,0 +1,79 @@
+"""One look for every figure and table in the book."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+SKY, PINK, GREY, BLACK = "#56B4E9", "#CC79A7", "#8C8C8C", "#222222"
+YELLOW = "#D6C800"
+PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW, GREY]
+
+METHOD_COLOURS = {
+    "From-scratch": GREY,
+    "Local model": GREY,
+    "RKME-task": YELLOW,
+    "RKME-instance": PINK,
+    "Validate": ORANGE,
+    "Ours-traversal": SKY,
+    "Ours-anchor": BLUE,
+    "Best baseline": BLACK,
+    "Default search": GREEN,
+}
+
+
+def use_style() -> None:
+    plt.rcParams.update(
+        {
+            "figure.dpi": 110,
+            "figure.constrained_layout.use": True,
+            "font.size": 9.5,
+            "axes.titlesize": 10,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.prop_cycle": plt.cycler(color=PALETTE),
+            "legend.frameon": False,
+        }
+    )
+
+
+def panels(columns: int = 1, rows: int = 1, height: float = 3.0, **options: Any) -> tuple[Any, Any]:
+    """A figure as wide as the page, and its axes in a flat array."""
+    size = (5.2 if columns == 1 else 8.0, height * rows)
+    figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, **options)
+    return figure, axes.ravel()
+
+
+def legend_below(figure: Any, columns: int = 4) -> None:
+    """One legend for all panels, with each label once."""
+    entries = {
+        label: handle
+        for axis in figure.axes
+        for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
+def three_digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> None:
+    """Display a table with rounded numbers. `prose` lets its text wrap."""
+    from IPython.display import display
+
+    def text(value: Any) -> str:
+        if isinstance(value, float):
+            number = format(value, style) if style else three_digits(value)
+            return "–" if pd.isna(value) else number
+        return str(value)
+
+    cells = table.astype(object).map(text)
+    cells = cells.rename_axis(
+        index=[None] * cells.index.nlevels, columns=[None] * cells.columns.nlevels
+    )
+    index = not isinstance(table.index, pd.RangeIndex)
+    html = cells.to_html(border=0, index=index, classes="prose" if prose else None)
+    display({"text/html": html, "text/plain": cells.to_string(index=index)}, raw=True)

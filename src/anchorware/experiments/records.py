@@ -1,0 +1,87 @@
+"""Results stored in the notebook that made them, for prose, other chapters and tests to read."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_GLUE = "application/papermill.record/"  # the prefix under which MyST-NB looks for glued output
+_KEY = "anchorware"
+
+Record = dict[str, Any]
+
+
+def record(
+    name: str, value: Any, style: str = ".3g", *, rel: float | None = 0.05, abs: float = 0.0
+) -> None:
+    """Store a number, text or DataFrame under a name that prose can glue.
+
+    A rerun must agree within `rel` of the value plus `abs`. `rel=None` is for timings and other
+    values that depend on the machine, which are never compared.
+    """
+    from IPython.display import display
+
+    if isinstance(value, pd.DataFrame):
+        text = f"a table of {len(value)} rows"
+        value = json.loads(value.to_json(orient="split", index=False, double_precision=6))
+    else:
+        value = value.item() if isinstance(value, np.generic) else value
+        default = "," if isinstance(value, int) and style == ".3g" else style
+        text = value if isinstance(value, str) else format(value, default)
+    metadata = {
+        "scrapbook": {"name": name, "mime_prefix": _GLUE},
+        _KEY: {"name": name, "value": value, "text": text, "rel": rel, "abs": abs},
+    }
+    display({_GLUE + "text/plain": text}, raw=True, metadata=metadata)
+
+
+def records_in(outputs: Iterable[Mapping[str, Any]]) -> dict[str, Record]:
+    found = (output.get("metadata", {}).get(_KEY) for output in outputs)
+    return {entry["name"]: entry for entry in found if entry}
+
+
+def read_records(notebook: str | Path) -> dict[str, Record]:
+    import nbformat
+
+    cells = nbformat.read(notebook, as_version=4).cells
+    return records_in(output for cell in cells for output in cell.get("outputs", []))
+
+
+def read_values(notebook: str | Path) -> dict[str, Any]:
+    """A notebook's records by name, with tables as DataFrames again."""
+    return {
+        name: pd.DataFrame(**entry["value"]) if isinstance(entry["value"], dict) else entry["value"]
+        for name, entry in read_records(notebook).items()
+    }
+
+
+def differences(expected: Mapping[str, Record], actual: Mapping[str, Record]) -> list[str]:
+    """What a rerun changed beyond each record's tolerance."""
+    problems = [f"{name} is recorded in only one run" for name in expected.keys() ^ actual.keys()]
+    for name in expected.keys() & actual.keys():
+        was = expected[name]
+        if was["rel"] is not None:
+            problems += _compare(name, was["value"], actual[name]["value"], was["rel"], was["abs"])
+    return sorted(problems)
+
+
+def _compare(where: str, was: Any, now: Any, rel: float, absolute: float) -> list[str]:
+    if isinstance(was, dict) and isinstance(now, dict):
+        was, now = [was[key] for key in sorted(was)], [now[key] for key in sorted(now)]
+    if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
+        return [
+            problem
+            for i, pair in enumerate(zip(was, now, strict=True))
+            for problem in _compare(f"{where}[{i}]", pair[0], pair[1], rel, absolute)
+        ]
+    if was == now or (
+        isinstance(was, int | float)
+        and isinstance(now, int | float)
+        and math.fabs(now - was) <= absolute + rel * math.fabs(was)
+    ):
+        return []
+    return [f"{where} was {was!r} and is now {now!r}"]

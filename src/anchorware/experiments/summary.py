@@ -1,0 +1,61 @@
+"""From one row for each user, draw and method to the tables that the book shows."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from . import auto, protocol
+from .markets import Study
+
+
+def gather(studies: Iterable[Study], run: Callable[[Study], pd.DataFrame]) -> pd.DataFrame:
+    """One table for several data sets, with their titles in the column `data`."""
+    return pd.concat([run(s).assign(data=s.data.title) for s in studies], ignore_index=True)
+
+
+def all_methods(studies: Iterable[Study], draws: int) -> pd.DataFrame:
+    results = gather(
+        studies, lambda s: pd.concat([protocol.compare(s, draws), auto.evaluate(s, draws)])
+    )
+    return results.assign(examined=results["models_run"] / results["market"])
+
+
+def per_user(results: pd.DataFrame, value: str = "loss") -> pd.DataFrame:
+    """Means over draws: a row for each data set and user, a column for each method."""
+    return results.pivot_table(value, ["data", "kind", "user"], "method", sort=False)
+
+
+def by_data(results: pd.DataFrame, value: str = "loss") -> pd.DataFrame:
+    """Means over users: a row for each method, a column for each data set."""
+    return per_user(results, value).groupby("data", sort=False).mean().T
+
+
+def paired_ratio(a: pd.Series, b: pd.Series) -> tuple[float, float, float]:
+    """Mean of a over mean of b, with a 95% interval from resampling the users that they share."""
+    ratio = float(a.mean() / b.mean())
+    if len(a) < 3 or a.equals(b):
+        return ratio, ratio, ratio
+    low, high = stats.bootstrap(
+        (a.to_numpy(), b.to_numpy()),
+        lambda x, y, axis: x.mean(axis) / y.mean(axis),
+        paired=True,
+        method="percentile",
+        n_resamples=4000,
+        random_state=np.random.default_rng(0),
+    ).confidence_interval
+    return ratio, float(low), float(high)
+
+
+def ratios(users: pd.DataFrame, method: str, against: str) -> pd.DataFrame:
+    """`paired_ratio` of two methods' losses, for each data set."""
+    rows = {
+        data: paired_ratio(part[method], part[against])
+        for data, part in users.groupby("data", sort=False)
+    }
+    return pd.DataFrame(rows, index=["ratio", "low", "high"]).T
+
+
+def with_interval(table: pd.DataFrame) -> pd.Series:
+    return table.apply(lambda r: f"{r['ratio']:.2f} ({r['low']:.2f}–{r['high']:.2f})", axis=1)

@@ -1,0 +1,131 @@
+import re
+import subprocess
+import sys
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+from sklearn.svm import LinearSVC
+from toys import Linear, rmse, shop_table
+
+import anchorware as aw
+
+QUIET = {"n_jobs": 1, "progress": False}
+
+
+def test_from_table_trains_three_families_alike_in_parallel(capsys):
+    table, new = shop_table(), shop_table(300, seed=1).query("shop == 'east'")
+    serial = aw.Market.from_table(table, "sales", "shop", "regression", 3, **QUIET)
+    parallel = aw.Market.from_table(table, "sales", "shop", "regression", 3, n_jobs=2)
+    assert "3/3" in capsys.readouterr().err
+    a, b = (m.search(new, new["sales"], "traversal", k=3) for m in (serial, parallel))
+    assert set(a.table["name"]) == {"east/linear-1", "east/lightgbm-1", "east/mlp-1"}
+    pd.testing.assert_frame_equal(a.table, b.table)
+    assert (a.table["loss"] < 0.2 * new["sales"].var()).all() and a.specs_read == 3
+
+
+def test_from_table_with_text_classes_one_class_groups_and_small_groups():
+    table = shop_table()
+    table["sales"] = np.where(table["sales"] > 2, "high", "low")
+    table.loc[:4, "shop"] = "kiosk"
+    with pytest.warns(UserWarning, match="'kiosk': 5"):
+        market = aw.Market.from_table(table, "sales", ["shop"], "classification", 18, **QUIET)
+    found = market.search(table[:80], table["sales"][:80])
+    assert len(market) == 54 and (found.predict(table) == table["sales"]).mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (lambda t: t.head(0), "table is empty"),
+        (lambda t: t.drop(columns="shop"), r"lacks the columns \['shop'\]"),
+        (lambda t: t[["shop", "sales"]], "no feature columns"),
+        (lambda t: t.assign(sales=t["sales"].mask(t.index == 7, np.inf)), "'sales' .* row 7"),
+        (lambda t: t.head(12), "the 20 rows needed"),
+    ],
+)
+def test_a_bad_table_is_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        aw.Market.from_table(change(shop_table()), "sales", "shop", "regression", **QUIET)
+
+
+def test_every_kind_of_classifier_is_read_correctly():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.where(X[:, 0] > 0, "yes", "no")
+    network = torch.nn.Sequential(torch.nn.Dropout(0.9), torch.nn.Linear(2, 1, bias=False))
+    network[1].weight.data = torch.tensor([[9.0, 0.0]])
+    booster = lightgbm.train(
+        {"objective": "binary", "verbose": -1}, lightgbm.Dataset(X, y == "yes")
+    )
+    market = aw.Market(X, "classification", spec_size=10)
+    market.add(network, X, classes=["no", "yes"])
+    market.add(booster, X, classes=["no", "yes"])
+    market.add(LinearSVC().fit(X, y), X)
+    market.add(lambda rows: np.where(rows[:, 0] > 0, "yes", "no"), X)
+    assert market.search(X, y, "validate").table["loss"].max() < 0.02
+    assert network.training
+
+
+def test_a_model_gets_the_columns_it_was_trained_on():
+    table = shop_table()[["price", "stock", "sales"]]
+    market = aw.Market(table[["price", "stock"]], "regression", spec_size=10)
+    model = Ridge().fit(table[["stock", "price"]], table["sales"])
+    market.add(model, table)
+    found = market.search(table[:20], table["sales"][:20], "one-best")
+    assert rmse(found.predict(table), model.predict(table[["stock", "price"]])) < 1e-12
+
+
+def test_the_same_rows_share_one_specification():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    market = aw.Market(X, "regression", spec_size=5)
+    assert market.specify(X) is market.specify(X[::-1].copy())
+
+
+def test_a_refused_upload_changes_nothing():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    market = aw.Market(X, "regression", spec_size=5)
+    with pytest.raises(ValueError, match="market is empty"):
+        market.search(X, X[:, 0])
+    market.add(Linear([1, 1]), X, name="a")
+    foreign = aw.Market(2 * X, "regression", gamma=market.gamma).specify(X)
+    for arguments, message in [
+        ({"X_train": X, "name": "a"}, "already has"),
+        ({}, "either X_train or spec"),
+        ({"spec": foreign}, "encodings differ"),
+        ({"spec": aw.RKME.fit(X, 5, market.gamma)}, "encodings differ"),
+        ({"X_train": X, "model": Ridge(), "name": "b"}, "'b' failed: .*not fitted"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            market.add(**{"model": Linear([1, 1]), **arguments})
+    assert list(market.table["name"]) == ["a"]
+
+
+def test_an_unscaled_market_takes_plain_specifications():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    market = aw.Market(X, "regression", scale=False, gamma=0.1)
+    market.add(Linear([1, 1]), spec=aw.RKME.fit(X, 5, 0.1))
+    with pytest.raises(ValueError, match="kernels differ"):
+        market.add(Linear([1, 1]), spec=aw.RKME.fit(X, 5, 0.2))
+    assert len(market) == 1
+
+
+def test_importing_loads_no_heavy_library():
+    code = "import sys, anchorware; print({'torch', 'lightgbm', 'cvxpy', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_readme_example_builds_searches_and_reuses_a_market_of_flights(
+    root, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (root / "README.md").read_text(), re.S)[1], names)
+    market, found, labelled, rest = (names[n] for n in ("market", "found", "labelled", "rest"))
+    assert len(market) > 250 and found.models_run <= 40
+    assert rmse(found.predict(rest), rest["air_time"]) < 0.25 * rest["air_time"].std()
+    anchored = market.search(labelled, labelled["air_time"], method="anchor")
+    assert anchored.models_run < 0.4 * len(market)
+    assert rmse(anchored.predict(rest), rest["air_time"]) < rest["air_time"].std()

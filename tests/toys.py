@@ -1,0 +1,81 @@
+"""Small synthetic markets whose right answers are known."""
+
+import numpy as np
+import pandas as pd
+
+import anchorware as aw
+
+
+class Linear:
+    """A fixed model that counts its calls."""
+
+    def __init__(self, slope, intercept=0.0):
+        self.slope, self.intercept, self.calls, self.fault = np.array(slope), intercept, 0, None
+
+    def predict(self, X):
+        self.calls += 1
+        if self.fault == "raise":
+            raise RuntimeError("out of order")
+        return np.asarray(X, float) @ self.slope + (np.nan if self.fault else self.intercept)
+
+
+class Regions:
+    """Sites around a circle, each with its own inputs and its own linear truth."""
+
+    def __init__(self, n_sites=8, per_site=4, seed=0, radius=6.0, **options):
+        self.rng = rng = np.random.default_rng(seed)
+        angles = 2 * np.pi * np.arange(n_sites) / n_sites
+        self.centres = radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        self.slopes = 2 * rng.normal(size=(n_sites, 2))
+        self.intercepts = 5 * rng.normal(size=n_sites) - (self.slopes * self.centres).sum(axis=1)
+        reference = self.rows(range(n_sites), 400)[0]
+        self.market = aw.Market(reference, "regression", **{"spec_size": 12, **options})
+        self.models = {}
+        for site in range(n_sites):
+            X = self.rows([site], 120)[0]
+            for i in range(per_site):
+                model = Linear(self.slopes[site], self.intercepts[site] + 0.1 * rng.normal())
+                self.models[self.market.add(model, X, name=f"{site}/{i}")] = model
+        self.market.recluster()
+
+    def rows(self, sites, n, noise=0.3):
+        site = self.rng.choice(list(sites), n)
+        X = self.centres[site] + 0.7 * self.rng.normal(size=(n, 2))
+        y = (X * self.slopes[site]).sum(axis=1) + self.intercepts[site]
+        return X, y + noise * self.rng.normal(size=n)
+
+    def called(self, action):
+        """What `action` returns, and the names of the models that it really ran."""
+        for model in self.models.values():
+            model.calls = 0
+        result = action()
+        return result, {name for name, model in self.models.items() if model.calls}
+
+
+def sites_of(found):
+    return {int(name.split("/")[0]) for name in found.table["name"]}
+
+
+def shop_table(n=900, seed=0):
+    """Every kind of column, with a numeric and a text target."""
+    rng = np.random.default_rng(seed)
+    shop = rng.integers(3, size=n)
+    table = pd.DataFrame(
+        {
+            "shop": np.array(["north", "south", "east"])[shop],
+            "price": rng.gamma(4, 1, n) + 4 * shop,
+            "stock": rng.integers(0, 50, n),
+            "colour": rng.choice(["red", "green", "blue"], n),
+            "offer": rng.random(n) < 0.3,
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, n), "D"),
+            "rating": np.where(rng.random(n) < 0.2, np.nan, rng.normal(3, 1, n)),
+            "constant": 7.0,
+        }
+    )
+    sales = (shop - 1) * table["price"] + 3 * (table["colour"] == "red") + 2 * table["offer"]
+    table["sales"] = sales + 0.3 * rng.normal(size=n)
+    return table
+
+
+def rmse(a, b):
+    return float(np.sqrt(np.mean((np.asarray(a) - np.asarray(b)) ** 2)))
