@@ -113,7 +113,8 @@ def test_an_unscaled_market_takes_plain_specifications():
 
 
 def test_importing_loads_no_heavy_library():
-    code = "import sys, anchorware; print({'torch', 'lightgbm', 'cvxpy', 'matplotlib'} & set(sys.modules))"
+    heavy = {"torch", "lightgbm", "cvxpy", "matplotlib"}
+    code = f"import sys, anchorware; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

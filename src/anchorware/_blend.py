@@ -13,10 +13,11 @@ from ._simplex import project
 from ._targets import squared
 
 EXPERTS = ("cover", "stack", "input match", "recalibrated", "local")
-# Matching inputs uses no label and so cannot overfit: it starts with a double share.
-_PRIOR = np.array([1, 1, 2, 1, 1]) / 6
-# What the priors on blend weights and on recalibration are worth, in labelled rows.
-_PRIOR_ROWS, _RECALIBRATION_ROWS = 8, 5
+# What the priors are worth, in labelled rows. The blend's grows with the weight of the tails.
+_PRIOR_ROWS, _MOST_PRIOR_ROWS, _RECALIBRATION_ROWS = 15, 100, 5
+_MOST_FAVOUR = 16
+# An expert this many standard errors behind the best keeps 60% of its prior weight.
+_DOUBT = 1.5
 _MIXTURE_DRAWS, _BLEND_DRAWS = 8, 16
 
 
@@ -92,15 +93,24 @@ class MarketExperts:
 def blend_weights(held_out: Array, targets: Array, seed: int) -> Array:
     """A simplex stack of the experts' held-out outputs, made steady for so few rows.
 
-    Rows that most experts get badly wrong count less, the weights are pulled toward the prior,
-    and the result is averaged over the bootstrap.
+    Rows that most experts get badly wrong count less. The weights are pulled toward a prior over
+    the experts that are not clearly worse than the best, and averaged over the bootstrap.
     """
     errors, losses = held_out - targets, squared(held_out, targets)
     typical = np.median(losses, axis=0)
     tempered = 1 / np.maximum(1, np.sqrt(typical / max(typical.mean(), 1e-300)))
-    prior = _PRIOR[: len(errors)] / _PRIOR[: len(errors)].sum()
-    from_prior = np.eye(len(errors)) - prior[:, None]  # on the simplex, maps w to w - prior
-    penalty = _PRIOR_ROWS * (losses * tempered).mean(axis=1).min() * from_prior.T @ from_prior
+    losses = losses * tempered
+    best = losses[losses.mean(axis=1).argmin()]
+    excess = losses - best
+    t_squared = len(targets) * excess.mean(axis=1) ** 2 / (excess.var(axis=1) + 1e-24)
+    prior = np.exp(-t_squared / (2 * _DOUBT**2))
+    # Where a few rows carry the loss, labels mislead: favour the expert that uses none.
+    tails = max(typical.var() / (2 * typical.mean() ** 2 + 1e-300), 1.0) ** 2
+    prior[EXPERTS.index("input match")] *= min(tails, _MOST_FAVOUR)
+    # On the simplex, this matrix maps w to w - prior.
+    from_prior = np.eye(len(errors)) - prior[:, None] / prior.sum()
+    strength = min(_PRIOR_ROWS * tails, _MOST_PRIOR_ROWS) * best.mean()
+    penalty = strength * from_prior.T @ from_prior
     fits = []
     for row_weights in tempered * bootstrap(len(targets), _BLEND_DRAWS, seed):
         weighted = (errors * np.sqrt(row_weights)[:, None]).reshape(len(errors), -1)

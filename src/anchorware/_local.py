@@ -69,7 +69,12 @@ def _forest(X: Array, y: Array, n_classes: int, seed: int) -> Core:
 
 
 def _lightgbm(X: Array, y: Array, n_classes: int, seed: int) -> Core:
-    settings = {"num_leaves": 4, "min_data_in_leaf": 5, "min_data_in_bin": 1, "lambda_l2": 1.0}
+    settings: dict[str, Any] = {
+        "num_leaves": 4,
+        "min_data_in_leaf": 5,
+        "min_data_in_bin": 1,
+        "lambda_l2": 1.0,
+    }
     return boost(X, y, n_classes, 60, learning_rate=0.08, seed=seed, **settings)
 
 

@@ -30,7 +30,7 @@ class Embedding:
         self, rows: Array, gamma: float, precision: type, weights: Array | None = None
     ) -> None:
         self.gamma = gamma
-        self._extended = np.ones((len(rows), rows.shape[1] + 2), precision)  # (x, |x|^2, 1)
+        self._extended: Array = np.ones((len(rows), rows.shape[1] + 2), precision)  # (x, |x|^2, 1)
         self._extended[:, :-2], self._extended[:, -2] = rows, np.einsum("ij,ij->i", rows, rows)
         weights = np.full(len(rows), 1 / len(rows)) if weights is None else weights
         self._weighted = self._extended * weights[:, None].astype(precision)
@@ -57,7 +57,7 @@ def objective(target: Embedding, points: Array) -> tuple[float, Array, Array]:
     gram = gaussian(points, points, target.gamma)
     weights = project(gram, mean_kernel, 1.0).weights
     own_kernel, own_pull = gram @ weights, (gram * weights) @ points
-    pull = own_pull - mean_pull - (own_kernel - mean_kernel)[:, None] * points
+    pull: Array = own_pull - mean_pull - (own_kernel - mean_kernel)[:, None] * points
     value = float(weights @ (own_kernel - 2 * mean_kernel))
     return value, 4 * target.gamma * weights[:, None] * pull, weights
 

@@ -45,11 +45,10 @@ def _ablate_paper(study: Study, tuned: Tuned, number: int) -> list[dict[str, obj
     note("terms", "loss only", traversal(exam, factor=0.0))
     nearest = Keep(k).of(exam.store.entries, lambda name: exam.projection(name).distance)
     note("terms", "distance only", trial.reuse(frozenset(nearest), width))
-    note("terms", "both, untuned U", traversal(exam, factor=1.0))
     note("terms", "Random", float(trial.single_losses.mean()))
-    for value in (1 / 16, *U_FACTORS):
+    for value in (*U_FACTORS, 64.0):
         note("U", value, traversal(exam, factor=value))
-    for value in (*KS, 36):
+    for value in (1, *KS):
         note("k", value, traversal(exam, k=value))
     for value in widths(study):
         other = trial.market(value)._examine(X, y)

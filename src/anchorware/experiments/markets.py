@@ -102,7 +102,7 @@ def _users(study: Study, part: str) -> list[User]:
     return cached("users", (study.key, part), lambda: make_users(study.data.table, part, *counts))
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=4)
 def _build(study: Study, width: float) -> Market:
     def compute() -> Market:
         report(f"{study.data.title}: building the market, gamma x {width:g}")
@@ -134,7 +134,7 @@ def _build(study: Study, width: float) -> Market:
     return cached("market", (study.key, float(width)), compute)
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=4)
 def _withhold(study: Study, width: float, group: str) -> Market:
     """Anchors are chosen afresh, so the group leaves no trace in them."""
     table, market = study.data.table, clone(_build(study, width))

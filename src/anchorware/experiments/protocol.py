@@ -57,6 +57,7 @@ def _with_labels(trial: Trial, tuned: Tuned, draw: int) -> list[dict[str, object
     searches = {
         "Validate": partial(trial.market().search, X, y, "validate", k=tuned.validate_k),
         "Ours-traversal": partial(market.search, X, y, "traversal", k=tuned.k, U=U),
+        "Traversal, untuned": partial(trial.market().search, X, y, "traversal"),
         "Certified": partial(market.search, X, y, "certified", k=tuned.k, U=U),
         "Anchors only": partial(market.search, X, y, "anchors-only", k=tuned.k, U=U),
         "Ours-anchor": partial(market.search, X, y, "anchor", k=tuned.k, U=U),

@@ -17,9 +17,9 @@ from .trial import Trial
 from .users import TUNING
 
 # Multiples of the market's default gamma and of the balanced U.
-WIDTHS = (0.25, 1.0, 4.0)
-U_FACTORS = (0.25, 1.0, 4.0, 16.0, 64.0)
-KS = (1, 3, 6, 12, 18)
+WIDTHS = (1.0, 4.0, 16.0, 64.0)
+U_FACTORS = (1 / 16, 1 / 4, 1.0, 4.0, 16.0)
+KS = (3, 6, 18, 48)
 MEAN_KS = (1, 3, 6, 12, 25, 50, 100)
 # Only the default search runs this code.
 PAPER_SIDE_ONLY = ("_auto", "_display")

@@ -37,7 +37,7 @@ def locate(folders: Sequence[str], name: str) -> Path | None:
 def content_hash(path: Path) -> str:
     """SHA-256 of a file's content, whether or not it is gzipped."""
     with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def download(folder: str, url: str, sha256: str | None) -> Path:

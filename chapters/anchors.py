@@ -1,0 +1,309 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Searching without examining everything
+#
+# Scoring a learnware means fetching its model and running it. *Traversal* does that for all $C$
+# learnwares in a market, so its cost grows with the market. The paper's remedy is to group
+# learnwares that are alike, let one *anchor* speak for each group, and look inside only the groups
+# whose anchors do well.
+
+# %% tags=["parameters"]
+n_sites = 12
+models_per_site = 12
+n_anchors = 12
+seed = 0
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+from sklearn.manifold import ClassicalMDS
+
+import anchorware as aw
+from anchorware.experiments import plots
+from anchorware.experiments.records import record
+
+plots.use_style()
+rng = np.random.default_rng(seed)
+
+# %% [markdown]
+# ## A market to search
+#
+# The market is synthetic, so that we know the right answer. Its sites stand around a circle, and
+# the target is one wavy surface. Each developer has a few rows from one site and fits a plane to
+# them, which is good at home and poor elsewhere.
+
+# %%
+angles = 2 * np.pi * np.arange(n_sites) / n_sites
+centres = 4 * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def rows_from(sites, n):
+    X = centres[rng.choice(sites, n)] + 0.5 * rng.normal(size=(n, 2))
+    return X, np.sin(0.8 * X[:, 0]) + np.cos(0.8 * X[:, 1]) + 0.1 * rng.normal(size=n)
+
+
+X_reference = rows_from(n_sites, 500)[0]
+market = aw.Market(X_reference, task="regression", scale=False, gamma=0.3, spec_size=10)
+learnwares = {}
+for site in range(n_sites):
+    for number in range(models_per_site):
+        X, y = rows_from([site], 40)
+        model, spec = Ridge(0.1).fit(X, y), market.specify(X)
+        learnwares[market.add(model, spec=spec, name=f"{site}/{number}")] = model, spec
+
+# %% [markdown]
+# ## When are two learnwares alike?
+#
+# They should have been trained on similar inputs, and they should make similar predictions there.
+# The market has no data to test that on, but it has the reduced points. Write $D_i(f, g)$ for the
+# mean loss between two models' predictions on the weighted points of learnware $i$. The
+# *divergence* is Eq. 5:
+#
+# $$
+# d_{ij} = U \lVert \mu_i - \mu_j \rVert + \min\bigl\{ D_i(f_i, f_j),\; D_j(f_i, f_j) \bigr\}.
+# $$
+#
+# It is symmetric, but it is not a metric: the triangle inequality can fail, and two different models
+# have divergence zero if they agree on a specification that they share.
+
+# %%
+U = 2.0
+
+
+def divergence_plainly(i, j):
+    (f, mu), (g, nu) = learnwares[i], learnwares[j]
+    apart = [s.weights @ (f.predict(s.points) - g.predict(s.points)) ** 2 for s in (mu, nu)]
+    return U * mu.distance(nu) + min(apart)
+
+
+market.recluster(n_anchors, U=U)
+divergence = market.divergences()
+for i, j in rng.choice(divergence.index, (50, 2)):
+    assert np.isclose(divergence.loc[i, j], divergence_plainly(i, j))
+
+# %% [markdown]
+# A real table has text and dates, which a reduced point does not. Before a model runs on a point,
+# the market turns it back into the nearest valid row, with the table's own column names and types.
+#
+# ## Choosing the anchors
+#
+# An anchor has to be a real learnware, since users will run it. So we want the set $\mathcal M$ of
+# *medoids* that minimises Eq. 6,
+#
+# $$
+# \sum_{i=1}^{C} \min_{m \in \mathcal M} d_{im}.
+# $$
+#
+# Partitioning Around Medoids (PAM) {cite:p}`kaufman1990` needs no metric. It adds medoids greedily,
+# then makes the best swap of a medoid for another learnware until no swap helps.
+
+
+# %%
+def pam_plainly(D, k):
+    def cost(medoids):
+        return D[:, medoids].min(axis=1).sum()
+
+    medoids = []
+    for _ in range(k):
+        medoids = min(([*medoids, j] for j in range(len(D))), key=cost)
+    while True:
+        swaps = ([*medoids[:i], j, *medoids[i + 1 :]] for i in range(k) for j in range(len(D)))
+        best = min(swaps, key=cost)
+        if cost(best) >= cost(medoids):
+            return medoids
+        medoids = best
+
+
+D, anchor_of = divergence.to_numpy(copy=True), market.table.set_index("name")["anchor"]
+assert set(divergence.index[pam_plainly(D, n_anchors)]) == set(anchor_of)
+
+# %% [markdown]
+# The library finds the same anchors with a faster PAM from the `kmedoids` package. So does
+# scikit-learn-extra, which we check wherever it can be imported; it does not work with NumPy 2.
+
+# %%
+try:
+    from sklearn_extra.cluster import KMedoids
+except ImportError:
+    pass
+else:
+    reference = KMedoids(n_anchors, metric="precomputed", method="pam", init="build").fit(D)
+    assert set(divergence.index[reference.medoid_indices_]) == set(anchor_of)
+
+# %% tags=["hide-input"] caption="Left: the divergence between every two learnwares, in order of site. The dark blocks are the sites. Right: a map made from those divergences, with a line from each learnware to its anchor." alt="A matrix with twelve dark blocks on its diagonal, and a scatter plot of twelve small clusters, each with a star."
+site_of = anchor_of.index.str.split("/").str[0]
+assert n_anchors != n_sites or (anchor_of.str.split("/").str[0] == site_of).all()
+
+figure, axes = plots.panels(2, height=3.4)
+image = axes[0].imshow(D, cmap="cividis")
+figure.colorbar(image, label="divergence")
+axes[0].set(xlabel="learnware", ylabel="learnware")
+place = pd.DataFrame(ClassicalMDS(metric="precomputed").fit_transform(D), divergence.index)
+for name, anchor in anchor_of.items():
+    axes[1].plot(*place.loc[[name, anchor]].to_numpy().T, color=plots.GREY, lw=0.5)
+axes[1].scatter(place[0], place[1], s=8, color=plots.SKY, label="learnware", zorder=2)
+anchors = place.loc[anchor_of.unique()].to_numpy()
+axes[1].scatter(*anchors.T, s=50, marker="*", color=plots.BLACK, label="anchor", zorder=3)
+axes[1].set(xlabel="first axis of the map", ylabel="second axis")
+plots.legend_below(figure)
+
+# %% [markdown]
+# ## The search
+#
+# The user scores every anchor. The market opens the clusters of the helpful ones, and the user
+# scores their members too. "Helpful" can mean a score under a `threshold`, as in the paper's
+# Algorithm 1, or the best three anchors and then the best `k` learnwares, as in its experiments.
+# Our user's rows come from two sites.
+
+# %%
+sites = [1, n_sites // 2 + 1]
+(X, y), (X_new, y_new) = rows_from(sites, 80), rows_from(sites, 1000)
+searches = {
+    "traversal": market.search(X, y, "traversal", U=U, threshold=0.5),
+    "anchor, by threshold": market.search(X, y, "anchor", U=U, threshold=0.5),
+    "anchor, best 3 then best 12": market.search(X, y, "anchor", U=U, k=12),
+    "anchors only": market.search(X, y, "anchors-only", U=U, k=2),
+    "one best learnware": market.search(X, y, "one-best"),
+}
+
+
+def summarise(found):
+    error = np.sqrt(np.mean((found.predict(X_new) - y_new) ** 2))
+    return found.models_run, len(found.table), error
+
+
+results = pd.DataFrame(map(summarise, searches.values()), searches, ["examined", "kept", "RMSE"])
+plots.show(results)
+
+assert results["RMSE"].iloc[1] < 1.05 * results["RMSE"].iloc[0]
+assert results["RMSE"].idxmax() == "one best learnware"
+
+# %% tags=["remove-input"]
+record("results", results.reset_index(), rel=0.1)
+record("examined", searches["anchor, by threshold"].models_run, rel=0)
+record("market_size", len(market), rel=0)
+
+# %% [markdown]
+# By threshold, anchors match the error of traversal after examining {glue:text}`examined` of
+# {glue:text}`market_size` learnwares. The last two rows are the paper's variants. One stops at the
+# anchors. The other follows the plain loss to a single learnware, which cannot serve two sites.
+
+# %% tags=["hide-input"] caption="The deploying stage of the paper's Figure 2, on this market. Each column is a cluster. Only the clusters whose anchors fall under the threshold are opened." alt="Scores by cluster. Twelve stars mark the anchors; two lie under a dashed threshold line, and only their columns have filled dots."
+scores = searches["traversal"].examined.set_index("name")["score"]
+column = anchor_of.map({anchor: i for i, anchor in enumerate(anchor_of.unique())})
+seen = column.index.isin(searches["anchor, by threshold"].examined["name"])
+is_anchor = column.index.isin(anchor_of)
+beside = column + rng.uniform(-0.3, 0.3, len(column))
+figure, (axis,) = plots.panels(height=3.4)
+for rows, style in [
+    (~seen, {"fc": "none", "ec": plots.GREY, "lw": 0.5, "label": "never examined"}),
+    (seen & ~is_anchor, {"color": plots.SKY, "label": "step 2: members"}),
+]:
+    axis.scatter(beside[rows], scores[column.index[rows]], s=12, **style)
+anchor_scores = scores[column.index[is_anchor]]
+axis.scatter(column[is_anchor], anchor_scores, 70, plots.BLACK, marker="*", label="step 1: anchors")
+axis.axhline(0.5, ls="--", color=plots.ORANGE, label="threshold")
+axis.set(xlabel="cluster", ylabel="score", yscale="log")
+plots.legend_below(figure, 2)
+
+# %% [markdown]
+# Skipping a cluster is a bet, not a proof. A member can score well although its anchor scores badly,
+# and nothing will say that it was missed. [Certified search](cover.ipynb) skips only what a sound
+# bound excludes.
+#
+# ## Keeping the clusters current
+#
+# A new learnware is compared with the anchors alone. It joins the nearest one's cluster or, if it is
+# further away than any present member is from its own anchor, it founds a cluster. Whenever the
+# market has grown by a quarter, PAM runs again. Divergences are kept, so only new pairs cost
+# anything. `Market.recluster` sets both rules.
+
+# %%
+X_known, y_known = rows_from([3], 200)
+market.add(Ridge(0.1).fit(X_known, y_known), X_known, name="another of site 3")
+market.add(Ridge(0.1).fit(X_known + 9, y_known), X_known + 9, name="from far away")
+
+arrivals = market.table.tail(2).reset_index(drop=True)
+plots.show(arrivals)
+assert arrivals["anchor"][0].startswith("3/") and arrivals["anchor"][1] == "from far away"
+
+# %% [markdown]
+# ## A tree of anchors
+#
+# With $\sqrt C$ clusters, a search examines a few times $\sqrt C$ learnwares. Appendix D of the paper
+# goes further and clusters each cluster again. With $\ell$ levels of anchors, each split has about
+# $C^{1/(\ell + 1)}$ branches, and a search drops a whole branch as soon as its anchor disappoints.
+
+# %%
+for name in arrivals["name"]:
+    market.retire(name)
+X, y = rows_from(sites[:1], 60)
+by_depth = {}
+for levels in (1, 2, 3):
+    market.recluster(levels=levels, U=U)
+    found = market.search(X, y, "anchor", U=U, k=3, n_open=2)
+    by_depth[levels] = found.models_run, found.table["score"].iloc[0]
+by_depth = pd.DataFrame(by_depth.values(), by_depth, ["examined", "best score"])
+plots.show(by_depth.rename(index="levels = {}".format))
+
+assert by_depth["examined"][3] < by_depth["examined"][1]
+record("by_depth", by_depth, rel=0.2)
+
+# %% tags=["hide-input"] caption="The paper's Figure 4: three levels of anchors for this market. Blue marks the branches whose anchors or members the search examined." alt="A tree diagram with three levels below the root. A few branches are blue and the rest grey."
+figure, (axis,) = plots.panels(height=2.6)
+examined, slots = set(found.examined["name"]), iter(range(len(market)))
+
+
+def draw(node, depth):
+    if not node.children:
+        return next(slots), node.members.keys() <= examined
+    below = [draw(child, depth + 1) for child in node.children]
+    middle = np.mean([x for x, _ in below])
+    opened = all(child.anchor in examined for child in node.children)
+    for x, _ in below:
+        axis.plot(
+            [middle, x],
+            [depth, depth + 1],
+            "o-",
+            ms=3,
+            lw=1,
+            c=plots.BLUE if opened else plots.GREY,
+        )
+    return middle, opened
+
+
+draw(market._store.root, 0)
+axis.set(xticks=[], yticks=range(4), xlabel="clusters", ylabel="level")
+axis.invert_yaxis()
+
+# %% [markdown]
+# Deeper trees examine fewer learnwares, and place more bets.
+#
+# ## Exercises
+#
+# **1.** A market has $C$ learnwares in $K$ equal clusters, and a search opens three. Which $K$
+# examines the fewest?
+#
+# :::{dropdown} Solution
+# The search examines $K + 3(C/K - 1)$, which is least at $K = \sqrt{3C}$. The paper chooses between
+# $\sqrt C$ and $\sqrt{3C}$. Real clusters are unequal, and the large ones are opened more often, so
+# the library counts instead of assuming.
+# :::
+#
+# **2.** A user's rows come from four separate sites. What happens with the best three anchors?
+#
+# :::{dropdown} Solution
+# One site's cluster is never opened. Only its anchor can still be kept, and only if it makes the
+# best `k`, which the members of the three open clusters will usually fill. Raise `n_open`, use a
+# threshold, or use the [default search](cover.ipynb).
+# :::

@@ -1,0 +1,364 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # What the theory promises
+#
+# The paper supports its score with two propositions, two lemmas and two theorems. This chapter
+# states each one, says why it holds, and tests it where its premises are true. It then shows where
+# the premises fail, which is nearly everywhere in practice. `anchorware.bounds` computes them all.
+#
+# One idea carries every proof. Write $L_i(x)$ for the loss of model $i$ at $x$ against the user's
+# true label. If $L_i$ lies in the RKHS, its weighted mean over any points is an inner product with
+# their embedding, and the Cauchy–Schwarz inequality gives
+#
+# $$
+# \bigl\lvert \langle L_i, \mu \rangle - \langle L_i, \nu \rangle \bigr\rvert
+# \le \lVert L_i \rVert \, \lVert \mu - \nu \rVert .
+# $$ (eq-cauchy)
+#
+# So near embeddings have near losses. Throughout, labels are free of noise, $k(x, x) \le 1$, and $U$
+# bounds the *norm* $\lVert L_i \rVert$. The paper says only that $U$ bounds the loss, which is not
+# enough.
+
+# %% tags=["parameters"]
+n_trials = 400
+repeats = 12
+delta = 0.05
+seed = 0
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+from sklearn.dummy import DummyRegressor
+from sklearn.metrics.pairwise import rbf_kernel
+
+import anchorware as aw
+from anchorware import bounds
+from anchorware.experiments import plots
+from anchorware.experiments.records import record
+from anchorware.experiments.theory import Bumps, Normal
+
+plots.use_style()
+rng = np.random.default_rng(seed)
+
+# %% [markdown]
+# ## The two propositions
+#
+# ```{prf:proposition} The score bounds a loss
+# :label: proposition-1
+#
+# The score $h_i = U \rho_i + e_i$ is at least $\langle L_i, \mu_i \rangle$, the model's loss on its
+# own reduced points under the user's labelling.
+# ```
+#
+# *Proof.* Apply {eq}`eq-cauchy` to $\mu_i$ and the user's reweighted rows. They lie $\rho_i$ apart,
+# and the loss on the latter is $e_i$. ∎
+#
+# ```{prf:proposition} An anchor speaks for its members
+# :label: proposition-2
+#
+# If the weights are non-negative, and the loss is symmetric and obeys the triangle inequality, then
+# for a learnware $i$ with anchor $m$,
+# $\lvert \langle L_i, \mu_i \rangle - \langle L_m, \mu_m \rangle \rvert \le d_{im}$.
+# ```
+#
+# *Proof.* Change one thing at a time. Swapping the specification moves the loss by at most
+# $U \lVert \mu_i - \mu_m \rVert$, by {eq}`eq-cauchy`. Swapping the model moves it by at most the two
+# models' loss against each other on the points in use, by the triangle inequality. Either swap may
+# come first, so the smaller of the two disagreements will do, and that is Eq. 5. ∎
+#
+# To test them we need losses with a known norm. If a model's error is a sum of Gaussian bumps, so is
+# its square, and the norm of a sum of bumps is a finite sum. For absolute loss we take bumps of
+# positive height.
+
+
+# %%
+def random_spec():
+    return aw.RKME(rng.normal(rng.normal(), 1, (6, 1)), rng.dirichlet(np.ones(6)), gamma=1.0)
+
+
+def own_loss(spec, loss):
+    return spec.weights @ loss(spec.points)
+
+
+def trial_1():
+    spec, X = random_spec(), rng.normal(size=(12, 1))
+    loss = Bumps(rng.normal(size=(2, 1)), rng.normal(size=2), gamma=0.5).squared()
+    weights, distance = aw.reweight(spec, X)
+    return bounds.score(distance, weights @ loss(X), U=loss.norm), own_loss(spec, loss)
+
+
+def trial_2():
+    mu, nu = random_spec(), random_spec()
+    f, g = (Bumps(rng.normal(size=(2, 1)), rng.random(2), gamma=1.0) for _ in range(2))
+    apart = min(own_loss(spec, lambda x: np.abs(f(x) - g(x))) for spec in (mu, nu))
+    divergence = max(f.norm, g.norm) * mu.distance(nu) + apart
+    return bounds.member_loss(own_loss(mu, f), divergence)[1], own_loss(nu, g)
+
+
+trials = [np.array([trial() for _ in range(n_trials)]) for trial in (trial_1, trial_2)]
+violations = [int((loss > bound).sum()) for bound, loss in (t.T for t in trials)]
+assert violations == [0, 0]
+record("n_trials", n_trials, rel=0)
+record("violations_1", violations[0], rel=0)
+record("violations_2", violations[1], rel=0)
+
+# %% tags=["hide-input"] caption="Where their premises hold, both propositions hold: no trial lies above the diagonal. The first is often nearly tight." alt="Two scatter plots of true loss against its bound. All points lie on or under the diagonal."
+figure, axes = plots.panels(2)
+titles = ["Proposition 1, squared loss", "Proposition 2, absolute loss"]
+for axis, results, title in zip(axes, trials, titles, strict=True):
+    axis.scatter(*results.T, s=5, color=plots.BLUE)
+    axis.axline((1, 1), (2, 2), color=plots.ORANGE)
+    axis.set(title=title, xlabel="bound", ylabel="true loss", xscale="log", yscale="log")
+
+# %% [markdown]
+# ## The two lemmas
+#
+# Let $\mu_P$ be the embedding of the distribution that a developer's $N$ rows come from, and put
+# $c = 1 + \sqrt{2 \ln(1/\delta)}$.
+#
+# ```{prf:lemma} Rows approach their distribution
+# :label: lemma-1
+#
+# With probability at least $1 - \delta$, $\lVert \hat\mu - \mu_P \rVert \le c / \sqrt N$.
+# ```
+#
+# *Sketch.* $\hat\mu$ is a mean of $N$ independent bumps of norm at most 1, so its expected distance
+# from $\mu_P$ is at most $1/\sqrt N$. Replacing one row moves it by at most $2/N$, and McDiarmid's
+# inequality turns that into the second part of $c$. ∎
+#
+# ```{prf:lemma} So does a specification
+# :label: lemma-2
+#
+# With probability at least $1 - \delta$, a specification of $M$ points that solves Eq. 1 has
+# $\lVert \mu - \mu_P \rVert \le 2\sqrt{2/M} + c / \sqrt N$.
+# ```
+#
+# *Sketch.* Even $M$ rows drawn at random lie within $1/\sqrt M$ of $\hat\mu$ on average, so the best
+# $M$ points are within the paper's $2\sqrt{2/M}$. Add {prf:ref}`lemma-1`. ∎
+#
+# The lemma is about the optimum of Eq. 1. It says nothing of three gradient steps, or of thirty, so
+# the error of a real solver has to be measured.
+#
+# ## The two theorems
+#
+# Suppose that the user's distribution is a mixture of some learnwares' distributions, each with
+# weight at least $w$. These *key* learnwares label as the user does, with loss at most $\epsilon$ at
+# home. Write $r$ for the bound of {prf:ref}`lemma-2`, and
+# $n = N_t w - \sqrt{N_t \ln(1/\delta) / 2}$.
+#
+# ```{prf:theorem} Some threshold separates well
+# :label: theorem-1
+#
+# If $n > 0$, a key learnware scores at most $\theta = \epsilon + U (3 r + 2 c / \sqrt n)$ with
+# probability at least $1 - 3\delta$. Any learnware that scores at most $\theta$ has loss at most
+# $\theta + U r$ on its own distribution, with probability at least $1 - \delta$.
+# ```
+#
+# *Sketch.* By Hoeffding's inequality, at least $n$ of the user's rows come from the key learnware's
+# distribution. Equal weights on just those rows are allowed in Eq. 2, so the lemmas give
+# $\rho \le r + c/\sqrt n$. The reweighted rows lie within $\rho + r$ of the true distribution, so
+# $e \le \epsilon + U(\rho + r)$. Adding $U\rho$ gives $\theta$. The second part is
+# {prf:ref}`proposition-1` followed by {prf:ref}`lemma-2`. ∎
+#
+# To hold for many learnwares at once, $\delta$ is divided among the key ones in the first part, and
+# among all $C$ in the second, since which ones pass depends on the data. The theorem is about
+# traversal. It does not cover the clusters that an anchor search skips.
+#
+# ```{prf:theorem} Reuse adds the selector's error
+# :label: theorem-2
+#
+# Suppose that each chosen model has loss at most $\epsilon'$ on its own part of the user's
+# distribution, that the selector has loss $\varepsilon$, and that a unit of the selector's loss adds
+# at most $\lambda$ to the task's. Then the combined predictor has loss at most
+# $\epsilon' + \lambda \varepsilon$.
+# ```
+#
+# *Proof.* A perfect selector would have loss at most $\epsilon'$. The real one differs from it by at
+# most $\lambda$ times its own loss at each row. ∎
+#
+# The paper takes $\epsilon'$ from {prf:ref}`theorem-1`, and pays one more term of order $r$ because
+# the selector is trained on imitated points. Its Eq. 27 drops $\lambda$.
+#
+# For a normal distribution $\mu_P$ has a closed form, so we can measure each error exactly.
+
+# %%
+home, elsewhere = Normal(-2, 1), Normal(2, 1)
+loss = Bumps(np.array([[1.0]]), np.ones(1), gamma=0.5).squared()
+epsilon, U = home.mean_of(loss), loss.norm
+
+
+def embedding_error(N):
+    error = home.distance(aw.RKME(home.sample(N, rng), np.full(N, 1 / N), gamma=1.0))
+    return error, bounds.embedding_error(N, delta)
+
+
+def rkme_error(M, N=2000):
+    return home.distance(aw.RKME.fit(home.sample(N, rng), M, 1.0)), bounds.rkme_error(N, M, delta)
+
+
+key_spec = aw.RKME.fit(home.sample(2000, rng), 30, gamma=1.0)
+
+
+def key_score(N_t):
+    X = np.where(rng.random((N_t, 1)) < 0.5, home.sample(N_t, rng), elsewhere.sample(N_t, rng))
+    weights, distance = aw.reweight(key_spec, X)
+    score = bounds.score(distance, weights @ loss(X), U)
+    assert epsilon <= bounds.helpful_loss(score, U, 2000, 30, n_learnwares=1, delta=delta)
+    return score, bounds.threshold(epsilon, U, 2000, 30, N_t, weight=0.5, delta=delta)
+
+
+def worst(measure, sizes):
+    runs = [np.max([measure(size) for _ in range(repeats)], axis=0) for size in sizes]
+    return pd.DataFrame(runs, sizes, ["measured", "bound"])
+
+
+curves = {
+    "Lemma 1": worst(embedding_error, [10, 40, 160, 640, 2560]),
+    "Lemma 2": worst(rkme_error, [1, 2, 4, 8, 16, 32]),
+    "Theorem 1": worst(key_score, [20, 50, 120, 300, 800]),
+}
+assert all((curve["measured"] < curve["bound"]).all() for curve in curves.values())
+
+# %% tags=["hide-input"] caption="The largest error in repeated trials stays under its bound as N, M and the number of labels grow. Lemma 1 has the right slope; the other two bounds are far from tight." alt="Three log-log plots, each with a falling bound above a falling measured error."
+figure, axes = plots.panels(3, height=2.8)
+labels = [("rows, $N$", "distance"), ("points, $M$", "distance"), ("labels, $N_t$", "key score")]
+for axis, (title, curve), (x, y) in zip(axes, curves.items(), labels, strict=True):
+    axis.loglog(curve["bound"], "s--", color=plots.ORANGE, label="bound")
+    axis.loglog(curve["measured"], "o-", color=plots.BLUE, label="largest measured")
+    axis.set(title=title, xlabel=x, ylabel=y)
+plots.legend_below(figure)
+slack = curves["Theorem 1"]["bound"] / curves["Theorem 1"]["measured"]
+record("least_slack", slack.min(), ".0f", rel=0.3)
+
+# %% [markdown]
+# For {prf:ref}`theorem-2` we reuse two real learnwares. Each is a constant, right on its own half of
+# a mixture and wrong by 1 on the other, so $\epsilon' = 0$ but for the overlap, and $\lambda = 1$.
+
+# %%
+parts = [home.sample(1000, rng), elsewhere.sample(1000, rng)]
+market = aw.Market(np.vstack(parts), "classification", scale=False, gamma=1.0, spec_size=20)
+for label, rows in enumerate(parts):
+    market.add(lambda X, label=label: np.full(len(X), label), rows)
+
+X_new, source = (
+    np.vstack([home.sample(5000, rng), elsewhere.sample(5000, rng)]),
+    np.repeat([0, 1], 5000),
+)
+truth = (X_new[:, 0] > 0).astype(int)
+routed = market.search(X_new[::100], truth[::100], "traversal", k=2).predict(X_new)
+reuse_error = (routed != truth).mean()
+reuse_bound = bounds.reuse_loss((source != truth).mean(), (routed != source).mean(), lipschitz=1)
+
+assert reuse_error <= reuse_bound
+record("reuse_error", reuse_error, ".3f", abs=0.02)
+record("reuse_bound", reuse_bound, ".3f", abs=0.02)
+
+# %% [markdown]
+# The error after reuse is {glue:text}`reuse_error`, under the bound of {glue:text}`reuse_bound`.
+#
+# ## Where the premises fail
+#
+# ### Proposition 2 is false for squared loss
+#
+# The paper states {prf:ref}`proposition-2` for any loss, and three of its four data sets use squared
+# error. Take one reduced point, where the truth is 0, the anchor predicts 1 and the member predicts 2.
+
+# %%
+point = aw.RKME([[0.0]], [1.0], gamma=1.0)
+pair = aw.Market(point.points, task="regression", scale=False, gamma=1.0)
+for name, value in [("anchor", 1.0), ("member", 2.0)]:
+    pair.add(DummyRegressor().fit([[0.0]], [value]), spec=point, name=name)
+
+losses = pair.search([[0.0]], [0.0], "validate").table.set_index("name")["loss"]
+_, promised = bounds.member_loss(losses["anchor"], pair.divergences().loc["anchor", "member"])
+
+assert losses["member"] > promised
+record("member_loss", losses["member"], ".0f", rel=0)
+record("promised", promised, ".0f", rel=0)
+
+# %% [markdown]
+# The member's loss is {glue:text}`member_loss`, and the proposition promises at most
+# {glue:text}`promised`. No $U$ mends that, since the two specifications are equal. Absolute loss is
+# safe: `Market(..., loss="absolute")` uses it.
+#
+# ### Real losses are not in the RKHS
+#
+# Functions in a Gaussian RKHS are smooth and fade to zero far away. A 0-1 loss jumps, and the squared
+# error of a tree or of a line does not fade. One way to see the trouble is to ask for the smallest
+# norm of any function that matches a step at $n$ points.
+
+
+# %%
+def step_norm(n):
+    x = np.linspace(-3, 3, n)[:, None]
+    step = (x[:, 0] > 0).astype(float)
+    return np.sqrt(step @ np.linalg.solve(rbf_kernel(x, gamma=1.0), step))
+
+
+norms = pd.DataFrame({n: [step_norm(n)] for n in (5, 9, 13, 17, 21)}, index=["least norm"])
+plots.show(norms.rename(columns="{} points".format))
+assert norms.iloc[0].is_monotonic_increasing and norms[21].item() > 100 * norms[5].item()
+
+# A model errs at its one reduced point, and is right at the user's one row, just beside it.
+weights, distance = aw.reweight(point, [[0.05]])
+step_score = bounds.score(distance, reweighted_loss=0.0, U=1.0)
+assert step_score < 0.1
+record("norms", norms)
+record("step_score", step_score, ".2f")
+
+# %% [markdown]
+# The norm grows without limit, so no $U$ is large enough. With $U = 1$, which does bound the loss's
+# *values*, the last lines give a score of {glue:text}`step_score` to a model whose loss on its own
+# point is 1. On real tasks the score is a sensible ranking, and certifies nothing.
+#
+# ### Theorem 1 says nothing at the paper's sizes
+#
+# A function of norm $U$ never exceeds $U$. So a threshold above $U$ promises nothing that was not
+# known already. The table gives $\theta / U$ with $\epsilon = 0$, the paper's $M = 100$, unlimited
+# training rows, and $\delta$ for each event, as the paper has it.
+
+
+# %%
+def theta(n_labels, weight):
+    return bounds.threshold(0.0, 1.0, 10**18, 100, n_labels, weight, delta=3 * delta)
+
+
+thresholds = pd.DataFrame(
+    {f"w = 1/{parts}": [theta(n, 1 / parts) for n in (50, 120)] for parts in (1, 3, 6, 12)},
+    index=["50 labels", "120 labels"],
+)
+plots.show(thresholds, ".2f")
+
+assert thresholds.min(axis=None) > 1
+record("best_theta", thresholds.min(axis=None), ".2f", rel=0.001)
+record("hoeffding_rows", bounds.rows_from_component(120, 1 / 6, delta), ".1f", rel=0.001)
+record("exact_rows", bounds.rows_from_component(120, 1 / 6, delta, exact=True), ".0f", rel=0)
+
+# %% [markdown]
+# Even in the best case the threshold is {glue:text}`best_theta` times $U$. Where the table says `inf`,
+# Hoeffding's inequality cannot promise a single row from the component, and the paper's formula is
+# undefined. The exact binomial quantile does better, with {glue:text}`exact_rows` rows against
+# {glue:text}`hoeffding_rows` for 120 labels and $w = 1/6$, but not enough to matter.
+#
+# The theory explains why the score has the form that it has. Whether the score works is a question
+# for [experiment](table4_results.ipynb).
+#
+# ## Exercise
+#
+# Show that {prf:ref}`proposition-2` survives squared loss if two learnwares share a specification and
+# we compare root mean squares.
+#
+# :::{dropdown} Solution
+# On common weighted points, the root mean square of a difference is a norm, so the two models' root
+# mean square errors differ by at most their root mean square disagreement. In the counterexample
+# that reads $2 \le 1 + 1$.
+# :::

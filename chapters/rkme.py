@@ -1,0 +1,212 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Describing a data set with a few points
+#
+# A *learnware* is a trained model together with a *specification*: a short description of the
+# inputs that the model was trained on. The description has to be small, because a market holds
+# thousands of them. It has to be comparable with other descriptions. And it should not be the
+# training rows themselves, because their owner wants to keep those.
+#
+# This chapter builds the specification that {cite:t}`xie2023` use, the *reduced kernel mean
+# embedding* (RKME).
+
+# %% tags=["parameters"]
+n_rows = 1500
+size = 20
+gamma = 0.5
+seed = 0
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+import torch
+
+import anchorware as aw
+from anchorware.experiments import plots
+from anchorware.experiments.records import record
+
+plots.use_style()
+rng = np.random.default_rng(seed)
+
+# %% [markdown]
+# ## A distribution as a function
+#
+# Put a bump on every row and average the bumps. With the Gaussian kernel
+# $k(x, z) = \exp(-\gamma \lVert x - z \rVert^2)$ and rows $x_1, \dots, x_N$, the result is
+#
+# $$
+# \hat\mu(\cdot) = \frac1N \sum_{n=1}^N k(x_n, \cdot),
+# $$
+#
+# the *kernel mean embedding* of the rows. The number $\gamma$ sets how narrow the bumps are.
+#
+# Sums of bumps form a space with an inner product, the reproducing kernel Hilbert space (RKHS). One
+# rule defines it: the inner product of the bumps at $x$ and at $z$ is $k(x, z)$. So for weighted
+# points $(a_i, x_i)$ and $(b_j, z_j)$, the squared distance between their embeddings is three sums:
+#
+# $$
+# \sum_{i,i'} a_i a_{i'} k(x_i, x_{i'}) - 2 \sum_{i,j} a_i b_j k(x_i, z_j) + \sum_{j,j'} b_j b_{j'} k(z_j, z_{j'}).
+# $$
+#
+# Here it is in code, with some synthetic rows to try it on: an arc and a blob.
+
+
+# %%
+def kernel(A, B):
+    return torch.exp(-gamma * ((A[:, None] - B) ** 2).sum(dim=2))
+
+
+def squared_distance(a, X, b, Z):
+    a, X, b, Z = (v if torch.is_tensor(v) else torch.tensor(v) for v in (a, X, b, Z))
+    return a @ kernel(X, X) @ a - 2 * a @ kernel(X, Z) @ b + b @ kernel(Z, Z) @ b
+
+
+angle = rng.uniform(0, np.pi, n_rows)
+arc = 3 * np.column_stack([np.cos(angle), np.sin(angle)])
+X = np.where(rng.random((n_rows, 1)) < 0.7, arc, [0, -0.5]) + 0.35 * rng.normal(size=(n_rows, 2))
+equal = np.full(n_rows, 1 / n_rows)
+
+# %% [markdown]
+# ## Fewer points
+#
+# $\hat\mu$ still lists every row. The RKME replaces them by $M$ new points $z_m$ with weights
+# $\beta_m$, placed so that the two embeddings are as close as can be. This is the paper's Eq. 1:
+#
+# $$
+# \min_{\beta, z} \; \Bigl\lVert \hat\mu - \sum_{m=1}^M \beta_m k(z_m, \cdot) \Bigr\rVert^2 .
+# $$
+#
+# We write $\mu = \sum_m \beta_m k(z_m, \cdot)$ for the result. The paper lets the weights be any
+# numbers. We keep them on the *simplex*, non-negative and summing to one, because later formulas
+# use them to average losses, and an average with negative weights can be negative.
+#
+# The plain way to solve Eq. 1 is to hand it to an optimiser, with a softmax for the simplex.
+
+# %%
+points = torch.tensor(X[:size], requires_grad=True)
+logits = torch.zeros(size, dtype=torch.float64, requires_grad=True)
+optimiser = torch.optim.Adam([points, logits], lr=0.05)
+for _ in range(400):
+    optimiser.zero_grad()
+    beta = logits.softmax(dim=0)
+    # The first of the three sums does not depend on the points.
+    cross = kernel(points, torch.tensor(X)).mean(dim=1)
+    (beta @ kernel(points, points) @ beta - 2 * beta @ cross).backward()
+    optimiser.step()
+
+plain = aw.RKME(points.detach().numpy(), logits.softmax(dim=0).detach().numpy(), gamma)
+
+# %% [markdown]
+# The library does the same job in 30 steps of L-BFGS. At each step it solves for the best weights
+# exactly, so only the points need moving. The paper takes three small gradient steps from k-means
+# centres instead, which `method="paper"` repeats. A random sample of rows is the baseline.
+
+# %%
+specs = {
+    "random rows": aw.RKME(X[:size], np.full(size, 1 / size), gamma),
+    "the paper's three steps": aw.RKME.fit(X, size, gamma, seed, method="paper"),
+    "plain optimiser": plain,
+    "library": aw.RKME.fit(X, size, gamma, seed),
+}
+error = {
+    name: float(squared_distance(equal, X, spec.weights, spec.points).sqrt())
+    for name, spec in specs.items()
+}
+plots.show(pd.DataFrame({"distance to the rows' embedding": error}))
+
+all_rows = aw.RKME(X, equal, gamma)
+assert np.isclose(specs["library"].distance(all_rows), error["library"])
+assert error["library"] < 1.5 * error["plain optimiser"]
+assert error["library"] < error["the paper's three steps"] < error["random rows"]
+
+# %% tags=["remove-input"]
+for name, key in zip(specs, ["sample", "paper", "plain", "library"], strict=True):
+    record(key, error[name], ".2g", rel=0.25)
+record("size", size, rel=0)
+record("n_rows", n_rows, rel=0)
+
+# %% [markdown]
+# `RKME.distance` agrees with the three sums, and the library's points are about as good as the
+# plain optimiser's. With {glue:text}`size` points in place of {glue:text}`n_rows` rows, they leave a
+# distance of {glue:text}`library`. The paper's recipe leaves {glue:text}`paper`, and as many random
+# rows leave {glue:text}`sample`.
+
+# %% tags=["hide-input"] caption="The reduced points (sized by weight) give almost the same embedding as all the rows. Contours are drawn at the same levels in both panels." alt="Two scatter plots with matching contours: an arc and a blob of many grey rows, and the same shape traced by twenty blue points."
+spec = specs["library"]
+xs, ys = np.meshgrid(np.linspace(-4.5, 4.5, 60), np.linspace(-2.2, 4.5, 50))
+grid = torch.tensor(np.column_stack([xs.ravel(), ys.ravel()]))
+heights = [kernel(grid, torch.tensor(s.points)).numpy() @ s.weights for s in (all_rows, spec)]
+assert np.abs(heights[0] - heights[1]).max() <= error["library"]
+
+figure, axes = plots.panels(2, sharey=True)
+axes[0].scatter(*X.T, s=3, color=plots.GREY)
+axes[1].scatter(*spec.points.T, s=900 * spec.weights, color=plots.BLUE)
+for axis, height, title in zip(axes, heights, ["all rows", "the specification"], strict=True):
+    axis.contour(xs, ys, height.reshape(xs.shape), [0.04, 0.1, 0.16], colors=plots.ORANGE)
+    axis.set(title=title, xlabel="$x_1$", ylabel="$x_2$", aspect="equal")
+
+# %% [markdown]
+# ## How many points?
+#
+# The error falls quickly as points are added. It need not fall far: the rows are themselves a
+# sample, and two samples of one distribution differ by about $\sqrt{2/N}$ at most.
+
+# %% tags=["hide-input"] caption="Optimised points reach a given error with far fewer points than random rows do." alt="A log-log plot of error against the number of points. The line for random rows falls slowly, the paper's recipe faster, and the library's fastest."
+sizes = [5, 10, 20, 40, 80]
+makers = {
+    "random rows": lambda m: aw.RKME(X[:m], np.full(m, 1 / m), gamma),
+    "the paper's three steps": lambda m: aw.RKME.fit(X, m, gamma, seed, method="paper"),
+    "library": lambda m: aw.RKME.fit(X, m, gamma, seed),
+}
+curves = {name: [make(m).distance(all_rows) for m in sizes] for name, make in makers.items()}
+assert curves["library"][2] < curves["random rows"][-1]
+figure, (axis,) = plots.panels()
+for name, colour in zip(curves, [plots.GREY, plots.ORANGE, plots.BLUE], strict=True):
+    axis.loglog(sizes, curves[name], "o-", color=colour, label=name)
+axis.set(xlabel="points, $M$", ylabel="distance to the rows' embedding")
+axis.set_xticks(sizes, sizes)
+axis.minorticks_off()
+axis.legend()
+# %% [markdown]
+# ## One kernel for a whole market
+#
+# Distances mean something only between embeddings that share a kernel and a scale. So a `Market`
+# fixes one encoding of the columns, and one $\gamma$, from a sample of rows: numbers are
+# standardised, categories become indicator columns, and $\gamma$ is 4 over the median squared
+# distance between rows. Scaling each developer's rows by their own mean would erase the very
+# differences that a specification is meant to show. Specifications that do not match are refused.
+
+# %%
+try:
+    spec.distance(aw.RKME.fit(X, size, 2 * gamma))
+except ValueError as refusal:
+    print(refusal)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Move every row far to the right. What does the distance between the old and the new
+# specification tend to?
+#
+# :::{dropdown} Solution
+# The middle sum vanishes, which leaves $\sqrt{2}\,\lVert\mu\rVert$. That is at most $\sqrt2$, since
+# $k \le 1$. An RKHS distance can say that two data sets do not overlap, but not how far apart they
+# lie.
+# :::
+#
+# **2.** Run the chapter's first cells with `gamma = 5000`. Why does optimising stop helping?
+#
+# :::{dropdown} Solution
+# Bumps that narrow hardly overlap, so a point can account only for the few rows that it sits on.
+# Any $M$ points miss nearly all the mass, and every pair of data sets looks equally far apart. That
+# is why $\gamma$ has to follow the scale of the data.
+# :::

@@ -1,0 +1,229 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is this learnware helpful?
+#
+# A user has a task and $N_t$ labelled rows $(x_n, y_n)$, far too few to train a good model. The
+# obvious test of a learnware is to run its model on those rows and look at the mean loss. We call
+# that *validation*.
+#
+# Validation overlooks specialists. A model that is perfect on a third of the user's task, and
+# useless elsewhere, validates badly. Yet three such models could solve the task between them. The
+# paper's score judges a model only on the rows that look like its own training data.
+
+# %% tags=["parameters"]
+n_labels = 60
+gamma = 1.0
+U = 1.0
+seed = 0
+
+# %% tags=["hide-input"]
+import cvxpy as cp
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
+
+import anchorware as aw
+from anchorware.experiments import plots
+from anchorware.experiments.records import record
+
+plots.use_style()
+rng = np.random.default_rng(seed)
+
+# %% [markdown]
+# ## Three learnwares and a user
+#
+# The example is synthetic, and follows the paper's Figure 1. The user's rows lie in two discs. In
+# the left one the upper half has class 1, and in the right one the lower half has.
+#
+# - The *specialist* was trained on the left disc, with the user's labelling.
+# - The *mislabeller* was trained on the right disc, with a labelling of its own.
+# - The *stranger* was trained somewhere else.
+
+
+# %%
+def disc(centre, n):
+    angle, radius = rng.uniform(0, 2 * np.pi, n), np.sqrt(rng.random(n))
+    return centre + radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+
+
+def user_rows(n):
+    X = np.vstack([disc([-1.5, 0], n // 2), disc([1.5, 0], n - n // 2)])
+    return X, (X[:, 0] * X[:, 1] < 0).astype(int)
+
+
+X, y = user_rows(n_labels)
+tasks = {
+    "specialist": ([-1.5, 0], lambda rows: rows[:, 1] > 0),
+    "mislabeller": ([1.5, 0], lambda rows: rows[:, 0] > 1.5),
+    "stranger": ([0, 2.2], lambda rows: rows[:, 0] < 0),
+}
+market = aw.Market(X, task="classification", scale=False, gamma=gamma, spec_size=20)
+models, specs = {}, {}
+for name, (centre, label) in tasks.items():
+    rows = disc(centre, 400)
+    models[name] = LogisticRegression(C=100).fit(rows, label(rows).astype(int))
+    specs[name] = market.specify(rows)
+    market.add(models[name], spec=specs[name], name=name)
+
+# %% [markdown]
+# ## Step 1: make the user's rows look like the learnware's
+#
+# Give each of the user's rows a weight $\eta_n$, and choose the weights so that the weighted rows
+# have an embedding as near as possible to the learnware's specification $\mu$. This is Eq. 2:
+#
+# $$
+# \rho^2 = \min_{\eta} \Bigl\lVert \sum_{n=1}^{N_t} \eta_n k(x_n, \cdot) - \mu \Bigr\rVert^2
+# \quad \text{subject to} \quad \eta_n \ge 0, \;\; \sum_n \eta_n = 1 .
+# $$
+#
+# Expand the square and it reads $\eta^\top K \eta - 2\, b^\top \eta + \lVert\mu\rVert^2$, where
+# $K_{nn'} = k(x_n, x_{n'})$ and $b_n = \mu(x_n)$. That is a quadratic programme, and cvxpy takes it
+# as written.
+
+
+# %%
+def reweight_plainly(spec, X):
+    K = rbf_kernel(X, gamma=spec.gamma)
+    b = rbf_kernel(X, spec.points, gamma=spec.gamma) @ spec.weights
+    norm = spec.weights @ rbf_kernel(spec.points, gamma=spec.gamma) @ spec.weights
+    eta = cp.Variable(len(X))
+    objective = cp.quad_form(eta, cp.psd_wrap(K)) - 2 * b @ eta + norm
+    squared = cp.Problem(cp.Minimize(objective), [eta >= 0, cp.sum(eta) == 1]).solve(cp.CLARABEL)
+    return eta.value, np.sqrt(squared)
+
+
+# %% [markdown]
+# A search solves this once for each specification that it reads, so the library has a solver of
+# its own. It starts from the single nearest row. It then adds the row that points most steeply
+# downhill, solves for the best weights on the rows that it holds, and drops any row whose weight
+# reaches zero.
+#
+# The solver also returns its *duality gap*. A convex function lies above its tangent plane, and the
+# lowest point of that plane on the simplex is at a corner. The drop to that corner therefore bounds
+# how far the answer can be from the optimum.
+
+# %%
+for spec in specs.values():
+    weights, distance, gap = aw.reweight(spec, X, return_gap=True)
+    assert abs(distance**2 - reweight_plainly(spec, X)[1] ** 2) < 1e-7
+    assert gap < 1e-12
+
+# %% [markdown]
+# The two solvers agree. The [benchmark page](reference/benchmarks.md) compares their speed.
+#
+# ## Step 2: measure the loss under those weights
+#
+# With a loss $L$ and the learnware's model $f$, the score is Eq. 4:
+#
+# $$
+# h = U \rho + e, \qquad e = \sum_{n=1}^{N_t} \eta_n \, L\bigl(f(x_n), y_n\bigr).
+# $$
+#
+# Lower is better. The *reweighted loss* $e$ is large if the model is wrong where it should be at
+# home. The *distance* $\rho$ is large if the user has no rows there at all. The constant $U$ converts
+# distance into loss.
+
+
+# %%
+def score_plainly(name):
+    eta, rho = reweight_plainly(specs[name], X)
+    return U * rho + eta @ (models[name].predict(X) != y)
+
+
+table = market.search(X, y, method="traversal", U=U).table.set_index("name")
+plots.show(table, ".2f")
+
+assert all(abs(table.loc[name, "score"] - score_plainly(name)) < 1e-3 for name in tasks)
+assert table.index[0] == "specialist"
+assert table["distance"].idxmax() == "stranger"
+assert table.loc["mislabeller", "reweighted_loss"] > 0.3 > table.loc["specialist", "score"]
+assert table["loss"].min() > 0.35
+
+# %% tags=["remove-input"]
+record("table", table.reset_index(), rel=0.02, abs=0.02)
+record("specialist_loss", table.loc["specialist", "loss"], ".0%")
+record("specialist_score", table.loc["specialist", "score"], ".2f", abs=0.01)
+record("next_score", table["score"].iloc[1], ".2f")
+
+# %% [markdown]
+# Validation, in the last column, sees nothing in the specialist: it errs on
+# {glue:text}`specialist_loss` of the user's rows, no better than a coin. The score singles it out,
+# with {glue:text}`specialist_score` against {glue:text}`next_score` for the runner-up.
+
+# %% tags=["hide-input"] caption="The paper's Figure 1, computed. Each disc is a learnware's training region, shaded by its predictions. Markers are the user's rows, sized by their weight; those with no weight are hollow." alt="Three panels. The specialist's disc covers user rows whose colours match its halves. The mislabeller's disc covers rows whose colours do not match. The stranger's disc covers no rows."
+figure, axes = plots.panels(3, height=2.7, sharey=True)
+colours = np.array([plots.ORANGE, plots.BLUE])
+for axis, (name, (centre, _)) in zip(axes, tasks.items(), strict=True):
+    xs, ys = np.meshgrid(*(c + np.linspace(-1, 1, 150) for c in centre))
+    predicted = models[name].predict(np.column_stack([xs.ravel(), ys.ravel()])).reshape(xs.shape)
+    inside = np.ma.masked_where(np.hypot(xs - centre[0], ys - centre[1]) > 1, predicted)
+    axis.contourf(xs, ys, inside, [-1, 0.5, 2], colors=colours, alpha=0.25)
+    weights = aw.reweight(specs[name], X)[0]
+    for label, marker in enumerate("so"):
+        used, unused = (y == label) & (weights > 0), (y == label) & (weights == 0)
+        axis.scatter(*X[unused].T, s=10, marker=marker, fc="none", ec=colours[label], lw=0.5)
+        axis.scatter(*X[used].T, s=10 + 300 * weights[used], marker=marker, c=colours[label])
+    row = table.loc[name]
+    title = f"{name}\n$\\rho$ = {row['distance']:.2f}, $e$ = {row['reweighted_loss']:.2f}"
+    axis.set(title=title, xlabel="$x_1$", aspect="equal", xlim=(-2.8, 2.8), ylim=(-1.3, 3.4))
+axes[0].set_ylabel("$x_2$")
+# %% [markdown]
+# ## Reusing specialists
+#
+# Helpful specialists still have to be combined, and the developers' rows are not available for
+# that. The specifications stand in for them {cite:p}`wu2023`. *Kernel herding* draws points that
+# imitate each chosen specification, and a LightGBM *selector* learns which specification a point
+# came from. For classification, each new row goes to the model that the selector names. For
+# regression, the selector's probabilities weight the models. Models with the same specification
+# cannot be told apart, so they share its vote.
+#
+# Let a fourth developer submit a good model for the right disc.
+
+# %%
+rows = disc([1.5, 0], 400)
+market.add(LogisticRegression(C=100).fit(rows, (rows[:, 1] < 0).astype(int)), rows, "partner")
+
+found = market.search(X, y, method="traversal", U=U, k=2)
+X_new, y_new = user_rows(2000)
+accuracy = (found.predict(X_new) == y_new).mean()
+
+assert set(found.table["name"]) == {"specialist", "partner"} and accuracy > 0.95
+record("accuracy", accuracy, ".1%", rel=0.01)
+
+# %% [markdown]
+# Two models that are each right half the time are together right on {glue:text}`accuracy` of new
+# rows.
+#
+# ## Choosing U
+#
+# In theory $U$ is a bound on the loss function's RKHS norm, and then the score bounds a true loss.
+# For the losses that people use, no such bound exists, as [the chapter on bounds](bounds.ipynb)
+# shows. In practice $U$ is a weight to tune. The paper sets it by hand so that the two terms have
+# the same order of magnitude. If you give no `U`, the library makes their medians over the market's
+# top [anchors](anchors.ipynb) equal.
+#
+# ## Exercises
+#
+# **1.** With $U = 0$, could the stranger win?
+#
+# :::{dropdown} Solution
+# Yes. Its weight falls on the few rows nearest to its disc, and it needs only to be right on those.
+# The distance term is what keeps a lucky guess on two or three rows from counting as evidence.
+# :::
+#
+# **2.** The specialist's distance is not zero, though its disc is exactly half of the user's
+# distribution. Why, and what would shrink it?
+#
+# :::{dropdown} Solution
+# Eq. 2 can only weight the rows that the user has, and a few dozen rows cannot imitate a whole disc
+# exactly. More rows or a wider kernel shrink the distance: try `n_labels = 300`.
+# :::
