@@ -1,0 +1,26 @@
+format: jb-book
+root: chapters/intro
+parts:
+  - caption: The method
+    chapters:
+      - file: chapters/rkme
+      - file: chapters/score
+      - file: chapters/anchors
+      - file: chapters/bounds
+  - caption: The paper's experiments
+    chapters:
+      - file: chapters/table1_digits
+      - file: chapters/table2_markets
+      - file: chapters/table3_methods
+      - file: chapters/table4_results
+  - caption: Past the paper
+    chapters:
+      - file: chapters/cover
+      - file: chapters/claims
+  - caption: Reference
+    chapters:
+      - file: chapters/reference/api
+      - file: chapters/reference/data
+      - file: chapters/reference/limits
+      - file: chapters/reference/benchmarks
+      - file: chapters/reference/bibliography

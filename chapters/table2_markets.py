@@ -1,0 +1,140 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 2: five markets and their users
+#
+# The paper tests its method on four data sets that fall naturally into parts. We build the same four
+# markets, and a fifth from flights, which needs no download. This chapter says exactly how, since a
+# comparison is only as good as its split.
+
+# %% tags=["parameters"]
+datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
+small = False  # a few groups and three models each, as the tests run it
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+from anchorware.experiments import paper, plots
+from anchorware.experiments.markets import Study
+from anchorware.experiments.records import record
+
+plots.use_style()
+studies = {study.data.title: study for study in (Study(name, small) for name in datasets)}
+
+# %% [markdown]
+# ## The data
+#
+# Only Covertype and the flights are whole. The two Kaggle sets are real subsets, and PPG-DaLiA is a
+# table that a third party derived from the recordings. So our losses cannot be compared with the
+# paper's in size, only in how the methods rank. The [reference](reference/data.md) says how to get each
+# set, the whole ones included.
+
+# %% tags=["hide-input"]
+sources = pd.DataFrame(
+    {
+        title: [s.data.source, s.data.metric, ", ".join(s.data.features)]
+        for title, s in studies.items()
+    },
+    index=["data used", "loss", "features"],
+).T
+plots.show(sources, prose=True)
+
+# %% [markdown]
+# ## The recipes
+#
+# The paper does not publish its features or its splits, so these are ours. They were fixed before any
+# method was compared. Every row has one role: it trains the market's models, or a user may label it,
+# or it tests a user.
+#
+# | Data | Target | A partition is | A group is | Roles are split by |
+# |---|---|---|---|---|
+# | M5 | an item's sales on a day | a store's department | a store | time, with four weeks between |
+# | PFS | an item's sales in a month, up to 20 | a shop | a shop | item, across all shops and months |
+# | PPG-DaLiA | heart rate over a minute | a subject's kind of activity | a subject | time within each activity, with a window between |
+# | Covertype | the forest cover of a cell | one of the 30 commonest soils | a soil | stretches of the file, whose neighbours are neighbours on the ground, with gaps |
+# | Flights | minutes in the air | a destination | a destination | day of the month, with a day between |
+#
+# No feature names the partition: Covertype has no soil flags, and PPG-DaLiA has no age or skin type.
+#
+# Each partition gives up to 8,000 rows to 15 models: five linear, five LightGBM and five torch MLPs of
+# different sizes. The 15 share one specification. A developer holds back 15% of those rows to measure
+# each model's own loss, which only the [default search](cover.ipynb) reads.
+#
+# ## The users
+#
+# There are two kinds, and neither has the distribution of any learnware.
+#
+# A *mixed* user
+# : draws rows from three partitions in unequal shares. In the flights, a mixed user is an airline.
+#
+# A *withheld* user
+# : is a whole group. All of that group's learnwares are taken out of the market that it searches,
+#   and the anchors are chosen again without them.
+#
+# Every third group, by size, is set aside for *tuning*. The scaler and $\gamma$ are fitted on those
+# groups alone, and every setting of every method is chosen on users made from them. All results are
+# *reported* on users made from the other groups.
+
+
+# %% tags=["hide-input"]
+def describe(study):
+    reported = study.users("reported")
+    labels = [len(user.draw(0)) for user in reported]
+    assert min(labels) >= 50 and max(labels) <= 120
+    return {
+        "training rows": int((study.data.table["role"] == "market").sum()),
+        "learnwares": len(study.market()),
+        "anchors": study.market().table["anchor"].nunique(),
+        "mixed users": sum(user.kind == "mixed" for user in reported),
+        "withheld users": sum(user.kind == "withheld" for user in reported),
+        "tuning users": len(study.users("tuning")),
+    }
+
+
+table_2 = pd.DataFrame({title: describe(study) for title, study in studies.items()})
+theirs = paper.TABLE_2[["rows", "learnwares", "users"]].T.rename(index="the paper's {}".format)
+plots.show(pd.concat([table_2, theirs.reindex(columns=table_2.columns)]))
+
+for title in table_2.columns.intersection(paper.DATA) if not small else []:
+    assert table_2.loc["mixed users", title] >= paper.TABLE_2.loc[title, "users"]
+record("table_2", table_2.reset_index(), rel=0)
+record("n_users", int(table_2.loc[["mixed users", "withheld users"]].sum(axis=None)), rel=0)
+
+# %% [markdown]
+# There are {glue:text}`n_users` reported users in all, each with 50 to 120 labelled rows. The numbers of
+# anchors are the paper's. PFS has fewer learnwares than in the paper because fewer shops trade for two
+# months running in our subset.
+#
+# ## The clusters
+#
+# The paper's estimate of its cost assumes clusters of equal size. They are far from that.
+
+# %% tags=["hide-input"] caption="Cluster sizes in each market, largest first. The dashed line is the size that equal clusters would have." alt="One bar chart for each data set. A few clusters are much larger than the mean."
+figure, axes = plots.panels(len(studies), height=2.3)
+for axis, (title, study) in zip(axes, studies.items(), strict=True):
+    sizes = study.market().table["anchor"].value_counts().to_numpy()
+    assert small or sizes.max() > 1.5 * sizes.mean()
+    axis.bar(np.arange(1, len(sizes) + 1), sizes, width=1, color=plots.BLUE)
+    axis.axhline(sizes.mean(), ls="--", color=plots.ORANGE)
+    axis.set(title=title, xlabel="cluster")
+axes[0].set_ylabel("learnwares")
+
+# %% [markdown]
+# ## Exercise
+#
+# PPG-DaLiA's windows are a minute long and start ten seconds apart. What would a random split of its
+# rows do to a comparison between a market and a model trained on the user's own rows?
+#
+# :::{dropdown} Solution
+# Most test windows would share 50 seconds of signal with some labelled window. A flexible local model
+# would only have to remember its labels, and would seem far better than it is on a new hour.
+# :::

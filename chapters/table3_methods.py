@@ -1,0 +1,181 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 3: what each method needs
+#
+# The paper compares seven methods, and its Table 3 says what each one examines and needs. Here we
+# define them, and check that table by counting what our versions really do.
+#
+# From-scratch
+# : trains LightGBM on the user's labelled rows, and ignores the market.
+#
+# Random
+# : takes one learnware at random. Its loss is the mean over the market.
+#
+# RKME-task
+# : takes the learnware whose specification is nearest to that of the user's unlabelled rows
+#   {cite:p}`wu2023`.
+#
+# RKME-instance
+# : finds the mixture of all specifications that is nearest to the user's, and trains a selector over
+#   its parts {cite:p}`wu2023`.
+#
+# Validate
+# : keeps the $k$ models with the least loss on the labelled rows.
+#
+# Ours-traversal
+# : keeps the $k$ best [scores](score.ipynb). The name is the paper's, as is the next.
+#
+# Ours-anchor
+# : does the same within the clusters of the three best [anchors](anchors.ipynb).
+#
+# The last three all reuse their choice through the same selector.
+
+# %% tags=["parameters"]
+k = 4
+seed = 0
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMRegressor
+
+import anchorware as aw
+from anchorware._search import Request, identify
+from anchorware.experiments import baselines, plots
+from anchorware.experiments.data import flights
+from anchorware.experiments.records import record
+
+rng = np.random.default_rng(seed)
+
+# %% [markdown]
+# ## Counting
+#
+# A small market of real flights is enough. Each method gets its own view of the market, which counts
+# every specification that it reads and every model that it runs. To see whether a method needs
+# labels, we run it again with the labels shuffled.
+
+# %%
+table = flights.load().dropna(subset="air_time")
+table = table[table["dest"].isin(table["dest"].value_counts().index[:30])]
+columns = [*flights.FEATURES, "dest", "air_time"]
+past = table[table["month"] < 12].sample(9000, random_state=seed)[columns]
+market = aw.Market.from_table(
+    past,
+    "air_time",
+    "dest",
+    "regression",
+    4,
+    families=["linear", "lightgbm"],
+    n_jobs=1,
+    progress=False,
+)
+user = table.query("month == 12 and carrier == 'AA'").sample(80, random_state=seed)
+user_spec = market.specify(user)
+
+
+def from_scratch(view):
+    model = LGBMRegressor(verbose=-1, n_jobs=1).fit(view.rows.encoded, view.y)
+    return [], model.booster_.model_to_string()
+
+
+choosers = {
+    "Random": lambda view: [np.random.default_rng(seed).choice(market.table["name"])],
+    "RKME-task": lambda view: baselines.rkme_task(view, user_spec)[:1],
+    "RKME-instance": lambda view: list(baselines.rkme_instance(view, user_spec, market)),
+    "Validate": lambda view: identify(view, Request("validate", k))[0],
+    "Ours-traversal": lambda view: identify(view, Request("traversal", k))[0],
+    "Ours-anchor": lambda view: identify(view, Request("anchor", k))[0],
+}
+
+
+def count(method):
+    view, shuffled = (
+        market._examine(user, y) for y in (user["air_time"], rng.permutation(user["air_time"]))
+    )
+    run = from_scratch if method == "From-scratch" else lambda v: (choosers[method](v), None)
+    result = run(view)
+    return len(view.specs_read), len(view.models_run), len(result[0]), run(shuffled) != result
+
+
+methods = ["From-scratch", *choosers]
+counted = pd.DataFrame(
+    map(count, methods), methods, ["specifications read", "models run", "chosen", "needs labels"]
+)
+plots.show(counted)
+
+# %% tags=["remove-input"]
+n_specs = past["dest"].nunique()
+record("counted", counted.reset_index(), rel=0.3, abs=1e-9)
+record("market_size", len(market), rel=0)
+record("n_specs", n_specs, rel=0)
+
+# %% [markdown]
+# The market has {glue:text}`market_size` learnwares and {glue:text}`n_specs` distinct specifications.
+#
+# ## Against the paper's table
+#
+# We turn the counts into the paper's words, and set them beside its own.
+
+
+# %% tags=["hide-input"]
+def in_words(row):
+    share = max(row["specifications read"] / n_specs, row["models run"] / len(market))
+    return [
+        {0: "None", 1: "All"}.get(share, "Several"),
+        {0: "None", 1: "One", len(market): "All"}.get(row["chosen"], "Several"),
+        "Yes" if row["specifications read"] else "No",
+        "Yes" if row["needs labels"] else "No",
+    ]
+
+
+headings = ["examined", "selected", "needs RKME", "needs labels"]
+ours = pd.DataFrame([in_words(row) for _, row in counted.iterrows()], methods, headings)
+printed = ["None None No Yes", "All One No No", "All One Yes No", "All All Yes No"]
+printed += ["All Several No Yes", "All Several Yes Yes", "Several Several Yes Yes"]
+theirs = pd.DataFrame([row.split() for row in printed], methods, headings)
+plots.show(ours.where(ours == theirs, ours + " (paper: " + theirs + ")"))
+
+differing = (ours != theirs).stack()
+assert list(differing[differing].index) == [("Random", "examined"), ("RKME-instance", "selected")]
+record("agreeing", int((~differing).sum()), rel=0)
+record("cells", len(differing), rel=0)
+
+# %% [markdown]
+# {glue:text}`agreeing` of the {glue:text}`cells` cells agree. Random examines nothing, so the paper's "All"
+# is a slip. RKME-instance considers every learnware, but most get a weight of exactly zero, and ours
+# leaves those out of the selector.
+#
+# "Examined" also hides a difference. The two RKME methods read every specification and run no model,
+# which is cheap. Validate runs every model.
+#
+# ## A sceptic's baselines
+#
+# [Table 4](table4_results.ipynb) adds the methods that someone who doubts the paper would try first.
+#
+# | Method | What it does |
+# |---|---|
+# | Constant | the mean or the commonest class of the labelled rows |
+# | Ridge, Forest | a linear model (logistic, for classes) and a random forest on the labelled rows |
+# | Mean of best k | validates every model and averages the best |
+# | Stack | validates every model, and fits weights on the simplex to the best or to all |
+# | Random subset | scores as many random learnwares as Ours-anchor examined |
+# | Pooled model | one LightGBM model on all developers' rows (up to 100,000), which a market cannot have |
+# | Best single (hindsight) | the one model with the least test loss, which no user can know |
+#
+# ## Exercise
+#
+# Which baseline tells us whether *anchors* matter, as opposed to the score?
+#
+# :::{dropdown} Solution
+# Random subset. It has the same score, the same reuse and the same cost as Ours-anchor, and differs only
+# in which learnwares it looks at.
+# :::
