@@ -26,7 +26,7 @@ seed = 0
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import Ridge
-from sklearn.manifold import ClassicalMDS
+from sklearn.manifold import TSNE
 
 import anchorware as aw
 from anchorware.experiments import plots
@@ -140,15 +140,16 @@ else:
     reference = KMedoids(n_anchors, metric="precomputed", method="pam", init="build").fit(D)
     assert set(divergence.index[reference.medoid_indices_]) == set(anchor_of)
 
-# %% tags=["hide-input"] caption="Left: the divergence between every two learnwares, in order of site. The dark blocks are the sites. Right: a map made from those divergences, with a line from each learnware to its anchor." alt="A matrix with twelve dark blocks on its diagonal, and a scatter plot of twelve small clusters, each with a star."
+# %% tags=["hide-input"] caption="Left: the divergence between every two learnwares, in order of site. The dark blocks are the sites. Right: a t-SNE map made from those divergences, with a line from each learnware to its anchor." alt="A matrix with twelve dark blocks on its diagonal, and a scatter plot of twelve small clusters, each with a star."
 site_of = anchor_of.index.str.split("/").str[0]
 assert n_anchors != n_sites or (anchor_of.str.split("/").str[0] == site_of).all()
 
 figure, axes = plots.panels(2, height=3.4)
-image = axes[0].imshow(D, cmap="cividis")
+image = axes[0].imshow(D.clip(0.1), cmap="cividis", norm="log")
 figure.colorbar(image, label="divergence")
 axes[0].set(xlabel="learnware", ylabel="learnware")
-place = pd.DataFrame(ClassicalMDS(metric="precomputed").fit_transform(D), divergence.index)
+embedding = TSNE(metric="precomputed", init="random", perplexity=40, random_state=seed)
+place = pd.DataFrame(embedding.fit_transform(np.sqrt(D)), divergence.index)
 for name, anchor in anchor_of.items():
     axes[1].plot(*place.loc[[name, anchor]].to_numpy().T, color=plots.GREY, lw=0.5)
 axes[1].scatter(place[0], place[1], s=8, color=plots.SKY, label="learnware", zorder=2)

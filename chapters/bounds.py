@@ -118,6 +118,7 @@ for axis, results, title in zip(axes, trials, titles, strict=True):
     axis.scatter(*results.T, s=5, color=plots.BLUE)
     axis.axline((1, 1), (2, 2), color=plots.ORANGE)
     axis.set(title=title, xlabel="bound", ylabel="true loss", xscale="log", yscale="log")
+    axis.minorticks_off()
 
 # %% [markdown]
 # ## The two lemmas
@@ -235,6 +236,7 @@ for axis, (title, curve), (x, y) in zip(axes, curves.items(), labels, strict=Tru
     axis.loglog(curve["bound"], "s--", color=plots.ORANGE, label="bound")
     axis.loglog(curve["measured"], "o-", color=plots.BLUE, label="largest measured")
     axis.set(title=title, xlabel=x, ylabel=y)
+    axis.minorticks_off()
 plots.legend_below(figure)
 slack = curves["Theorem 1"]["bound"] / curves["Theorem 1"]["measured"]
 record("least_slack", slack.min(), ".0f", rel=0.3)

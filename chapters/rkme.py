@@ -158,9 +158,10 @@ for axis, height, title in zip(axes, heights, ["all rows", "the specification"],
 # ## How many points?
 #
 # The error falls quickly as points are added. It need not fall far: the rows are themselves a
-# sample, and two samples of one distribution differ by about $\sqrt{2/N}$ at most.
+# sample, and two samples of one distribution differ by up to about $\sqrt{2/N}$. The library works
+# in single precision for speed, which levels it off near 0.001, well under that.
 
-# %% tags=["hide-input"] caption="Optimised points reach a given error with far fewer points than random rows do." alt="A log-log plot of error against the number of points. The line for random rows falls slowly, the paper's recipe faster, and the library's fastest."
+# %% tags=["hide-input"] caption="Optimised points reach a given error with far fewer points than random rows do." alt="A log-log plot of error against the number of points. The line for random rows falls slowly, the paper's recipe faster, and the library's fastest until it levels off."
 sizes = [5, 10, 20, 40, 80]
 makers = {
     "random rows": lambda m: aw.RKME(X[:m], np.full(m, 1 / m), gamma),
@@ -175,7 +176,7 @@ for name, colour in zip(curves, [plots.GREY, plots.ORANGE, plots.BLUE], strict=T
 axis.set(xlabel="points, $M$", ylabel="distance to the rows' embedding")
 axis.set_xticks(sizes, sizes)
 axis.minorticks_off()
-axis.legend()
+plots.legend_below(figure)
 # %% [markdown]
 # ## One kernel for a whole market
 #

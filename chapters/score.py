@@ -176,13 +176,15 @@ for axis, (name, (centre, _)) in zip(axes, tasks.items(), strict=True):
     title = f"{name}\n$\\rho$ = {row['distance']:.2f}, $e$ = {row['reweighted_loss']:.2f}"
     axis.set(title=title, xlabel="$x_1$", aspect="equal", xlim=(-2.8, 2.8), ylim=(-1.3, 3.4))
 axes[0].set_ylabel("$x_2$")
+plots.plt.show()
 # %% [markdown]
 # ## Reusing specialists
 #
 # Helpful specialists still have to be combined, and the developers' rows are not available for
 # that. The specifications stand in for them {cite:p}`wu2023`. *Kernel herding* draws points that
 # imitate each chosen specification, and a LightGBM *selector* learns which specification a point
-# came from. For classification, each new row goes to the model that the selector names. For
+# came from. (We blur the points a little and randomise the trees' thresholds, or it learns the
+# smoothness of imitations and fails on real rows.) For classification, each new row goes to the model that the selector names. For
 # regression, the selector's probabilities weight the models. Models with the same specification
 # cannot be told apart, so they share its vote.
 #

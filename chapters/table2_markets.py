@@ -127,6 +127,7 @@ for axis, (title, study) in zip(axes, studies.items(), strict=True):
     axis.axhline(sizes.mean(), ls="--", color=plots.ORANGE)
     axis.set(title=title, xlabel="cluster")
 axes[0].set_ylabel("learnwares")
+plots.plt.show()
 
 # %% [markdown]
 # ## Exercise

@@ -151,7 +151,7 @@ record("cells", len(differing), rel=0)
 
 # %% [markdown]
 # {glue:text}`agreeing` of the {glue:text}`cells` cells agree. Random examines nothing, so the paper's "All"
-# is a slip. RKME-instance considers every learnware, but most get a weight of exactly zero, and ours
+# is a slip. RKME-instance considers every learnware, but some get a weight of exactly zero, and ours
 # leaves those out of the selector.
 #
 # "Examined" also hides a difference. The two RKME methods read every specification and run no model,

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from toys import Linear, Regions, rmse, sites_of
 
@@ -75,6 +76,16 @@ def test_models_that_know_different_classes_work_together():
         assert list(found.classes_) == list(names)
         assert (found.predict(X[660:]) == y[660:]).mean() > 0.97
         np.testing.assert_allclose(found.predict_proba(X[660:]).sum(axis=1), 1)
+
+
+def test_the_selector_works_on_real_images():
+    X, y = load_digits(return_X_y=True)
+    market = aw.Market(X, "classification", scale=False)
+    for pair in ([3, 4], [4, 5]):
+        rows = np.flatnonzero(np.isin(y[:1100], pair))
+        market.add(LogisticRegression(max_iter=500).fit(X[rows], y[rows]), X[rows])
+    rows = 1100 + np.flatnonzero(np.isin(y[1100:], [3, 4, 5]))
+    assert (market.search(X[rows], y[rows], "anchor").predict(X[rows]) == y[rows]).mean() > 0.9
 
 
 def test_herding_beats_sampling():

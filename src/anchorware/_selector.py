@@ -11,7 +11,7 @@ from ._kernel import gaussian
 from ._rkme import RKME
 from ._zoo import Trees, boost
 
-_HERDED, _CANDIDATES = 100, 600
+_HERDED, _CANDIDATES, _BLUR = 100, 600, 0.1
 
 
 @lru_cache(maxsize=512)
@@ -39,11 +39,15 @@ def herd(spec: RKME, seed: int) -> Array:
 def _train(
     specs: tuple[RKME, ...], priors: tuple[float, ...] | None, encoder: Encoder, seed: int
 ) -> Trees:
-    points = encoder.snap(np.vstack([herd(spec, seed) for spec in specs]))
+    herded = np.array([herd(spec, seed) for spec in specs])
+    # Reduced points are smoother than real rows, and trees would split on that: a pixel that is
+    # exactly 0 in one class and 0.001 in another. Common noise and random thresholds prevent it.
+    blur = _BLUR * np.sqrt(herded.var(axis=1).mean())
+    points = np.vstack(list(herded + blur * np.random.default_rng(seed).normal(size=herded.shape)))
     sources = np.repeat(np.arange(len(specs)), _HERDED)
     weights = None if priors is None else (np.array(priors) / np.mean(priors))[sources]
-    # LightGBM's defaults, with fewer bins because there are so few points.
-    return boost(points, sources, len(specs), 100, weights, max_bin=63, seed=seed)
+    settings = {"extra_trees": True, "max_bin": 63, "seed": seed}
+    return boost(encoder.snap(points), sources, len(specs), 100, weights, **settings)
 
 
 class Selector:

@@ -46,7 +46,7 @@ def _ablate_paper(study: Study, tuned: Tuned, number: int) -> list[dict[str, obj
     nearest = Keep(k).of(exam.store.entries, lambda name: exam.projection(name).distance)
     note("terms", "distance only", trial.reuse(frozenset(nearest), width))
     note("terms", "Random", float(trial.single_losses.mean()))
-    for value in (*U_FACTORS, 64.0):
+    for value in (*U_FACTORS, 16.0, 64.0):
         note("U", value, traversal(exam, factor=value))
     for value in (1, *KS):
         note("k", value, traversal(exam, k=value))

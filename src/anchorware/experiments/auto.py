@@ -1,6 +1,7 @@
 """The default search on the same users and draws as the paper's methods, with its ablations."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,14 @@ def _local_loss(trial: Trial, draw: int, kind: str) -> float:
     return trial.loss(level + unit * model(encoder.rows(trial.X_test).encoded))
 
 
-def _search_user(study: Study, part: str, number: int, draws: int) -> list[dict[str, object]]:
+def _search_user(
+    study: Study, part: str, number: int, draws: int, grouped: bool
+) -> list[dict[str, object]]:
     trial, rows = Trial(study, study.users(part)[number]), []
     for draw in range(draws):
-        found, seconds = timed(lambda: search(trial, draw))  # noqa: B023
+        found, seconds = timed(
+            partial(search, trial, draw, **({} if grouped else {"groups": None}))
+        )
         assert found._outcome is not None
         # The pool's unlabelled rows come from the labelled rows' own period; test rows may not.
         spare = np.setdiff1d(trial.user.pool, trial.user.draw(draw))
@@ -88,10 +93,10 @@ def _ablate_user(study: Study, number: int, budgets: tuple[int, ...]) -> list[di
     return rows + [trial.row(name, 0, loss) for name, loss in _expert_losses(trial, found).items()]
 
 
-def evaluate(study: Study, draws: int, part: str = REPORTED) -> pd.DataFrame:
+def evaluate(study: Study, draws: int, part: str = REPORTED, grouped: bool = True) -> pd.DataFrame:
     """Rows like those of `protocol.compare`, for the default search and its local model."""
     study.market()
-    tasks = [(study, part, number, draws) for number in range(len(study.users(part)))]
+    tasks = [(study, part, number, draws, grouped) for number in range(len(study.users(part)))]
     key = study.key, code_key(__file__)
     return run_table(f"{study.data.title}: default search", key, _search_user, tasks)
 

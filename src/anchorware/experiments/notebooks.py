@@ -9,6 +9,7 @@ from typing import Any
 import jupytext
 import nbformat
 import papermill
+from traitlets.config import Config
 
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
@@ -31,6 +32,12 @@ def check_parameters(script: Path, parameters: Mapping[str, Any]) -> None:
         raise ValueError(f"{script.stem} has no parameter {unknown}; it has {sorted(known)}.")
 
 
+def _local_sockets(folder: Path) -> Config:
+    """Where the system allows, talk to the kernel through files and open no network port."""
+    sockets = {"transport": "ipc", "ip": str(folder / "kernel")}
+    return Config({"KernelManager": sockets if os.name == "posix" else {}})
+
+
 def execute(
     script: Path, output: Path, parameters: Mapping[str, Any] | None = None, cwd: Path | None = None
 ) -> None:
@@ -47,6 +54,7 @@ def execute(
             kernel_name="python3",
             cwd=cwd or script.parent,
             progress_bar=False,
+            config=_local_sockets(Path(scratch)),
         )
     # Times and paths would change the file on every run.
     notebook.metadata = {

@@ -59,7 +59,6 @@ def _with_labels(trial: Trial, tuned: Tuned, draw: int) -> list[dict[str, object
         "Ours-traversal": partial(market.search, X, y, "traversal", k=tuned.k, U=U),
         "Traversal, untuned": partial(trial.market().search, X, y, "traversal"),
         "Certified": partial(market.search, X, y, "certified", k=tuned.k, U=U),
-        "Anchors only": partial(market.search, X, y, "anchors-only", k=tuned.k, U=U),
         "Ours-anchor": partial(market.search, X, y, "anchor", k=tuned.k, U=U),
     }
     results = {}

@@ -17,8 +17,8 @@ from .trial import Trial
 from .users import TUNING
 
 # Multiples of the market's default gamma and of the balanced U.
-WIDTHS = (1.0, 4.0, 16.0, 64.0)
-U_FACTORS = (1 / 16, 1 / 4, 1.0, 4.0, 16.0)
+WIDTHS = (1.0, 4.0, 16.0)
+U_FACTORS = (1 / 16, 1 / 4, 1.0, 4.0)
 KS = (3, 6, 18, 48)
 MEAN_KS = (1, 3, 6, 12, 25, 50, 100)
 # Only the default search runs this code.
@@ -77,8 +77,9 @@ def _tune_user(study: Study, number: int) -> list[dict[str, object]]:
         exam.models_run = plain.models_run  # the models are the same at every width
         nearest = trial.outputs(baselines.rkme_task(exam, spec))
         note("RKME-task", sum(map(trial.loss, nearest)) / len(nearest), width)
-        mixture = baselines.rkme_instance(exam, spec, market)
-        note("RKME-instance", baselines.rkme_instance_loss(trial, mixture, width), width)
+        if width in WIDTHS[:2]:  # with a narrower kernel, every specification joins the mixture
+            mixture = baselines.rkme_instance(exam, spec, market)
+            note("RKME-instance", baselines.rkme_instance_loss(trial, mixture, width), width)
         for factor in U_FACTORS:
             for k in KS:
                 loss = paper_loss(trial, exam, "traversal", width, factor, k)
