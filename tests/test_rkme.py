@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import rbf_kernel
 
 import anchorware as aw
@@ -129,3 +130,12 @@ def test_files_of_the_learnware_package_give_its_values():
             assert a._inner(b) == pytest.approx(pair["inner_prod"], abs=1e-9)
             compared += 1
     assert compared >= 4
+
+
+def test_points_do_not_copy_rows_and_a_warning_says_when_they_must():
+    X = np.random.default_rng(0).normal(size=(120, 8))
+    spec = aw.RKME.fit(X, gamma=2.0)  # so narrow that the best points are the rows themselves
+    spacing = np.sort(cdist(X, X), axis=1)[:, 1]
+    assert len(spec.points) == 60 and (cdist(spec.points, X) / spacing).min() >= 0.25
+    with pytest.warns(UserWarning, match="3 of 3 reduced points copy a row"):
+        aw.RKME.fit(np.repeat(X[:3], 10, axis=0))

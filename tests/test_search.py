@@ -146,8 +146,6 @@ def test_a_failing_model_is_reported_and_skipped(method, fault):
         ({"method": "anchor", "k": 0}, "k must be"),
         ({"method": "anchor", "U": -1}, "U must be"),
         ({"method": "anchor", "threshold": np.nan}, "threshold must be"),
-        ({"method": "anchor", "budget": 5}, "does not use budget"),
-        ({"k": 3}, "does not use k"),
         ({"loss": "zero-one"}, "loss for regression"),
         ({"y": [1.0] * 9}, "9 values for 10 rows"),
         ({"y": [np.inf] * 10}, "not finite in 10 of 10 rows"),
@@ -161,3 +159,8 @@ def test_a_bad_request_is_named(toy, options, message):
     X, y = toy.rows([0], 10)
     with pytest.raises(ValueError, match=message):
         toy.market.search(**{"X": X, "y": y, **options})
+
+
+def test_an_option_that_a_method_does_not_use_draws_a_warning(toy):
+    with pytest.warns(UserWarning, match="'anchor' does not use budget; these do: auto"):
+        assert len(toy.market.search(*toy.rows([0], 10), "anchor", budget=5).table) == 6

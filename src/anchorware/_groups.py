@@ -88,8 +88,7 @@ def train_groups(
         trained = dict(zip(groups, list(bar), strict=True))
     if copying := [name for name, (_, copies) in trained.items() if copies]:
         warnings.warn(
-            f"The specifications of these groups copy rows that repeat many times: {copying}. "
-            "`audit` lists them.",
+            f"The specifications of these groups copy rows that repeat many times: {copying}.",
             CopiedRowsWarning,
             stacklevel=4,
         )

@@ -293,7 +293,7 @@ class Market:
             "auto" covers the task with few models and has nothing to tune. The paper's methods
             are "traversal" (Eq. 4 for all), "anchor" (Algorithm 1), "anchors-only", "one-best"
             and "validate" (plain loss for all). "certified" gives traversal's answer with less
-            work. A method refuses an option that it does not use.
+            work. A method warns of an option that it does not use.
         k : int, optional
             How many learnwares to keep: 6, or all under `threshold` if that is given.
         U : float, optional

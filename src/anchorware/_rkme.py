@@ -101,7 +101,7 @@ class RKME:
         if copies:
             warnings.warn(
                 f"{copies} of {len(points)} reduced points copy a row of X, because X has one row "
-                "or rows that repeat many times. `audit` lists them.",
+                "or rows that repeat many times.",
                 CopiedRowsWarning,
                 stacklevel=2,
             )

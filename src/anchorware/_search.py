@@ -25,7 +25,7 @@ from ._targets import as_vector
 _DEFAULT_K, _DEFAULT_OPEN = 6, 3
 _MOST_UNLABELLED = 2000
 
-# The options that each method reads. Any other is refused, never ignored.
+# The options that each method reads. Any other draws a warning.
 _OPTIONS = {
     "auto": {"X_unlabelled", "budget", "groups", "time"},
     "anchor": {"k", "U", "threshold", "n_open"},
@@ -57,8 +57,9 @@ class Request:
         for option, value in vars(self).items():
             takers = [method for method, options in _OPTIONS.items() if option in options]
             if value is not None and takers and self.method not in takers:
-                raise ValueError(
-                    f"method={self.method!r} does not use {option}; these do: {', '.join(takers)}."
+                warnings.warn(
+                    f"method={self.method!r} does not use {option}; these do: {', '.join(takers)}.",
+                    stacklevel=4,
                 )
         for option in ("k", "n_open", "budget"):
             if getattr(self, option) is not None:

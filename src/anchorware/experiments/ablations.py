@@ -14,7 +14,7 @@ from .trial import Trial
 from .tuning import KS, PAPER_SIDE_ONLY, U_FACTORS, Tuned, paper_loss, tune, widths
 from .users import MIXED, REPORTED
 
-_MOST_USERS = 10
+_MOST_USERS = 6
 _ANCHORS = (8, 16, 32, 64, 128)
 _LABELS = (10, 25, 50, 100, 200)
 

@@ -43,6 +43,9 @@ def execute(
 ) -> None:
     """Run a chapter in a fresh kernel. `output` is written only if every cell succeeds."""
     check_parameters(script, parameters or {})
+    for name in ("ANCHORWARE_DATA", "ANCHORWARE_CACHE"):  # the kernel runs in another folder
+        if os.environ.get(name):
+            os.environ[name] = str(Path(os.environ[name]).expanduser().resolve())
     os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source.ipynb")

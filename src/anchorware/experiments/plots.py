@@ -77,3 +77,9 @@ def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> 
     index = not isinstance(table.index, pd.RangeIndex)
     html = cells.to_html(border=0, index=index, classes="prose" if prose else None)
     display({"text/html": html, "text/plain": cells.to_string(index=index)}, raw=True)
+
+
+def method_bars(axis: Any, values: pd.DataFrame) -> None:
+    """Grouped bars from a table with a row for each method and a column for each data set."""
+    values.T.plot.bar(ax=axis, color=METHOD_COLOURS, width=0.85, rot=0, legend=False, xlabel="")
+    axis.axhline(0, color=BLACK, lw=0.6)

@@ -59,3 +59,21 @@ def ratios(users: pd.DataFrame, method: str, against: str) -> pd.DataFrame:
 
 def with_interval(table: pd.DataFrame) -> pd.Series:
     return table.apply(lambda r: f"{r['ratio']:.2f} ({r['low']:.2f}–{r['high']:.2f})", axis=1)
+
+
+# The first two see what no user can.
+_NOT_BASELINES = ["Pooled model", "Best single (hindsight)", auto.AUTO]
+
+
+def with_best_baseline(users: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    """Adds the column "Best baseline": on each data set, the rival with the least mean loss."""
+    winners = users.drop(columns=_NOT_BASELINES).groupby("data", sort=False).mean().idxmin(axis=1)
+    best = [row[winners[key[0]]] for key, row in users.iterrows()]
+    return users.assign(**{"Best baseline": best}), winners
+
+
+def improvements(users: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Per cent better than Random: as a mean of per-user ratios, and as a ratio of means."""
+    means = users.groupby("data", sort=False).mean()
+    mean_ratio = users.div(users["Random"], axis=0).groupby("data", sort=False).mean()
+    return 100 * (1 - mean_ratio.T), 100 * (1 - means.div(means["Random"], axis=0).T)

@@ -1,0 +1,234 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The claims, one by one
+#
+# Each row sets a claim of {cite:t}`xie2023` or {cite:t}`felix2016` beside what we measured. Our figures are read from the other
+# chapters' stored results, and each verdict on a number follows from the rule in its row.
+#
+# Three of our four data sets for the anchor paper are subsets or derived tables, and the paper's features and splits are not
+# published. "Contradicted" therefore means that the claim failed on [our recipes](table2_markets.ipynb), and
+# not that the paper's own runs were wrong.
+
+# %% tags=["parameters"]
+folder = "."  # where the executed chapters are
+
+# %% tags=["hide-input"]
+from pathlib import Path
+
+import pandas as pd
+
+from anchorware.experiments import paper, plots
+from anchorware.experiments.records import read_values, record
+
+digits, theory, methods, results = (
+    read_values(Path(folder, f"{name}.ipynb"))
+    for name in ("table1_digits", "bounds", "table3_methods", "table4_results")
+)
+ratios = results["ratios"].set_index("index").loc[paper.DATA]
+examined = results["examined"].set_index("data")["share"][paper.DATA]
+speed_up = results["speed_up"].set_index("data")["ratio"][paper.DATA]
+
+
+def listed(values, style=".2f"):
+    return ", ".join(format(value, style) for value in values)
+
+
+def verdict(holds):
+    holds = pd.Series(holds)
+    if holds.all():
+        return "reproduced"
+    return f"contradicted on {', '.join(holds.index[~holds])}" if holds.any() else "contradicted"
+
+
+def beats(rival):
+    theirs, ours = (
+        paper.LOSS.loc["Ours-traversal"] / paper.LOSS.loc[rival],
+        ratios[f"Ours-traversal / {rival}"],
+    )
+    return (
+        f"Traversal beats {rival} (loss ratio under 1)",
+        listed(theirs),
+        listed(ours),
+        verdict(ours < 1),
+    )
+
+
+def claims(rows):
+    table = pd.DataFrame(rows, columns=["claim", "the paper", "ours", "verdict"])
+    plots.show(table, prose=True)
+    return table
+
+
+# %% [markdown]
+# ## The anchor paper's experiments
+#
+# Four figures in a cell are for M5, PFS, PPG-DaLiA and Covertype. [Table 4](table4_results.ipynb) has their
+# intervals, and some of the ratios are within noise of 1.
+
+# %% tags=["hide-input"]
+kept = ratios["Ours-anchor / Ours-traversal"]
+experiments = claims(
+    [
+        (
+            "Clustering recovers the digit tasks",
+            "once",
+            f"{digits['recovered']} of {digits['n_seeds']} seeds",
+            verdict(digits["recovered"] == digits["n_seeds"]),
+        ),
+        (
+            "The digit search examines 28 of 100",
+            "28",
+            str(digits["examined"]),
+            verdict(digits["examined"] == 28),
+        ),
+        (
+            "Two models tell three digits apart (over 90%)",
+            f"{paper.DIGITS_ACCURACY:.2%}",
+            f"{digits['accuracy']:.1%}",
+            verdict(digits["accuracy"] > 0.9),
+        ),
+        (
+            "Anchors examine a small share (under a quarter)",
+            listed(paper.EXAMINED, ".1%"),
+            listed(examined, ".1%"),
+            verdict(examined < 0.25),
+        ),
+        (
+            "Anchors are faster than traversal (times)",
+            listed(paper.SECONDS.loc["Ours-traversal"] / paper.SECONDS.loc["Ours-anchor"], ".1f"),
+            listed(speed_up, ".1f"),
+            verdict(speed_up > 1),
+        ),
+        (
+            "Anchors keep traversal's loss (ratio at most 1.1)",
+            listed(paper.LOSS.loc["Ours-anchor"] / paper.LOSS.loc["Ours-traversal"]),
+            listed(kept),
+            verdict(kept <= 1.1),
+        ),
+        *map(beats, ["Random", "From-scratch", "RKME-task", "RKME-instance", "Validate"]),
+        (
+            "Table 3 describes the methods",
+            f"{methods['cells']} cells",
+            f"{methods['agreeing']} agree",
+            "contradicted in two cells",
+        ),
+        ("The losses of Table 4", "see there", "other data and features", "not testable here"),
+    ]
+)
+assert methods["cells"] - methods["agreeing"] == 2
+record("experiments", experiments, rel=0)
+
+# %% [markdown]
+# ## The anchor paper's theory
+#
+# The proofs and counterexamples are in [the chapter on bounds](bounds.ipynb).
+
+# %% tags=["hide-input"]
+theorems = claims(
+    [
+        (
+            "Proposition 1, for a loss in the RKHS",
+            "proved",
+            f"{theory['violations_1']} violations in {theory['n_trials']} trials",
+            verdict(theory["violations_1"] == 0),
+        ),
+        (
+            "Proposition 1, when U bounds only the loss's values",
+            "assumed",
+            f"score {theory['step_score']:.2f} for a loss of 1",
+            verdict(theory["step_score"] >= 1),
+        ),
+        (
+            "Proposition 2, for absolute loss",
+            "proved",
+            f"{theory['violations_2']} violations in {theory['n_trials']} trials",
+            verdict(theory["violations_2"] == 0),
+        ),
+        (
+            "Proposition 2, for squared loss",
+            "stated for any loss",
+            f"loss {theory['member_loss']:.0f} against a bound of {theory['promised']:.0f}",
+            verdict(theory["member_loss"] <= theory["promised"]),
+        ),
+        (
+            "Lemmas 1 and 2 and Theorem 1 hold",
+            "proved",
+            f"the theorem's bound is {theory['least_slack']:.0f} times the score, or more",
+            verdict(theory["least_slack"] >= 1),
+        ),
+        (
+            "Theorem 1 shows that the errors are small",
+            "stated",
+            f"threshold at least {theory['best_theta']:.2f} U at the paper's sizes",
+            verdict(theory["best_theta"] < 1),
+        ),
+        (
+            "Theorem 2 bounds the loss after reuse",
+            "proved",
+            f"{theory['reuse_error']:.3f} against a bound of {theory['reuse_bound']:.3f}",
+            verdict(theory["reuse_error"] <= theory["reuse_bound"]),
+        ),
+        (
+            "A specification leaks no data",
+            "asserted",
+            "the paper defines no measure",
+            "not testable here",
+        ),
+    ]
+)
+record("theorems", theorems, rel=0)
+
+# %% [markdown]
+# ## The transfer paper
+#
+# It leaves its optimiser and its stopping rule unstated, so these rest on [our reading](weight_transfer.ipynb).
+
+# %% tags=["hide-input"]
+moved, chosen = (
+    read_values(Path(folder, f"{n}.ipynb")) for n in ("weight_transfer", "source_selection")
+)
+theirs = paper.TRANSFER_WINS
+transfer = claims(
+    [
+        (
+            "Mapping by similarity wins more often than mapping at random",
+            listed(theirs[["spearman", "random"]], ".1%"),
+            listed([moved["spearman"], moved["random"]], ".1%"),
+            verdict(moved["spearman"] > moved["random"]),
+        ),
+        (
+            "The best source's share of wins is evidence of a gain",
+            f"{theirs.max():.1%}",
+            f"luck alone gives {moved['luck']:.1%}, and random restarts {moved['restarts']:.1%}",
+            verdict(theirs.max() > moved["luck_high"]),
+        ),
+        (
+            "A well-chosen source speeds training",
+            "chosen in hindsight",
+            f"wins {moved['fair']:.0%} when chosen on other seeds, against {moved['fair_restarts']:.0%} for restarts",
+            verdict(moved["fair"] > moved["fair_restarts"]),
+        ),
+        (
+            "Accuracy does not suffer (error ratio at most 1.1)",
+            "not shown",
+            f"{moved['held_out']:.2f}",
+            verdict(moved["held_out"] <= 1.1),
+        ),
+        (
+            "Metalearning could choose the source",
+            "future work",
+            f"our best selector needs {chosen['ranker']:.2f} times the epochs of no transfer",
+            "not testable here; our attempts failed",
+        ),
+    ]
+)
+record("transfer", transfer, rel=0)

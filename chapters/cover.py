@@ -1,0 +1,329 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # A search that covers the task
+#
+# The paper's search has three weaknesses. It needs $\gamma$, $U$ and $k$ set for each data set. It ranks
+# learnwares one by one, so the best $k$ may all do the same job. And it always returns something, even
+# when the user would do better alone. This chapter builds the library's default search,
+# `market.search(X, y)`, and measures how far it mends them.
+
+# %% tags=["parameters"]
+datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
+draws = 5
+small = False  # a few groups and three models each, as the tests run it
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+from anchorware.experiments import auto, plots, summary
+from anchorware.experiments.markets import Study
+from anchorware.experiments.records import record
+from anchorware.experiments.trial import Trial
+
+plots.use_style()
+studies = [Study(name, small) for name in datasets]
+# The prose describes the full experiment, so only that run is held to it.
+as_written = not small and len(datasets) == 5 and draws == 5
+
+# %% [markdown]
+# ## The failure, and the cure
+#
+# Our user is an airline with routes of many lengths. The market has models for each destination.
+
+# %%
+flights = Study("flights", small)
+airline = Trial(flights, flights.users("tuning")[0])
+market, (X, y) = airline.market(), airline.labelled(0)
+
+best_k = market.search(X, y, method="traversal", k=6)
+found = market.search(X, y)
+
+# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. The default search picks models along the whole range." alt="Two scatter plots of air time against distance. On the left the predictions are flat while the true times rise. On the right they follow the true times."
+truth = flights.target(airline.user.test)
+figure, axes = plots.panels(2, sharey=True)
+errors = []
+for axis, result, method in zip(
+    axes, [best_k, found], ["Ours-traversal", "Default search"], strict=True
+):
+    predicted, distance = result.predict(airline.X_test), airline.X_test["distance"]
+    errors.append(airline.loss_of_predictions(predicted))
+    axis.scatter(distance, truth, s=6, color="0.8", label="true")
+    axis.scatter(distance, predicted, s=6, color=plots.METHOD_COLOURS[method], label=method)
+    axis.set(title=f"RMSE {errors[-1]:.0f} minutes", xlabel="distance, miles")
+axes[0].set_ylabel("air time, minutes")
+plots.legend_below(figure)
+assert small or errors[1] < 0.5 * errors[0]
+
+# %% [markdown]
+# The cure is to judge a *set*. Give each learnware a *gate* that says how much at home it is at $x$, and
+# let a weighted set predict by
+#
+# $$
+# F(x) = \frac{\sum_i w_i \, g_i(x) f_i(x)}{\sum_i w_i \, g_i(x)}, \qquad
+# g_i(x) = \left( \frac{\mu_i(x)}{\lVert \mu_i \rVert} \right)^2 .
+# $$
+#
+# A *cover* starts empty. Each step adds the learnware that most lowers the loss of $F$ on the labelled
+# rows, and it stops when none gains 1%. A near copy gains nothing, so it is passed over, and the size of
+# the set comes from the data. Every row counts the same for every candidate, so an easy region wins no
+# prize.
+
+
+# %%
+def cover_plainly(outputs, gates, y):
+    def loss(chosen):
+        return np.mean((np.average(outputs[chosen], axis=0, weights=gates[chosen]) - y) ** 2)
+
+    chosen = []
+    while len(chosen) < 30:
+        best = min(([*chosen, i] for i in range(len(outputs))), key=loss)
+        if chosen and loss(best) >= 0.99 * loss(chosen):
+            break
+        chosen = best
+    return np.bincount(chosen, minlength=len(outputs)) / len(chosen)
+
+
+# %% tags=["hide-input"]
+from anchorware._cover import _grow, log_gate
+
+view, names = market._examine(X, y), found.examined["name"]
+outputs = np.array([view.outputs(name) for name in names])
+gates = np.exp([log_gate(view.spec(name), view.rows.encoded).clip(-200) for name in names])
+weights, _ = _grow([], gates, outputs - view.targets, np.ones(len(y)), any_level=False)
+assert np.allclose(weights, cover_plainly(outputs[..., 0], gates, view.y))
+
+# %% [markdown]
+# The library's steps agree with these. It adds three safeguards. It also grows a cover from the best
+# model of each specification that the rows fall in, since a greedy start can get stuck. It raises the
+# gates to a power if the kernel is too wide to keep tasks apart. And it averages covers over
+# bootstrap weightings of the rows.
+#
+# ## Which models to run
+#
+# The search may run 5% of a market's models, but at least 40 and at most 100. Specifications cost far
+# less than models, so it reads those first.
+#
+# 1. It fits mixture weights over the specifications to the user's inputs, treating the gates as
+#    densities. Unlabelled rows help here, if there are any.
+# 2. It runs one model from each of the heaviest specifications, the strongest by its developer's own
+#    held-out loss where that is known. The more the inputs tell specifications apart, the more of the
+#    budget goes this way.
+# 3. It runs the anchors of the clusters not yet reached. Where only the labelling differs, they are
+#    the only guide.
+# 4. It spends the rest, at least a fifth, on neighbours of the models that help on the labelled rows.
+#
+# ## How to reuse them
+#
+# No one way wins everywhere, so five *experts* are blended.
+#
+# | Expert | What it is | Good when |
+# |---|---|---|
+# | cover | the gated mixture above | inputs differ between learnwares |
+# | stack | constant weights on the simplex | they do not |
+# | input match | the gated mixture with the weights of step 1, which use no label | labels are noisy |
+# | recalibrated | a cover and a stack, with a new level and slope or a new class balance | the user is shifted |
+# | local | the best of ridge, a forest and small-leaf LightGBM on the user's rows | nothing fits |
+#
+# Their weights come from five-fold cross-validation. Each fold repeats step 4 and fits every expert
+# without its held-out labels, and all folds share the one budget. With so few rows the weights are pulled
+# toward a prior, more strongly when a few rows carry most of the loss. Pass `groups` or `time` if rows depend
+# on each other.
+#
+# The *verdict* follows from the local model's weight: "reuse" under a quarter, "train-locally" over three
+# quarters, and "blend" between. It is also "train-locally" if the market neither beats a constant nor ranks
+# the rows better than chance. The predictions are then the local model's alone.
+
+# %%
+found
+
+# %% tags=["hide-input"] caption="`found.plot()`: which labelled rows each of the main learnwares serves, and the estimated loss beside that of training locally." alt="A heat map of learnwares by labelled rows with a staircase of dark blocks, and two estimates with error bars."
+found.plot()
+
+# %% [markdown]
+# ## Results
+#
+# One set of defaults serves all five data sets. It was developed on the tuning users. For Covertype,
+# PPG-DaLiA and the flights, the search is given the recipe's blocks of dependent rows as `groups`. The data is
+# [as before](table2_markets.ipynb), and [Table 4](table4_results.ipynb) has every method's loss.
+#
+# The rival on each data set is whichever other method did best there on the reported users, leaving out
+# only the pooled model and hindsight. Intervals are 95%, from resampling users.
+
+# %% tags=["hide-input"]
+results = summary.all_methods(studies, draws)
+users, rivals = summary.with_best_baseline(summary.per_user(results))
+ours = results[results["method"] == auto.AUTO]
+against = {
+    r: summary.ratios(users, auto.AUTO, r) for r in ("Best baseline", "Ours-traversal", auto.LOCAL)
+}
+harmed = users[auto.AUTO] > 1.1 * users[auto.LOCAL]
+cost = ours.groupby("data", sort=False)[["models_run", "examined", "specs_read"]].mean()
+verdicts = pd.crosstab(ours["data"], ours["verdict"], normalize="index")
+headline = {
+    "best baseline": rivals,
+    **{f"loss / {name}": summary.with_interval(table) for name, table in against.items()},
+    "models run": cost["models_run"].map("{:.0f}".format),
+    "share of the market": cost["examined"].map("{:.1%}".format),
+    "specifications read": cost["specs_read"].map("{:.0f}".format),
+    "users over 10% worse than local": harmed.groupby("data").agg(
+        lambda h: f"{h.sum()} of {len(h)}"
+    ),
+    **{f"verdict: {verdict}": verdicts[verdict].map("{:.0%}".format) for verdict in verdicts},
+}
+plots.show(pd.DataFrame(headline).loc[cost.index].T)
+
+assert (ours["models_run"] <= np.maximum(40, 0.05 * ours["market"])).all()
+ratio = pd.DataFrame({name: table["ratio"] for name, table in against.items()})
+record("ratios", ratio.reset_index(), rel=0.5)
+record("least_share", cost["examined"].min(), ".1%")
+record("most_share", cost["examined"].max(), ".1%")
+record("harmed", int(harmed.sum()), abs=2)
+record("n_users", len(harmed), rel=0)
+for study in studies:
+    title, name = study.data.title, study.dataset
+    record(f"best_{name}", ratio.loc[title, "Best baseline"], ".3f", rel=0.5)
+    record(f"gain_{name}", 1 - ratio.loc[title, "Ours-traversal"], ".0%", abs=0.4)
+    record(f"harmed_{name}", int(harmed[title].sum()), abs=2)
+    if name == "ppg_dalia":
+        ungrouped = auto.evaluate(study, 2, grouped=False).query("method == @auto.AUTO")
+        same_draws = ours[(ours["data"] == title) & (ours["draw"] < 2)]
+        record("ungrouped", ungrouped["loss"].mean() / same_draws["loss"].mean(), ".2f", rel=0.5)
+# RESULT_CODE
+
+# %% [markdown]
+# RESULTS
+
+# %% tags=["hide-input"] caption="Loss against the share of models run, for every method that a user could run. Lower left is better. Methods that run no model to choose stand at the left edge, and losses over 3 times the best are drawn at the top edge." alt="One scatter plot for each data set. The default search is a green star at a small share."
+loss, share = summary.by_data(results), summary.by_data(results, "examined")
+loss = loss.drop(["Pooled model", "Best single (hindsight)", "Certified", "Traversal, untuned"])
+figure, axes = plots.panels(3, 2, height=2.5)
+for axis, title in zip(axes, loss, strict=False):
+    for method, marker in zip(loss.index, "os^v<>DdPXphH8*+x", strict=False):
+        relative = min(loss.loc[method, title] / loss[title].min(), 3)
+        style = {"marker": "*", "s": 160} if method == auto.AUTO else {"marker": marker, "s": 28}
+        colour = plots.METHOD_COLOURS.get(method, plots.BLACK)
+        axis.scatter(
+            100 * share[title].get(method, 0),
+            relative,
+            color=colour,
+            alpha=0.8,
+            label=method,
+            **style,
+        )
+    axis.set_xscale("symlog", linthresh=3)
+    axis.set_xticks([0, 5, 20, 100], [0, 5, 20, 100])
+    axis.set(title=title, xlabel="models run, %", ylabel="loss over the best", xlim=(-0.7, 160))
+for axis in axes[len(loss.columns) :]:
+    axis.remove()
+plots.legend_below(figure, 5)
+
+# %% [markdown]
+# ### Is the interval honest?
+#
+# `found.estimates` gives a 90% interval for the loss on new rows. We check it against each user's test
+# rows, which come from later days or other blocks, and against the unlabelled rest of the rows that the
+# labels were drawn from.
+
+# %% tags=["hide-input"]
+covers = pd.DataFrame(
+    {
+        "test rows": ours["loss"].between(ours["low"], ours["high"]),
+        "rows of the same period": ours["same_period_loss"].between(ours["low"], ours["high"]),
+    }
+)
+coverage = covers.groupby(ours["data"], sort=False).mean().T.assign(all=covers.mean())
+plots.show(coverage, ".0%")
+record("coverage", coverage.loc["test rows", "all"], ".1%", abs=0.15)
+record("n_draws", len(ours), rel=0)
+record("width", (ours["high"] / ours["low"]).median(), ".1f", rel=0.3)
+# COVERAGE_CODE
+
+# %% [markdown]
+# COVERAGE
+#
+# ### Ablation
+#
+# Each row changes one thing, for every second reported user and one draw. Losses are relative to the
+# default. "Only" keeps one expert, except where the verdict was to train locally.
+
+# %% tags=["hide-input"]
+variants = summary.by_data(summary.gather(studies, lambda study: auto.ablate(study, (10, 20))))
+variants = (variants / variants.loc["default"]).drop("default")
+plots.show(variants, ".2f")
+record("ablation", variants.reset_index(), rel=0.4)
+# ABLATION_CODE
+
+# %% [markdown]
+# ABLATION
+#
+# ## Certified search
+#
+# Anchors can silently miss the best learnware. If you want exactly the best $k$ of traversal under Eq. 4,
+# `method="certified"` gives them, and skips only what the following bound excludes.
+#
+# ```{prf:proposition} A sound lower bound
+# :label: lower-bound
+#
+# For any non-negative loss, and any two learnwares $i$ and $m$ with the same kernel,
+# $h_i \ge U \rho_i \ge U \max\{0,\; \rho_m - \lVert \mu_i - \mu_m \rVert\}$.
+# ```
+#
+# *Proof.* The reweighted loss is not negative, which gives the first step. For the second, let $\nu$ be the
+# reweighting of the user's rows that is nearest to $\mu_i$. It is also allowed for $\mu_m$, so
+# $\rho_m \le \lVert \mu_m - \nu \rVert \le \lVert \mu_m - \mu_i \rVert + \rho_i$. ∎
+#
+# The market stores each member's distance from its anchor's specification, and each cluster's largest. So
+# one solve of Eq. 2 bounds a whole cluster, with nothing else read. The solver's duality gap is subtracted
+# first, since an inexact solve can only overstate $\rho_m$. The search always takes the item with the least
+# bound next, and stops when that exceeds the $k$-th best score so far.
+
+# %% tags=["hide-input"]
+exact, certified = (
+    results[results["method"] == m].set_index("data") for m in ("Ours-traversal", "Certified")
+)
+assert (exact["loss"].to_numpy() == certified["loss"].to_numpy()).all()
+work = ["models_run", "specs_read"]
+skipped = (
+    1
+    - certified[work].groupby("data", sort=False).sum()
+    / exact[work].groupby("data", sort=False).sum()
+)
+skipped.columns = ["models skipped, tuned U", "specifications skipped, tuned U"]
+
+
+def skipped_at(study, factor):
+    trial = Trial(study, study.users("reported")[0])
+    labelled, market = trial.labelled(0), trial.market()
+    U = factor * market.search(*labelled, "anchors-only").U
+    return 1 - market.search(*labelled, "certified", U=U).models_run / len(market)
+
+
+for factor in (1, 16):
+    skipped[f"models skipped, one user, U × {factor}, k = 6"] = [
+        skipped_at(s, factor) for s in studies
+    ]
+plots.show(skipped.T, ".0%")
+record("skipped", skipped.reset_index(), abs=0.15)
+# CERTIFIED_CODE
+
+# %% [markdown]
+# CERTIFIED
+#
+# ## Exercise
+#
+# Why must each fold repeat the choice of models, when the models themselves never saw the user's rows?
+#
+# :::{dropdown} Solution
+# Among many models, some fit 80 rows by luck. If all 80 labels chose them, the held-out rows would have had
+# a vote, the market would look better than it is, and the local model would get too little weight.
+# :::

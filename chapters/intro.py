@@ -1,0 +1,78 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Anchorware
+#
+# **Given a thousand trained models and 80 labelled rows, which models help, and how do you reuse them?**
+#
+# Say that you open a new shop. Other shops have each trained a sales model, and will share it, but not their
+# data. You have a few dozen labelled rows. You could train on those alone. Or you could search the *market* of
+# models for some that fit, if you could afford to try them.
+#
+# {cite:t}`xie2023` attach a small description of its training inputs to each model, and call the pair a
+# *learnware*. They score learnwares with the user's rows, and group them under *anchors* so that a search need
+# not examine them all. This book explains that method, tests its claims, and builds a search that needs no
+# tuning and runs fewer models. It then asks, with {cite:t}`felix2016`, whether a network trained on an
+# unrelated table can at least make training faster.
+
+# %% tags=["parameters"]
+folder = "."  # where the executed chapters are
+
+# %% tags=["hide-input"] caption="Loss relative to a model trained on the user's rows alone (the dashed line). Lower is better. The paper's search is tuned for each data set, and the default search is not." alt="Grouped bars for five data sets, comparing validation of every model, the paper's anchor search and the default search."
+from pathlib import Path
+
+from anchorware.experiments import plots
+from anchorware.experiments.records import read_values, record
+
+results, cover = (read_values(Path(folder, f"{n}.ipynb")) for n in ("table4_results", "cover"))
+loss = results["loss"].set_index("method")
+relative = (loss / loss.loc["Local model"]).loc[["Validate", "Ours-anchor", "Default search"]]
+
+plots.use_style()
+figure, axis = plots.plt.subplots(figsize=(7, 3.2))
+plots.method_bars(axis, relative.clip(upper=2))
+for bars, (_, values) in zip(axis.containers, relative.iterrows(), strict=True):
+    axis.bar_label(bars, [f"{value:.2f}" + " ↑" * (value > 2) for value in values], fontsize=8)
+axis.axhline(1, ls="--", lw=0.8, color=plots.BLACK, zorder=0)
+axis.set_ylabel("loss over training locally")
+names = ["validate every model", "the paper's anchor search", "the default search"]
+figure.legend(axis.containers, names, loc="outside lower center", ncols=3)
+plots.plt.show()
+
+# %% tags=["remove-input"]
+record("relative", relative.reset_index(), rel=1e-6)
+for name, source in [
+    ("least_examined", results),
+    ("most_examined", results),
+    ("least_share", cover),
+    ("most_share", cover),
+]:
+    record(name, source[name], ".0%", rel=1e-6)
+# INTRO_CODE
+
+# %% [markdown]
+# INTRO
+#
+# ## How to read on
+#
+# To understand the method
+# : read [specifications](rkme.ipynb), [the score](score.ipynb) and [anchors](anchors.ipynb), in that order. Each
+#   writes its idea out in plain code, then checks the library against it.
+#
+# To use it
+# : read [the default search](cover.ipynb), then [the reference](reference/api.md) and its [limits](reference/limits.md).
+#
+# To check the paper
+# : start from [the claims](claims.ipynb), which lead to [the theory](bounds.ipynb) and
+#   [the experiments](table4_results.ipynb).
+#
+# Every chapter is a notebook that you can run again. Our numbers come from its code, and the paper's are marked as
+# the paper's.

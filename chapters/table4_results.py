@@ -1,0 +1,275 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 4: do anchors keep the accuracy?
+#
+# The paper's central claim is that the anchor search examines 11.8% to 21.4% of a market, at nearly
+# the loss of traversal, and that both beat every other method. This chapter runs
+# [every method](table3_methods.ipynb) for [every reported user](table2_markets.ipynb), over several draws of
+# the user's labelled rows.
+
+# %% tags=["parameters"]
+datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
+draws = 5
+small = False  # a few groups and three models each, as the tests run it
+
+# %% tags=["hide-input"]
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from anchorware.experiments import ablations, paper, plots, summary, tuning
+from anchorware.experiments.markets import Study
+from anchorware.experiments.records import record
+from anchorware.experiments.trial import Trial
+
+plots.use_style()
+studies = [Study(name, small) for name in datasets]
+# The prose describes the full experiment, so only that run is held to it.
+as_written = not small and len(datasets) == 5 and draws == 5
+plots.show(
+    pd.DataFrame(
+        {s.data.title: [s.data.metric, s.data.source] for s in studies}, ["loss", "data used"]
+    ).T,
+    prose=True,
+)
+
+# %% [markdown]
+# ## Settings
+#
+# The paper sets $k$ and $U$ by hand for each data set. We give its method a grid search on the tuning
+# users, over $\gamma$ (as a multiple of the market's default), $U$ (as a multiple of the value that balances
+# the two terms) and $k$. Ours-anchor takes traversal's settings, as in the paper. Each baseline's $k$ or
+# $\gamma$ is tuned on the same users. "Traversal, untuned" keeps $k = 6$ and both defaults, which is nearer
+# to the paper's own effort.
+
+# %% tags=["hide-input"]
+settings = pd.DataFrame({study.data.title: asdict(tuning.tune(study)) for study in studies})
+settings.index = [
+    *("gamma ×", "U ×", "k", "Validate's k", "Mean's k", "Stack's k"),
+    *("RKME-task's gamma ×", "RKME-instance's gamma ×"),
+]
+plots.show(settings.replace(10**6, "all"), "g")
+
+# %% [markdown]
+# SETTINGS
+#
+# ## Loss
+#
+# Each figure is a mean over users of the mean over draws. Lower is better.
+
+# %% tags=["hide-input"]
+results = summary.all_methods(studies, draws)
+users, _ = summary.with_best_baseline(summary.per_user(results))
+order = [
+    *paper.METHODS,
+    *(
+        "Traversal, untuned",
+        "Constant",
+        "Ridge",
+        "Forest",
+        "Local model",
+        "Mean of best k",
+        "Stack",
+    ),
+    *("Random subset", "Default search", "Pooled model", "Best single (hindsight)"),
+]
+loss = summary.by_data(results).loc[order]
+plots.show(loss)
+# A last digit can tip the choice of a tuned setting, so those methods get a wider tolerance.
+record("loss", loss.reset_index(), rel=0.5, abs=0.02)
+steady = ["Random", "Constant", "Ridge", "Forest", "Pooled model"]
+record("steady_loss", loss.loc[steady].reset_index(), rel=0.1)
+
+# %% [markdown]
+# "Local model" and "Default search" belong to [the next chapter](cover.ipynb). The last two rows see what no
+# user can. Here are the paper's own losses, on its larger data and unpublished features:
+
+# %% tags=["hide-input"]
+plots.show(paper.LOSS.rename(columns="{} (paper)".format), "g")
+
+# %% [markdown]
+# The two kinds of user differ, so here they are apart.
+
+# %% tags=["hide-input"]
+plots.show(users.groupby(["data", "kind"], sort=False).mean().T.loc[order])
+
+# %% [markdown]
+# ## Improvement over Random
+#
+# The paper's "Imp." column is not the ratio of its own mean losses, so it is probably a mean of per-user
+# ratios. We give both, in per cent.
+
+# %% tags=["hide-input"]
+mean_of_ratios, ratio_of_means = summary.improvements(users)
+shown = [method for method in order if method != "Random"]
+plots.show(
+    pd.concat({"mean of ratios": mean_of_ratios, "ratio of means": ratio_of_means}, axis=1).loc[
+        shown
+    ],
+    ".0f",
+)
+
+# %% tags=["hide-input"] caption="The paper's Figure 3, from its Table 4 (top) and from our runs (bottom). Higher is better. In the paper the two blue bars lead; in our runs they do not." alt="Two grouped bar charts of improvement over Random for six methods on each data set."
+figure, axes = plots.plt.subplots(2, figsize=(8, 5))
+for axis, values, title in zip(
+    axes, [paper.IMPROVEMENT, mean_of_ratios], ["the paper's", "ours"], strict=True
+):
+    plots.method_bars(axis, values.loc[paper.METHODS].drop("Random").reindex(columns=loss.columns))
+    axis.set(title=title, ylabel="improvement over Random, %")
+plots.legend_below(figure, 6)
+
+# %% [markdown]
+# ## Paired comparisons
+#
+# Methods share their users and their draws, so we compare them in pairs. Each cell is a ratio of mean
+# losses, with a 95% interval from resampling users. Under 1 favours the first method. Mixed users of one
+# data set can share a partition, so the intervals are somewhat narrow.
+
+# %% tags=["hide-input"]
+pairs = [
+    ("Ours-anchor", "Ours-traversal"),
+    ("Ours-anchor", "Random subset"),
+    *(
+        ("Ours-traversal", rival)
+        for rival in ("Random", "From-scratch", "RKME-task", "RKME-instance", "Validate")
+    ),
+    ("Traversal, untuned", "Random"),
+]
+paired = {f"{a} / {b}": summary.ratios(users, a, b) for a, b in pairs}
+plots.show(pd.DataFrame({name: summary.with_interval(table) for name, table in paired.items()}).T)
+
+ratio = pd.DataFrame({name: table["ratio"] for name, table in paired.items()})
+record("ratios", ratio.reset_index(), rel=0.5)
+for key, name in [
+    ("kept", "Ours-anchor / Ours-traversal"),
+    ("tuned", "Ours-traversal / Random"),
+    ("untuned", "Traversal, untuned / Random"),
+]:
+    for study in studies:
+        record(f"{key}_{study.dataset}", ratio.loc[study.data.title, name], ".2f", rel=0.5)
+# PAIRED_CODE
+
+# %% [markdown]
+# PAIRED
+#
+# ## Cost
+#
+# The share examined counts the models that were run. Times are for one search on one core, without the
+# selector; for the RKME methods they include making the user's specification.
+
+# %% tags=["hide-input"]
+examined = summary.by_data(results, "examined").loc["Ours-anchor"]
+seconds = summary.by_data(results, "seconds").loc[[*paper.METHODS[2:], "Default search"]]
+speed_up, paper_speed_up = (
+    t.loc["Ours-traversal"] / t.loc["Ours-anchor"] for t in (seconds, paper.SECONDS)
+)
+cost = {
+    "Ours-anchor examines, %": 100 * examined,
+    "… in the paper, %": 100 * paper.EXAMINED,
+    **{f"{method}, ms": 1000 * row for method, row in seconds.iterrows()},
+    "traversal's time over anchors'": speed_up,
+    "… in the paper": paper_speed_up,
+}
+plots.show(pd.DataFrame(cost).T[loss.columns])
+
+assert not as_written or examined.max() < 0.3
+record("examined", examined.rename("share").reset_index(), rel=0.2)
+record("speed_up", speed_up.rename("ratio").reset_index(), rel=None)
+record("least_examined", examined.min(), ".1%", rel=0.2)
+record("most_examined", examined.max(), ".1%", rel=0.2)
+
+# %% [markdown]
+# The anchor search examines {glue:text}`least_examined` to {glue:text}`most_examined` of a market, much as
+# the paper says. The default search runs fewer models still, but it takes longer here: our models are tiny,
+# and most of its time goes into cross-validating the local model.
+#
+# ## Why the score misleads on sales
+#
+# The score compares losses that were measured on *different rows*. A learnware trained on items that
+# hardly sell puts its weight on the user's rows that hardly sell, where any model has a small squared
+# error. We can see that directly, in the mean target under the weights of the best-scoring learnware.
+
+
+# %%
+def favoured_target(study, user):
+    trial = Trial(study, user)
+    X, y = trial.labelled(0)
+    view = trial.market()._examine(X, y)
+    best = trial.market().search(X, y, "traversal", k=1).table["name"][0]
+    return view.projection(best).weights @ y / y.mean()
+
+
+for study in studies:
+    if study.dataset in ("m5", "pfs"):
+        share = np.median([favoured_target(study, user) for user in study.users("reported")[:10]])
+        record(f"favoured_{study.dataset}", share, ".0%", rel=0.3)
+        assert not as_written or share < 0.9
+
+# %% [markdown]
+# For the median mixed user, the winner is judged on rows that sell {glue:text}`favoured_m5` of the user's
+# mean in M5, and {glue:text}`favoured_pfs` in PFS. It wins for having the easiest job. Its near copies take the
+# other places, and the rows that carry most of the loss are left to models that never saw their like.
+#
+# ## Ablations
+#
+# We change one thing at a time from the tuned settings, for six mixed users of each of the paper's
+# data sets and one draw. These are reported users, so nothing here was fed back into the settings. Losses are
+# relative to tuned traversal. First, the score's two terms:
+
+# %% tags=["hide-input"]
+varied = summary.gather(
+    [s for s in studies if s.data.title in paper.DATA] or studies, ablations.ablate
+)
+means = varied.pivot_table("loss", ["varied", "value"], "data", sort=False)
+relative = means / means.loc["terms", "both"]
+plots.show(relative.loc["terms"], ".2f")
+record("terms", relative.loc["terms"].reset_index(), rel=0.5)
+
+# %% tags=["hide-input"] caption="Loss relative to tuned traversal as each setting varies. The last two panels use the anchor search. A user with fewer rows than asked for gives all that it has." alt="Six line charts with one line for each data set: loss against U, k, gamma, labels and anchors, and the share examined against anchors."
+by_anchors = varied[varied["varied"] == "anchors"]
+share = by_anchors.assign(share=100 * by_anchors["models_run"] / by_anchors["market"])
+curves = [
+    *(
+        (relative.loc[key], label, "relative loss")
+        for key, label in [
+            ("U", "U ×"),
+            ("k", "k"),
+            ("gamma", "gamma ×"),
+            ("labels", "labelled rows"),
+            ("anchors", "anchors"),
+        ]
+    ),
+    (share.pivot_table("share", "value", "data", sort=False), "anchors", "examined, %"),
+]
+figure, axes = plots.panels(3, 2, height=2.4)
+for axis, (curve, x, y) in zip(axes, curves, strict=True):
+    curve = curve.set_axis(curve.index.astype(float)).sort_index()
+    for title, marker in zip(curve, "osD^v", strict=False):
+        axis.semilogx(curve[title], marker=marker, ms=4, label=title)
+    axis.set_xticks(curve.index, [f"{v:g}" if v >= 1 else f"1/{1 / v:g}" for v in curve.index])
+    axis.minorticks_off()
+    axis.set(xlabel=x, ylabel=y)
+plots.legend_below(figure)
+
+# %% [markdown]
+# ABLATIONS
+#
+# ## Exercise
+#
+# Fifteen models share each specification. What does that do to "the best $k$" when $k$ is 6?
+#
+# :::{dropdown} Solution
+# Models that share a specification have the same distance and similar losses, so all six are likely to
+# come from one partition. The selector then has nothing to choose between, and a user who mixes three
+# partitions is served by one. That is why tuning tends to push $k$ past 15.
+# :::

@@ -1,0 +1,39 @@
+"""A numeric regression table, standardised by its own rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, as_matrix
+from .._targets import check_target
+
+
+@dataclass(frozen=True)
+class Scale:
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "Scale":
+        constant = np.ptp(values, axis=0) == 0  # its mean and deviation would be rounding noise
+        centre = np.where(constant, values[0], values.mean(axis=0))
+        return cls(centre, np.where(constant, 1.0, values.std(axis=0)))
+
+    def __call__(self, values: Array) -> Array:
+        return (values - self.centre) / self.spread
+
+
+@dataclass(frozen=True)
+class Table:
+    X: Array
+    y: Array
+    x_scale: Scale
+    y_scale: Scale
+
+    @classmethod
+    def of(cls, X: Any, y: Any, role: str) -> "Table":
+        rows = as_matrix(X, f"X_{role}").astype(float)
+        target = check_target(y, len(rows), "regression", f"y_{role}")
+        x_scale, y_scale = Scale.of(rows), Scale.of(target)
+        return cls(x_scale(rows), y_scale(target), x_scale, y_scale)
