@@ -4,9 +4,10 @@ import pytest
 import torch
 from scipy import stats
 
+from anchorware.experiments import transfer_selection, transfer_speed, transfer_study
 from anchorware.experiments.data import uci
 from anchorware.experiments.transfer_study import split_task
-from anchorware.transfer import map_variables, select_source, warm_start
+from anchorware.transfer import map_variables, warm_start
 from anchorware.transfer._mapping import METHODS
 from anchorware.transfer._trainer import train
 from anchorware.transfer._weights import initialise, predict, split, transfer
@@ -123,16 +124,6 @@ def test_warm_start_gives_an_ordinary_module_in_the_targets_units():
     assert all(type(part).__module__.startswith("torch.nn") for part in network.modules())
 
 
-def test_select_source_takes_a_twin_and_refuses_an_unrelated_table():
-    X, y = task(3)
-    noise = np.random.default_rng(5).normal(size=(40, 9))
-    sources = {"noise": (noise[:, 1:], noise[:, 0]), "twin": task(3, n=400, seed=1)}
-    assert select_source(sources, X, y).source == "twin"
-    refused = select_source({"noise": sources["noise"]}, X, y)
-    assert refused.source is None and "do not transfer" in repr(refused).lower()
-    assert refused.network(torch.zeros(2, 3)).shape == (2, 1)
-
-
 @pytest.mark.parametrize(
     "change, message",
     [
@@ -172,3 +163,24 @@ def test_the_uci_tasks_load_and_are_scaled_by_training_rows(name, shape, mean):
     table, X_held_out, _ = split_task(name)
     assert abs(table.X.mean(axis=0)).max() < 1e-9 < abs(X_held_out.mean(axis=0)).max()
     assert not {row.tobytes() for row in table.X} & {row.tobytes() for row in X_held_out}
+
+
+def test_the_plain_loop_that_is_timed_trains_the_same_network():
+    X, y = task(3)
+    start = initialise("normal", 1, 3, np.random.default_rng(0))
+    looped = transfer_speed.plain_loop(start[0], X, y, 10)
+    np.testing.assert_allclose(looped, train(start, X, y, 9).losses[0], rtol=1e-4)
+
+
+def test_selectors_leave_the_family_out_and_pay_for_their_probes():
+    tasks = ("slump", "slump flow", "o-ring erosion", "yacht", "airfoil")
+    design = transfer_study.Design(tasks, repeats=2, cap=40)
+    grid = transfer_study.grid(design)
+    assert (grid["kind"] == "transfer").sum() == 5 * 4 * 5 * 2
+    choose = transfer_selection.Selection(design, grid)
+    runs = choose.judge[choose.judge["target"] == "slump"]
+    for selector in (choose.nearest, choose.ranker, choose.probe, choose.anchor_probe):
+        (source,) = selector("slump", runs)["source"]
+        assert source != "slump flow"
+    winner = choose._probe_all("slump", runs.assign(epochs=10), epochs=2)
+    assert winner["epochs"].item() == 10 + 3 * 3  # three losers, each with three passes

@@ -88,7 +88,8 @@ def train_groups(
         trained = dict(zip(groups, list(bar), strict=True))
     if copying := [name for name, (_, copies) in trained.items() if copies]:
         warnings.warn(
-            f"The specifications of these groups copy rows that repeat many times: {copying}.",
+            f"The specifications of {len(copying)} groups, such as {copying[0]!r}, copy rows that "
+            "repeat many times.",
             CopiedRowsWarning,
             stacklevel=4,
         )
