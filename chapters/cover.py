@@ -48,7 +48,7 @@ market, (X, y) = airline.market(), airline.labelled(0)
 best_k = market.search(X, y, method="traversal", k=6)
 found = market.search(X, y)
 
-# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. The default search picks models along the whole range." alt="Two scatter plots of air time against distance. On the left the predictions are flat while the true times rise. On the right they follow the true times."
+# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. The default search, which here blends models from the whole range with a local one, follows the truth." alt="Two scatter plots of air time against distance. On the left the predictions are flat while the true times rise. On the right they follow the true times."
 truth = flights.target(airline.user.test)
 figure, axes = plots.panels(2, sharey=True)
 errors = []
@@ -146,7 +146,7 @@ assert np.allclose(weights, cover_plainly(outputs[..., 0], gates, view.y))
 # %%
 found
 
-# %% tags=["hide-input"] caption="`found.plot()`: which labelled rows each of the main learnwares serves, and the estimated loss beside that of training locally." alt="A heat map of learnwares by labelled rows with a staircase of dark blocks, and two estimates with error bars."
+# %% tags=["hide-input"] caption="`found.plot()`: which labelled rows each of the main learnwares serves, and the estimated loss beside that of training locally." alt="A heat map of learnwares by labelled rows beside two estimates with error bars."
 found.plot()
 
 # %% [markdown]
@@ -198,10 +198,28 @@ for study in studies:
         ungrouped = auto.evaluate(study, 2, grouped=False).query("method == @auto.AUTO")
         same_draws = ours[(ours["data"] == title) & (ours["draw"] < 2)]
         record("ungrouped", ungrouped["loss"].mean() / same_draws["loss"].mean(), ".2f", rel=0.5)
-# RESULT_CODE
+if as_written:
+    best = ratio["Best baseline"]
+    assert best[["Covertype", "Flights"]].max() < 1 and best[["M5", "PFS"]].between(1, 1.03).all()
+    assert best["PPG-DaLiA"] > 1.2 and rivals["PPG-DaLiA"] == "Forest"
+    assert (rivals[["M5", "PFS"]] == "RKME-instance").all()
+    assert 0.75 < ratio.loc["Covertype", "Ours-traversal"] < 1
 
 # %% [markdown]
-# RESULTS
+# We aimed to come within 2% of the best baseline on every data set. The ratio is {glue:text}`best_covertype` on Covertype
+# and {glue:text}`best_flights` on the flights, where the default search is the best method. It is {glue:text}`best_pfs` on PFS
+# and {glue:text}`best_m5` on M5, at the edge of that aim, against a rival that sees all the rows to predict. The search
+# runs {glue:text}`least_share` to {glue:text}`most_share` of the models; the floor of 40 sets the higher shares. On Covertype
+# its loss is {glue:text}`gain_covertype` under tuned traversal's, short of the 25% that we hoped for.
+#
+# **On PPG-DaLiA it fails**, at {glue:text}`best_ppg_dalia` times the loss of a forest on the user's own rows. Of all
+# {glue:text}`n_users` users, {glue:text}`harmed` end more than 10% worse than with the local model, and
+# {glue:text}`harmed_ppg_dalia` of them are in this data set. The tuning users gave no sign of that.
+#
+# Much of the cause is the `groups` that we passed. They make each fold predict a whole activity that it has not seen,
+# while the test rows mostly come later in activities that the labels do cover. So the local model looks worse in
+# cross-validation than it is. Without `groups`, tried after seeing these results, the loss is
+# {glue:text}`ungrouped` times as large. Choose `groups` to match how new rows will differ from the labelled ones.
 
 # %% tags=["hide-input"] caption="Loss against the share of models run, for every method that a user could run. Lower left is better. Methods that run no model to choose stand at the left edge, and losses over 3 times the best are drawn at the top edge." alt="One scatter plot for each data set. The default search is a green star at a small share."
 loss, share = summary.by_data(results), summary.by_data(results, "examined")
@@ -246,10 +264,14 @@ plots.show(coverage, ".0%")
 record("coverage", coverage.loc["test rows", "all"], ".1%", abs=0.15)
 record("n_draws", len(ours), rel=0)
 record("width", (ours["high"] / ours["low"]).median(), ".1f", rel=0.3)
-# COVERAGE_CODE
+if as_written:
+    assert coverage.loc["test rows"].between(0.85, 0.95).all()
+    assert coverage.loc["rows of the same period"].idxmin() == "PPG-DaLiA"
 
 # %% [markdown]
-# COVERAGE
+# The interval covers the test loss in {glue:text}`coverage` of {glue:text}`n_draws` draws. It is honest by being wide: its upper
+# end is typically {glue:text}`width` times its lower. So few rows cannot pin a loss down. On PPG-DaLiA it often misses
+# the loss on rows of the same period, which overlap the labelled windows and are far easier than any fold.
 #
 # ### Ablation
 #
@@ -261,10 +283,20 @@ variants = summary.by_data(summary.gather(studies, lambda study: auto.ablate(stu
 variants = (variants / variants.loc["default"]).drop("default")
 plots.show(variants, ".2f")
 record("ablation", variants.reset_index(), rel=0.4)
-# ABLATION_CODE
+if as_written:
+    alone = variants[variants.index.str.startswith("only")]
+    assert (alone.max(axis=1) > 1.05).all()
+    assert (
+        alone.loc["only input match", "Covertype"]
+        > 1.2
+        > 1.02
+        > alone.loc["only input match", "M5"]
+    )
 
 # %% [markdown]
-# ABLATION
+# The input match alone is enough for the sales data, and fails badly on Covertype. No single expert is safe
+# everywhere. Unlabelled rows
+# help a little, and a budget of 20 models is often enough.
 #
 # ## Certified search
 #
@@ -314,10 +346,13 @@ for factor in (1, 16):
     ]
 plots.show(skipped.T, ".0%")
 record("skipped", skipped.reset_index(), abs=0.15)
-# CERTIFIED_CODE
+assert not as_written or skipped.iloc[:, 0].median() < 0.5
+assert (skipped.iloc[:, 3] >= skipped.iloc[:, 2]).all()
 
 # %% [markdown]
-# CERTIFIED
+# Its loss equals traversal's in every draw. How much it skips depends on $U$: the bound knows nothing of losses, so
+# it bites only when distance dominates the score, and it cannot separate models that share a specification. At the
+# tuned settings it mostly saves little. It is a guarantee, and the default search is the way to save work.
 #
 # ## Exercise
 #

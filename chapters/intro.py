@@ -55,10 +55,19 @@ for name, source in [
     ("most_share", cover),
 ]:
     record(name, source[name], ".0%", rel=1e-6)
-# INTRO_CODE
+assert (relative.loc["Default search"] < relative.loc["Ours-anchor"]).all()
+assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA"]
 
 # %% [markdown]
-# INTRO
+# The short answer has three parts.
+#
+# - **Anchors work as a shortcut.** They examine {glue:text}`least_examined` to {glue:text}`most_examined` of a market, and lose
+#   little against scoring all of it.
+# - **The paper's score is the weak link.** It ranks models one by one, so near copies crowd out the rest, and it can
+#   do far worse than no market at all.
+# - **Choosing a set that covers the task does better**, running {glue:text}`least_share` to {glue:text}`most_share` of the models.
+#   It beats the paper's search on all five data sets, and training locally on four. On heart rates it, too, loses to
+#   training locally.
 #
 # ## How to read on
 #

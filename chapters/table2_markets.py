@@ -116,18 +116,20 @@ record("n_users", int(table_2.loc[["mixed users", "withheld users"]].sum(axis=No
 #
 # ## The clusters
 #
-# The paper's estimate of its cost assumes clusters of equal size. They are far from that.
+# The paper's estimate of its cost assumes clusters of equal size. In most markets they are not.
 
-# %% tags=["hide-input"] caption="Cluster sizes in each market, largest first. The dashed line is the size that equal clusters would have." alt="One bar chart for each data set. A few clusters are much larger than the mean."
+# %% tags=["hide-input"] caption="Cluster sizes in each market, largest first. The dashed line is the size that equal clusters would have." alt="One bar chart for each data set. In most, a few clusters are much larger than the mean."
+unequal = 0
 figure, axes = plots.panels(len(studies), height=2.3)
 for axis, (title, study) in zip(axes, studies.items(), strict=True):
     sizes = study.market().table["anchor"].value_counts().to_numpy()
-    assert small or sizes.max() > 1.5 * sizes.mean()
+    unequal += sizes.max() > 1.5 * sizes.mean()
     axis.bar(np.arange(1, len(sizes) + 1), sizes, width=1, color=plots.BLUE)
     axis.axhline(sizes.mean(), ls="--", color=plots.ORANGE)
     axis.set(title=title, xlabel="cluster")
 axes[0].set_ylabel("learnwares")
 plots.plt.show()
+assert small or unequal > len(studies) / 2
 
 # %% [markdown]
 # ## Exercise

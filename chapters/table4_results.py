@@ -61,7 +61,8 @@ settings.index = [
 plots.show(settings.replace(10**6, "all"), "g")
 
 # %% [markdown]
-# SETTINGS
+# The grid is $\gamma \times \{1, 4, 16\}$, $U \times \{1/16, 1/4, 1, 4\}$ and $k \in \{3, 6, 18, 48\}$. Several choices lie on
+# its edge, at far more learnwares than the paper's 6 to 18, so a wider grid might gain a little more.
 #
 # ## Loss
 #
@@ -119,7 +120,7 @@ plots.show(
     ".0f",
 )
 
-# %% tags=["hide-input"] caption="The paper's Figure 3, from its Table 4 (top) and from our runs (bottom). Higher is better. In the paper the two blue bars lead; in our runs they do not." alt="Two grouped bar charts of improvement over Random for six methods on each data set."
+# %% tags=["hide-input"] caption="The paper's Figure 3, from its Table 4 (top) and from our runs (bottom). Higher is better. In the paper the two blue bars lead throughout; in our runs they do not." alt="Two grouped bar charts of improvement over Random for six methods on each data set."
 figure, axes = plots.plt.subplots(2, figsize=(8, 5))
 for axis, values, title in zip(
     axes, [paper.IMPROVEMENT, mean_of_ratios], ["the paper's", "ours"], strict=True
@@ -157,10 +158,27 @@ for key, name in [
 ]:
     for study in studies:
         record(f"{key}_{study.dataset}", ratio.loc[study.data.title, name], ".2f", rel=0.5)
-# PAIRED_CODE
+if as_written:
+    assert ratio["Ours-anchor / Ours-traversal"].max() < 1.15
+    assert list(ratio.index[ratio["Ours-anchor / Random subset"] < 1]) == ["Covertype"]
+    assert (
+        ratio["Ours-traversal / Random"].max() < 1 < ratio.loc["M5", "Traversal, untuned / Random"]
+    )
+    assert loss.loc[paper.METHODS, "Covertype"].idxmin() == "Ours-traversal"
+    assert (ratio.loc[["M5", "PFS"], "Ours-traversal / RKME-instance"] > 1).all()
+    assert (ratio.loc[["PPG-DaLiA", "Flights"], "Ours-traversal / From-scratch"] > 1.3).all()
 
 # %% [markdown]
-# PAIRED
+# **Anchors do keep most of traversal's accuracy.** Their loss is {glue:text}`kept_m5` times traversal's on M5,
+# {glue:text}`kept_pfs` on PFS, {glue:text}`kept_covertype` on Covertype and {glue:text}`kept_ppg_dalia` on PPG-DaLiA. But only on
+# Covertype do they beat a random subset of the same size.
+#
+# **The score does not beat every other method.** Tuned, it beats Random everywhere, and on Covertype it beats all the
+# paper's baselines. On the sales data RKME-instance is as good or better, with no labels at all. On PPG-DaLiA and the
+# flights, training from scratch beats it clearly.
+#
+# **Untuned, it does no better than Random on M5**, with a ratio of {glue:text}`untuned_m5`. Tuning brings that to
+# {glue:text}`tuned_m5`. A later section explains why.
 #
 # ## Cost
 #
@@ -182,15 +200,15 @@ cost = {
 }
 plots.show(pd.DataFrame(cost).T[loss.columns])
 
-assert not as_written or examined.max() < 0.3
+assert not as_written or (examined.idxmax() == "Flights" and examined[paper.DATA].max() < 0.214)
 record("examined", examined.rename("share").reset_index(), rel=0.2)
 record("speed_up", speed_up.rename("ratio").reset_index(), rel=None)
 record("least_examined", examined.min(), ".1%", rel=0.2)
 record("most_examined", examined.max(), ".1%", rel=0.2)
 
 # %% [markdown]
-# The anchor search examines {glue:text}`least_examined` to {glue:text}`most_examined` of a market, much as
-# the paper says. The default search runs fewer models still, but it takes longer here: our models are tiny,
+# The anchor search examines {glue:text}`least_examined` to {glue:text}`most_examined` of a market. The highest share is
+# for the flights; on the paper's own data sets it is about what the paper says. The default search runs fewer models still, but it takes longer here: our models are tiny,
 # and most of its time goes into cross-validating the local model.
 #
 # ## Why the score misleads on sales
@@ -216,7 +234,7 @@ for study in studies:
         assert not as_written or share < 0.9
 
 # %% [markdown]
-# For the median mixed user, the winner is judged on rows that sell {glue:text}`favoured_m5` of the user's
+# With the untuned score and the median mixed user, the winner is judged on rows that sell {glue:text}`favoured_m5` of the user's
 # mean in M5, and {glue:text}`favoured_pfs` in PFS. It wins for having the easiest job. Its near copies take the
 # other places, and the rows that carry most of the loss are left to models that never saw their like.
 #
@@ -261,8 +279,16 @@ for axis, (curve, x, y) in zip(axes, curves, strict=True):
     axis.set(xlabel=x, ylabel=y)
 plots.legend_below(figure)
 
+if as_written:
+    assert relative.loc["terms", "Covertype"].idxmin() == "both"
+    assert relative.loc[("k", 6), "Covertype"] > 1.5
+    assert (relative.loc[("terms", "loss only"), ["M5", "PFS"]] < 1.02).all()
+    assert curves[-1][0].idxmin().isin([32, 64]).all()
+
 # %% [markdown]
-# ABLATIONS
+# Where inputs shift, as in Covertype, each term earns its place, and $k$ matters most: it has to be large enough to
+# reach past the near copies of the first partition. On the sales data, the loss term alone does about as well as
+# the score. The share examined is least near the paper's number of anchors, and grows on both sides.
 #
 # ## Exercise
 #
