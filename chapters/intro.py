@@ -66,7 +66,7 @@ assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA
 # - **The paper's score is the weak link.** It ranks models one by one, so near copies crowd out the rest, and it can
 #   do far worse than no market at all.
 # - **Choosing a set that covers the task does better**, running {glue:text}`least_share` to {glue:text}`most_share` of the models.
-#   It beats the paper's search on all five data sets, and training locally on four. On heart rates it, too, loses to
+#   It matches or beats the paper's search on all five data sets, and beats training locally on four. On heart rates it, too, loses to
 #   training locally.
 #
 # ## How to read on
