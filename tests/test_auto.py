@@ -16,8 +16,13 @@ from anchorware._verdict import estimate
 
 
 @pytest.fixture(scope="module")
-def toy():
+def built():
     return Regions(n_sites=12, per_site=6, radius=9)
+
+
+@pytest.fixture
+def toy(built):
+    return built.reseeded()
 
 
 def test_it_covers_five_sites_where_best_k_cannot(toy):
@@ -48,7 +53,8 @@ def test_labels_lead_the_way_where_inputs_do_not_differ():
 @pytest.mark.parametrize("truth", ["other function", "noise"])
 def test_a_user_whom_nothing_fits_is_told_so(toy, truth):
     X = toy.rows([3], 80)[0]
-    y = toy.rng.normal(size=80) if truth == "noise" else (X[:, 0] - X[:, 0].mean()) ** 2
+    # A wave: gated planes can partly follow a gentler curve, and then "blend" is right.
+    y = toy.rng.normal(size=80) if truth == "noise" else np.cos(5 * X[:, 0])
     found = toy.market.search(X, y)
     assert found.verdict == "train-locally" and found.table.empty
     assert found.estimates.loc["found"].equals(found.estimates.loc["local"])

@@ -11,10 +11,15 @@ PAPER = ["anchor", "anchors-only", "one-best", "traversal", "validate", "certifi
 
 
 @pytest.fixture(scope="module")
-def toy():
+def built():
     toy = Regions(scale=False)
     toy.market.recluster(8)
     return toy
+
+
+@pytest.fixture
+def toy(built):
+    return built.reseeded()
 
 
 @pytest.mark.parametrize("loss, power", [("squared", 2), ("absolute", 1)])

@@ -38,6 +38,11 @@ class Regions:
                 self.models[self.market.add(model, X, name=f"{site}/{i}")] = model
         self.market.recluster()
 
+    def reseeded(self):
+        """So that a test's rows do not depend on which tests ran before it."""
+        self.rng = np.random.default_rng(1)
+        return self
+
     def rows(self, sites, n, noise=0.3):
         site = self.rng.choice(list(sites), n)
         X = self.centres[site] + 0.7 * self.rng.normal(size=(n, 2))
