@@ -16,6 +16,12 @@ parts:
   - caption: Past the paper
     chapters:
       - file: chapters/cover
+  - caption: When no model fits
+    chapters:
+      - file: chapters/weight_transfer
+      - file: chapters/source_selection
+  - caption: Summary
+    chapters:
       - file: chapters/claims
   - caption: Reference
     chapters:

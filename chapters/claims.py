@@ -11,10 +11,10 @@
 # %% [markdown]
 # # The claims, one by one
 #
-# Each row sets a claim of {cite:t}`xie2023` beside what we measured. Our figures are read from the other
+# Each row sets a claim of {cite:t}`xie2023` or {cite:t}`felix2016` beside what we measured. Our figures are read from the other
 # chapters' stored results, and each verdict on a number follows from the rule in its row.
 #
-# Three of our four data sets are subsets or derived tables, and the paper's features and splits are not
+# Three of our four data sets for the anchor paper are subsets or derived tables, and the paper's features and splits are not
 # published. "Contradicted" therefore means that the claim failed on [our recipes](table2_markets.ipynb), and
 # not that the paper's own runs were wrong.
 
@@ -69,7 +69,7 @@ def claims(rows):
 
 
 # %% [markdown]
-# ## Experiments
+# ## The anchor paper's experiments
 #
 # Four figures in a cell are for M5, PFS, PPG-DaLiA and Covertype. [Table 4](table4_results.ipynb) has their
 # intervals, and some of the ratios are within noise of 1.
@@ -128,7 +128,7 @@ assert methods["cells"] - methods["agreeing"] == 2
 record("experiments", experiments, rel=0)
 
 # %% [markdown]
-# ## Theory
+# ## The anchor paper's theory
 #
 # The proofs and counterexamples are in [the chapter on bounds](bounds.ipynb).
 
@@ -186,3 +186,52 @@ theorems = claims(
     ]
 )
 record("theorems", theorems, rel=0)
+
+# %% [markdown]
+# ## The transfer paper
+#
+# It leaves its optimiser and its stopping rule unstated, so these rest on [our reading](weight_transfer.ipynb).
+
+# %% tags=["hide-input"]
+moved, chosen = (
+    read_values(Path(folder, f"{n}.ipynb")) for n in ("weight_transfer", "source_selection")
+)
+theirs = paper.TRANSFER_WINS
+transfer = claims(
+    [
+        (
+            "Mapping by similarity wins more often than mapping at random",
+            listed(theirs[["spearman", "random"]], ".1%"),
+            listed([moved["spearman"], moved["random"]], ".1%"),
+            verdict(moved["spearman"] > moved["random"]),
+        ),
+        (
+            "The best source's share of wins is evidence of a gain",
+            f"{theirs.max():.1%}",
+            f"luck alone gives {moved['luck']:.1%}, and random restarts {moved['restarts']:.1%}",
+            verdict(theirs.max() > moved["luck_high"]),
+        ),
+        (
+            "A well-chosen, unrelated source speeds training (interval of its lead above 0)",
+            "chosen in hindsight",
+            f"wins {moved['fair']:.0%} when chosen on other seeds, against {moved['fair_restarts']:.0%} for restarts; "
+            f"lead {moved['lead_low']:+.0f} to {moved['lead_high']:+.0f} points",
+            "not shown"
+            if moved["lead_low"] < 0 < moved["lead_high"]
+            else verdict(moved["lead_low"] > 0),
+        ),
+        (
+            "Accuracy does not suffer (error ratio at most 1.1)",
+            "not shown",
+            f"{moved['held_out']:.2f}",
+            verdict(moved["held_out"] <= 1.1),
+        ),
+        (
+            "Metalearning could choose the source (25% fewer epochs)",
+            "future work",
+            f"our best selector needs {chosen['ranker']:.2f} times the epochs of no transfer",
+            "reproduced" if chosen["ranker"] <= 0.75 else "not shown",
+        ),
+    ]
+)
+record("transfer", transfer, rel=0)

@@ -20,7 +20,8 @@
 # {cite:t}`xie2023` attach a small description of its training inputs to each model, and call the pair a
 # *learnware*. They score learnwares with the user's rows, and group them under *anchors* so that a search need
 # not examine them all. This book explains that method, tests its claims, and builds a search that needs no
-# tuning and runs fewer models.
+# tuning and runs fewer models. It then asks, with {cite:t}`felix2016`, whether a network trained on an
+# unrelated table can at least make training faster.
 
 # %% tags=["parameters"]
 folder = "."  # where the executed chapters are

@@ -7,7 +7,7 @@ from scipy import stats
 from anchorware.experiments import transfer_selection, transfer_speed, transfer_study
 from anchorware.experiments.data import uci
 from anchorware.experiments.transfer_study import split_task
-from anchorware.transfer import map_variables, warm_start
+from anchorware.transfer import map_variables, select_source, warm_start
 from anchorware.transfer._mapping import METHODS
 from anchorware.transfer._trainer import train
 from anchorware.transfer._weights import initialise, predict, split, transfer
@@ -184,3 +184,19 @@ def test_selectors_leave_the_family_out_and_pay_for_their_probes():
         assert source != "slump flow"
     winner = choose._probe_all("slump", runs.assign(epochs=10), epochs=2)
     assert winner["epochs"].item() == 10 + 3 * 3  # three losers, each with three passes
+
+
+def test_select_source_refuses_a_table_of_noise():
+    noise = np.random.default_rng(5).normal(size=(40, 9))
+    refused = select_source({"noise": (noise[:, 1:], noise[:, 0])}, *task(3))
+    assert refused.source is None and "do not transfer" in repr(refused).lower()
+    assert refused.network(torch.zeros(2, 3)).shape == (2, 1)
+
+
+def test_select_source_returns_the_warm_start_of_its_choice():
+    sources = {name: uci.load(name)[:2] for name in ("o-ring erosion", "slump strength")}
+    X, y, _ = uci.load("concrete")
+    choice = select_source(sources, X, y)
+    assert [choice.source, choice.method] == choice.table.iloc[0, :2].tolist()
+    expected = warm_start(*sources[choice.source], X, y, choice.method)
+    torch.testing.assert_close(choice.network.state_dict(), expected.state_dict())

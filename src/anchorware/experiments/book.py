@@ -26,6 +26,8 @@ HEAVY: dict[str, dict[str, Any]] = {
     "table2_markets": {"small": True},
     "table4_results": {"small": True, "draws": 2},
     "cover": {"small": True, "draws": 2},
+    "weight_transfer": {"small": True},
+    "source_selection": {"small": True},
 }
 # These read other chapters' records, so they run last.
 _SUMMARIES = ("claims", "intro")

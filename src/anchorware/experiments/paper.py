@@ -1,4 +1,4 @@
-"""Figures printed by Xie, Tan, Jiang and Zhou (2023). None is our measurement."""
+"""Figures printed in the papers, by Xie et al. (2023) unless marked. None is our measurement."""
 
 import pandas as pd
 
@@ -54,4 +54,9 @@ SECONDS = _table(
     [4.09, 3.34, 10.07, 2.43],
     [10.61, 8.27, 11.35, 4.94],
     [1.13, 1.37, 2.57, 1.12],
+)
+
+# Table 2 of Félix, Soares and Jorge (2016).
+TRANSFER_WINS = pd.Series(
+    {"random": 0.4025, "kl": 0.5643, "pearson": 0.5786, "spearman": 0.65, "kendall": 0.5857}
 )

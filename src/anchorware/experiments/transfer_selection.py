@@ -188,13 +188,15 @@ def _winners(probed: pd.DataFrame, epochs: int) -> pd.DataFrame:
     )
 
 
-def median_with_interval(by_target: pd.Series) -> tuple[float, float, float]:
-    """The median over targets, with a 95% interval from resampling whole families."""
+def with_interval(
+    by_target: pd.Series, statistic: Callable[..., float] = np.median
+) -> tuple[float, float, float]:
+    """A statistic over targets, with a 95% interval from resampling whole families."""
     families = [values.to_numpy() for _, values in by_target.groupby(family)]
     draws = generator("interval").integers(len(families), size=(2000, len(families)))
-    medians = [np.median(np.concatenate([families[i] for i in draw])) for draw in draws]
-    low, high = np.quantile(medians, [0.025, 0.975])
-    return float(by_target.median()), float(low), float(high)
+    values = [statistic(np.concatenate([families[i] for i in draw])) for draw in draws]
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(statistic(by_target.to_numpy())), float(low), float(high)
 
 
 def win_rates(runs: pd.DataFrame, baseline: pd.DataFrame, value: str = "epochs") -> pd.Series:

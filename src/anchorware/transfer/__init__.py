@@ -4,6 +4,6 @@ Needs torch, which the `torch` extra installs.
 """
 
 from ._mapping import map_variables
-from ._warm_start import warm_start
+from ._warm_start import SourceChoice, select_source, warm_start
 
-__all__ = ["map_variables", "warm_start"]
+__all__ = ["SourceChoice", "map_variables", "select_source", "warm_start"]

@@ -1,5 +1,7 @@
 """Predicting, before any training, how many epochs a source and mapping will save."""
 
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from ._mapping import METHODS, mismatch, profile
 from ._table import Table
 from ._weights import split
 
+# The measured pairs of the fourteen UCI tasks. The chapter `source_selection` checks them.
+PAIRS_FILE = "uci_pairs.csv"
 OUTCOME = "log_epochs_ratio"
 
 
@@ -62,3 +66,13 @@ def fit_ranker(pairs: pd.DataFrame) -> Any:
 
     forest = RandomForestRegressor(200, min_samples_leaf=5, max_features=0.5, random_state=0)
     return forest.fit(pairs.drop(columns=OUTCOME), pairs[OUTCOME])
+
+
+def shipped_pairs() -> pd.DataFrame:
+    with files("anchorware.transfer").joinpath(PAIRS_FILE).open("rb") as file:
+        return pd.read_csv(file, index_col=["target", "source", "method"])
+
+
+@cache
+def shipped_ranker() -> Any:
+    return fit_ranker(shipped_pairs())

@@ -1,11 +1,15 @@
 """From users' tables to an ordinary torch network, ready to train."""
 
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._arrays import Array, Seed, as_seed
-from ._mapping import map_tables
+from ._mapping import METHODS, map_tables
+from ._ranker import Description, pair_features, shipped_ranker
 from ._table import Table
 from ._trainer import train
 from ._weights import initialise, split, transfer
@@ -47,6 +51,72 @@ def warm_start(
     seed = as_seed(random_state)
     mapping = map_tables(source, target, method, one_to_one, seed)
     return _as_module(transfer(_train_source(source, seed, device), mapping), target, device)
+
+
+@dataclass(frozen=True, repr=False)
+class SourceChoice:
+    """The answer of `select_source`.
+
+    Attributes
+    ----------
+    source, method
+        The chosen source's name and mapping. Both are None for "do not transfer".
+    network : torch.nn.Sequential
+        As from `warm_start` or, with no source, from Glorot's initialisation.
+    table : DataFrame
+        Every source and mapping, with its predicted `epochs_ratio` to a random start.
+    """
+
+    source: Hashable | None
+    method: str | None
+    network: Any
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        ratio = f"predicted to need {self.table['epochs_ratio'].min():.2f} times the epochs"
+        if self.method is None:
+            return f"Do not transfer: the best source is {ratio} of a random start."
+        return f"Transfer from {self.source!r} by {self.method}: {ratio} of a random start."
+
+
+def select_source(
+    sources: Mapping[Hashable, tuple[Any, Any]],
+    X: Any,
+    y: Any,
+    *,
+    random_state: Seed = 0,
+    device: Any = "cpu",
+) -> SourceChoice:
+    """Choose among named tables ``(X, y)`` to warm-start from, or choose none.
+
+    A ranker learned from fourteen UCI tasks predicts each source's and mapping's epochs. It spends
+    no epoch on the target, but trains a network on each source. In our tests it tied with a
+    random start at the median, and on some targets was several times slower.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 30)[:, None]
+    >>> choice = select_source({"cube": (x, x[:, 0] ** 3)}, x, np.sinh(x[:, 0]))
+    >>> list(choice.table.columns)
+    ['source', 'method', 'epochs_ratio']
+    """
+    if not isinstance(sources, Mapping) or not sources:
+        raise ValueError("sources must map at least one name to a pair (X, y).")
+    target, seed = Table.of(X, y, "target"), as_seed(random_state)
+    tables = {name: Table.of(*pair, role=f"source {name!r}") for name, pair in sources.items()}
+    networks = {name: _train_source(table, seed, device) for name, table in tables.items()}
+    wanted, described = Description(target), {n: Description(t) for n, t in tables.items()}
+    candidates = [(name, method) for name in tables for method in METHODS]
+    features = [pair_features(described[n], wanted, networks[n], m, seed) for n, m in candidates]
+    ratios = np.exp(shipped_ranker().predict(pd.DataFrame(features)))
+    table = pd.DataFrame(candidates, columns=["source", "method"]).assign(epochs_ratio=ratios)
+    table = table.sort_values("epochs_ratio", kind="stable", ignore_index=True)
+    if ratios.min() >= 1:
+        fresh = initialise("glorot", 1, target.X.shape[1], np.random.default_rng(seed))
+        return SourceChoice(None, None, _as_module(fresh, target, device), table)
+    name, method = candidates[ratios.argmin()]
+    weights = transfer(networks[name], map_tables(tables[name], target, method, False, seed))
+    return SourceChoice(name, method, _as_module(weights, target, device), table)
 
 
 def _train_source(table: Table, seed: int, device: Any) -> Array:
