@@ -9,7 +9,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from toys import Linear, Regions, shop_table, sites_of
 
 import anchorware as aw
-from anchorware._anchors import pam
+from anchorware._clustering import pam
 
 
 def cost(divergence, medoids):

@@ -25,13 +25,13 @@ def table():
 
 @pytest.mark.parametrize("scale", [True, False])
 def test_rows_come_back_with_their_names_and_dtypes(table, scale):
-    encoder = Encoder(table, scale)
+    encoder = Encoder.of(table, scale)
     back = encoder.decode(encoder.rows(table).encoded).given
     pd.testing.assert_frame_equal(back, table, atol=1e-4)
 
 
 def test_any_point_decodes_to_a_valid_row(table):
-    encoder = Encoder(table)
+    encoder = Encoder.of(table)
     back = encoder.decode(3 * np.random.default_rng(0).normal(size=(50, encoder.width))).given
     assert (back.dtypes == table.dtypes).all()
     assert set(back["colour"]) <= set(table["colour"])
@@ -42,12 +42,12 @@ def test_any_point_decodes_to_a_valid_row(table):
 def test_units_and_column_order_do_not_change_kernel_space(table):
     other = table.assign(price=1.8 * table["price"] + 32, constant=0.007)[table.columns[::-1]]
     np.testing.assert_array_equal(
-        Encoder(table).rows(table).encoded, Encoder(other).rows(other).encoded
+        Encoder.of(table).rows(table).encoded, Encoder.of(other).rows(other).encoded
     )
 
 
 def test_unseen_categories_and_new_gaps_are_encoded(table):
-    encoded = Encoder(table).rows(table.assign(colour="mauve", price=np.nan, extra=1)).encoded
+    encoded = Encoder.of(table).rows(table.assign(colour="mauve", price=np.nan, extra=1)).encoded
     assert np.isfinite(encoded).all()
 
 
@@ -66,4 +66,4 @@ def test_unseen_categories_and_new_gaps_are_encoded(table):
 )
 def test_wrong_columns_are_named(table, change, message):
     with pytest.raises(ValueError, match=message):
-        Encoder(table).rows(change(table))
+        Encoder.of(table).rows(change(table))

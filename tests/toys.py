@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LinearRegression
 
 import anchorware as aw
 
@@ -84,3 +85,27 @@ def shop_table(n=900, seed=0):
 
 def rmse(a, b):
     return float(np.sqrt(np.mean((np.asarray(a) - np.asarray(b)) ** 2)))
+
+
+def plane(site):
+    """A model that is quick to save, with its site's rows and targets."""
+    rng = np.random.default_rng(site)
+    X = 10 * rng.normal(size=2) + rng.normal(size=(30, 2))
+    y = X @ rng.normal(size=2)
+    return LinearRegression().fit(X, y), X, y
+
+
+def planes(n_sites):
+    market = aw.Market(np.zeros((1, 2)), "regression", scale=False, gamma=0.05, spec_size=5)
+    for site in range(n_sites):
+        market.add(*plane(site)[:2], name=str(site))
+    market.recluster()
+    return market
+
+
+def files_in(folder):
+    """Each file's size and time of last change."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {
+        p.relative_to(folder).as_posix(): (p.stat().st_size, p.stat().st_mtime_ns) for p in paths
+    }

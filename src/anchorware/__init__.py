@@ -9,6 +9,7 @@ from ._market import Market
 from ._predictor import Predictor
 from ._result import SearchResult
 from ._rkme import RKME, reweight
+from ._tables.reading import read_table
 
 __all__ = [
     "RKME",
@@ -17,5 +18,6 @@ __all__ = [
     "MarketRegressor",
     "Predictor",
     "SearchResult",
+    "read_table",
     "reweight",
 ]

@@ -1,113 +1,107 @@
-"""The submitting stage of Algorithm 1: clusters by PAM (Eq. 6), kept current as uploads come."""
+"""The submitting stage of Algorithm 1: the tree of anchors, kept current as learnwares change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from ._arrays import Array
-from ._divergence import Divergences, balance
-from ._store import Node
+from ._clustering import Clustering, Tree
+from ._divergence import Divergences
+from ._learnware import Learnware
+from ._space import Space
+from ._store import Cluster, Entry, Node, Page, Store
+from ._threads import one_thread
 
 
-def pam(divergence: Array, n_clusters: int) -> tuple[Array, Array]:
-    """Medoids that locally minimise Eq. 6, and each item's position among them."""
-    import kmedoids
+@dataclass
+class Upkeep:
+    """The settings of the last clustering, what it found, and when the next is due."""
 
-    # Identical items cannot head different clusters.
-    n_distinct = int((~np.tril(divergence == 0, -1).any(axis=1)).sum())
-    if min(n_clusters, n_distinct) == 1:
-        medoids = np.array([divergence.sum(axis=0).argmin()])
-    else:
-        best = kmedoids.fastpam1(
-            np.ascontiguousarray(divergence), min(n_clusters, n_distinct), 1000, init="build"
-        )
-        medoids = np.unique(best.medoids.astype(int))
-    clusters = divergence[:, medoids].argmin(axis=1)
-    clusters[medoids] = np.arange(len(medoids))
-    return medoids, clusters
-
-
-@dataclass(frozen=True)
-class Clustering:
-    """How to cluster; see `Market.recluster`. None stands for a value taken from the data."""
-
-    n_anchors: int | None = None
-    levels: int = 1
-    U: float | None = None
-    join_within: float | None = None
-    every: int | None = None
+    settings: Clustering = field(default_factory=Clustering)
+    U: float = 1.0
+    join_within: float = 0.0
+    uploads_left: int = 0
 
 
 class AnchorKeeper:
-    """Maintains the tree of anchors in a store."""
+    """Makes every change to a store. A change that fails leaves it as it was."""
 
-    def __init__(self, divergences: Divergences) -> None:
-        self.divergences, self.store = divergences, divergences.store
-        self.settings = Clustering()
-        self.U, self.join_within = 1.0, 0.0
-        self._uploads_left = 0
+    def __init__(self, space: Space, store: Store, upkeep: Upkeep) -> None:
+        self.space, self.store, self.upkeep = space, store, upkeep
+        self.divergences = Divergences(store, space.encoder, space.loss)
 
-    def recluster(self) -> None:
-        names, settings = list(self.store.entries), self.settings
-        if not names:
-            self.store.root, self._uploads_left = Node(), 0
+    def recluster(self, settings: Clustering | None = None) -> None:
+        settings = settings or self.upkeep.settings
+        if not len(self.store):
+            self.upkeep = Upkeep(settings)
             return
-        distance, disagreement = self.divergences.terms(names, names)
-        U = balance(disagreement, distance) if settings.U is None else settings.U
-        divergence = U * distance + disagreement
-        if divergence.max() > 0:  # so that the target's unit cannot break ties
-            unit = divergence.max()
-            divergence = (divergence / unit).round(10)
-        else:
-            unit = 1.0
-        branching = settings.n_anchors or round(len(names) ** (1 / (settings.levels + 1)))
-        widest = 0.0
+        with one_thread():
+            tree = Tree(self.divergences, settings, self.space.seed)
+        self.store.plant(tree.root)
+        join_within = tree.widest if settings.join_within is None else settings.join_within
+        self.upkeep = Upkeep(settings, tree.U, join_within, settings.every or len(self.store) // 4)
 
-        def split(items: Array, levels: int) -> list[Node]:
-            nonlocal widest
-            medoids, clusters = pam(divergence[np.ix_(items, items)], branching)
-            nodes = []
-            for cluster, anchor in enumerate(items[medoids]):
-                inside = items[clusters == cluster]
-                node = Node(names[anchor], float(distance[anchor, inside].max()))
-                if levels > 1 and len(inside) > branching:
-                    node.children = split(inside, levels - 1)
-                else:
-                    inside = inside[np.argsort(divergence[anchor, inside], kind="stable")]
-                    node.members = {names[i]: float(distance[anchor, i]) for i in inside}
-                    widest = max(widest, float(divergence[anchor, inside].max()) * unit)
-                nodes.append(node)
-            return nodes
+    def add(self, learnware: Learnware) -> None:
+        self.store.put(learnware)
+        try:
+            if self.upkeep.uploads_left <= 1 or not self.store.root.children:
+                self.recluster()
+            else:
+                with one_thread():
+                    self._insert(learnware.model.name)
+        except BaseException:
+            self._forget(learnware.model.name)
+            raise
 
-        self.store.root = Node(children=split(np.arange(len(names)), settings.levels))
-        self.U = U
-        self.join_within = widest if settings.join_within is None else settings.join_within
-        self._uploads_left = settings.every or len(names) // 4
+    def retire(self, name: str) -> Entry:
+        """Only the nodes above the learnware change, even if it was their anchor."""
+        path = self.store.path(name)
+        for node in path:  # read all that a succession needs before anything changes
+            if node.anchor == name:
+                for other in {*node.members, *(child.anchor for child in node.children)} - {name}:
+                    self.store.spec(other)
+        del path[-1].page.edit().members[name]
+        for parent, node in reversed(list(pairwise(path))):
+            siblings = parent.page.edit().children
+            if not node.members and not node.children:
+                siblings.remove(node)
+            elif node.anchor == name:
+                self._succeed(node)
+        return self._forget(name)
 
-    def insert(self, name: str) -> None:
+    def _forget(self, name: str) -> Entry:
+        self.divergences.forget(name)
+        return self.store.remove(name)
+
+    def _insert(self, name: str) -> None:
         """Walk down to the nearest leaf, then join it or found a cluster beside it."""
-        if self._uploads_left <= 1:
-            self.recluster()
-            return
         path, nearest = [self.store.root], np.inf
         while children := path[-1].children:
-            found = self.divergences.between([name], [c.anchor for c in children], self.U)[0]
+            found = self.divergences.between([name], [c.anchor for c in children], self.upkeep.U)[0]
             path.append(children[found.argmin()])
             nearest = found.min()
-        if nearest > self.join_within:
-            path[-1] = Node(name)
-            path[-2].children.append(path[-1])
+        if nearest > self.upkeep.join_within:
+            number = max(sibling.number for sibling in path[-2].children) + 1
+            path[-1] = Node(Page(Cluster()), name, number=number)
         offsets = self.divergences.distances([name], [node.anchor for node in path[1:]])[0]
-        for node, offset in zip(path[1:], offsets, strict=True):
+        self.store.place(name, path)
+        for (parent, node), offset in zip(pairwise(path), offsets, strict=True):
+            if node not in parent.page.edit().children:
+                parent.children.append(node)
             node.radius = max(node.radius, float(offset))
-        path[-1].members[name] = float(offsets[-1])
-        self._uploads_left -= 1
+        path[-1].page.edit().members[name] = float(offsets[-1])
+        self.upkeep.uploads_left -= 1
 
-    def remove(self, name: str) -> None:
-        self.store.remove(name)
-        self.divergences.forget(name)
-        if name in self.store.root.anchors():
-            self.recluster()
+    def _succeed(self, node: Node) -> None:
+        """A leaf's next member takes over as its anchor; higher up, the most central child's."""
+        if node.members:
+            members = list(node.members)
+            offsets = self.divergences.distances(members[:1], members)[0]
+            node.members.update(zip(members, offsets.tolist(), strict=True))
+            node.anchor, node.radius = members[0], float(offsets.max())
         else:
-            for leaf in self.store.root.leaves():
-                leaf.members.pop(name, None)
+            anchors = [child.anchor for child in node.children]
+            distances = self.divergences.distances(anchors, anchors)
+            central = distances.sum(axis=1).argmin()
+            reach = distances[central] + [child.radius for child in node.children]
+            node.anchor, node.radius = anchors[central], float(reach.max())

@@ -1,6 +1,7 @@
 """The default search: scout the market, fit the experts in every fold, and weigh them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from ._cover import Answers, Mixture
 from ._encoder import Encoder
 from ._folds import Fold, make_folds
 from ._local import KINDS, fit_local
-from ._score import Examination
 from ._targets import LOSSES, squared
 from ._verdict import TRAIN_LOCALLY, decide, estimate
 from ._zoo import standardise_target
@@ -40,16 +40,10 @@ class Outcome:
 
 
 class AutoSearch:
-    def __init__(
-        self,
-        exam: Examination,
-        unlabelled: Array | None,
-        budget: int,
-        groups: Array | None,
-        time: Array | None,
-        seed: int,
-    ) -> None:
-        n_rows = len(exam.rows)
+    """Making one identifies the candidates, and `run` fits their reuse."""
+
+    def __init__(self, scout: Scout, groups: Array | None, time: Array | None, seed: int) -> None:
+        exam, n_rows = scout.exam, len(scout.exam.rows)
         if n_rows < LEAST_ROWS:
             raise ValueError(
                 f"The default search cross-validates, so it needs {LEAST_ROWS} labelled rows or "
@@ -63,13 +57,19 @@ class AutoSearch:
         strata = exam.targets.argmax(axis=1)
         self.folds = make_folds(strata, groups, time, seed)
         self.clusters = next(c for c in (time, groups, np.arange(n_rows)) if c is not None)
-        self.scout = Scout(exam, unlabelled, budget)
+        self.scout = scout
         self.fold_candidates = self.scout.follow_labels(
             [np.arange(n_rows), *(fold.train for fold in self.folds)]
         )[1:]
-        # Its own encoder, since the user may have categories that the market never saw.
-        self.local_encoder = Encoder(exam.rows.given)
-        self.local_rows = self.local_encoder.rows(exam.rows.given).encoded
+
+    @cached_property
+    def local_encoder(self) -> Encoder:
+        """Its own encoder, since the user may have categories that the market never saw."""
+        return Encoder.of(self.exam.rows.given)
+
+    @cached_property
+    def local_rows(self) -> Array:
+        return self.local_encoder.rows(self.exam.rows.given).encoded
 
     def run(self) -> Outcome:
         tested = np.concatenate([fold.test for fold in self.folds])

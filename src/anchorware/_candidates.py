@@ -76,11 +76,11 @@ class Scout:
         return known
 
     def _key(self, name: str) -> str:
-        return self.exam.store.entries[name].spec_key
+        return self.exam.store.entry(name).spec_key
 
     def _strongest_first(self, names: Iterable[str]) -> list[str]:
         """By the developers' held-out loss where it is known, else nearest the anchor first."""
-        losses = {name: self.exam.store.entries[name].own_loss for name in names}
+        losses = {name: self.exam.store.entry(name).own_loss for name in names}
         return sorted(losses, key=lambda name: (losses[name] is None, losses[name] or 0.0))
 
     def _open(self, node: Node) -> list[str]:

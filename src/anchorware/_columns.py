@@ -93,6 +93,14 @@ class Category:
     def signature(self) -> str:
         return f"category {[str(value) for value in self.values]} {self.flags_missing}"
 
+    def reads_as_text(self, values: pd.Series) -> bool:
+        """Whether these are codes such as "12" and "7B", from a file that had only digits."""
+        return values.dtype.kind in "iuf" and all(isinstance(v, str) for v in self.values)
+
+    def as_text(self, numbers: pd.Series) -> pd.Series:
+        spelled = {int(value): value for value in self.values[::-1] if value.isdecimal()}
+        return numbers.astype(object).map(lambda n: spelled.get(n, f"{n:.15g}"), na_action="ignore")
+
     def encode(self, values: pd.Series) -> Array:
         codes = pd.Index(self.values, dtype=object).get_indexer(values.astype(object))
         codes[values.isna().to_numpy()] = len(self.values)

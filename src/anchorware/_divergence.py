@@ -1,4 +1,4 @@
-"""Eq. 5, the divergence between two learnwares. Each pair is computed once."""
+"""Eq. 5, the divergence between two learnwares."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -7,9 +7,13 @@ import numpy as np
 
 from ._arrays import Array
 from ._encoder import Encoder, Rows
-from ._learnware import Model, ModelError
+from ._learnware import ModelError
+from ._rkme import RKME, distances_between
 from ._store import Store
 from ._targets import LOSSES, Classes
+
+# Up to this size a market compares all pairs, and computes each only once.
+MOST_PAIRED = 2000
 
 
 def balance(losses: Array, distances: Array) -> float:
@@ -36,8 +40,11 @@ class Divergences:
 
     def terms(self, rows: Sequence[str], columns: Sequence[str]) -> tuple[Array, Array]:
         """Distances between specifications, and disagreements between models."""
-        forward, backward = self._losses(rows, columns), self._losses(columns, rows)
-        disagreement = np.minimum(forward, backward.T)
+        losses = self._remembered_losses if len(self.store) <= MOST_PAIRED else self._losses
+        forward = losses(rows, columns)
+        disagreement = np.minimum(
+            forward, (forward if rows == columns else losses(columns, rows)).T
+        )
         # Two models that each fail on the other's points disagree as much as any two do.
         known = np.isfinite(disagreement)
         disagreement[~known] = disagreement[known].max(initial=0.0)
@@ -48,22 +55,29 @@ class Divergences:
         return U * distance + disagreement
 
     def distances(self, rows: Sequence[str], columns: Sequence[str]) -> Array:
-        (row_keys, row_index), (column_keys, column_index) = (
-            np.unique([self.store.entries[name].spec_key for name in names], return_inverse=True)
-            for names in (rows, columns)
-        )
-        distinct = np.array([[self._distance(a, b) for b in column_keys] for a in row_keys])
+        (row_specs, row_index), (column_specs, column_index) = map(self._specs, (rows, columns))
+        if len(self.store) <= MOST_PAIRED:
+            distinct = np.array([[self._distance(a, b) for b in column_specs] for a in row_specs])
+        else:
+            distinct = distances_between(row_specs, column_specs)
         return distinct[np.ix_(row_index, column_index)]
 
     def forget(self, name: str) -> None:
         self._slots.pop(name, None)
         self._own_outputs.pop(name, None)
 
-    def _distance(self, a: str, b: str) -> float:
-        pair = (min(a, b), max(a, b))
-        if pair not in self._distances:
-            self._distances[pair] = self.store.spec(pair[0]).distance(self.store.spec(pair[1]))
-        return self._distances[pair]
+    def _specs(self, names: Sequence[str]) -> tuple[list[RKME], list[int]]:
+        """The distinct specifications, and each name's position among them."""
+        positions: dict[RKME, int] = {}
+        index = [positions.setdefault(self.store.spec(name), len(positions)) for name in names]
+        return list(positions), index
+
+    def _distance(self, a: RKME, b: RKME) -> float:
+        if b._key < a._key:
+            a, b = b, a
+        if (a._key, b._key) not in self._distances:
+            self._distances[a._key, b._key] = a.distance(b)
+        return self._distances[a._key, b._key]
 
     def _slots_of(self, names: Sequence[str]) -> Array:
         for name in names:
@@ -75,8 +89,7 @@ class Divergences:
             np.fill_diagonal(self._directed, 0.0)
         return np.array([self._slots[name] for name in names])
 
-    def _losses(self, visitors: Sequence[str], hosts: Sequence[str]) -> Array:
-        """Each visitor's loss against each host's model, on the host's reduced points."""
+    def _remembered_losses(self, visitors: Sequence[str], hosts: Sequence[str]) -> Array:
         visitor_slots, host_slots = self._slots_of(visitors), self._slots_of(hosts)
         unknown = np.isnan(self._directed[np.ix_(visitor_slots, host_slots)])
         # Visitors that lack the same hosts share one batch of points.
@@ -85,63 +98,58 @@ class Divergences:
             wanted = unknown[position] | (host_slots == visitor_slots[position])
             batches.setdefault(wanted.tobytes(), []).append(position)
         for pattern, positions in batches.items():
-            wanted_hosts = [hosts[j] for j in np.flatnonzero(np.frombuffer(pattern, bool))]
-            self._visit([visitors[i] for i in positions], wanted_hosts)
+            lacking = np.flatnonzero(np.frombuffer(pattern, bool))
+            self._directed[np.ix_(visitor_slots[positions], host_slots[lacking])] = self._losses(
+                [visitors[i] for i in positions], [hosts[j] for j in lacking]
+            )
         return self._directed[np.ix_(visitor_slots, host_slots)]
 
-    def _visit(self, visitors: list[str], hosts: list[str]) -> None:
-        store = self.store
-        classes = Classes(store.labels) if store.labels else None
-        host_keys = [store.entries[name].spec_key for name in hosts]
-        specs = {key: store.spec(key) for key in host_keys}
-        ends = np.cumsum([len(spec.points) for spec in specs.values()])
-        spans = {
-            key: np.arange(end - len(spec.points), end)
-            for (key, spec), end in zip(specs.items(), ends, strict=True)
-        }
-        points = self.encoder.decode(np.vstack([spec.points for spec in specs.values()]))
+    def _losses(self, visitors: Sequence[str], hosts: Sequence[str]) -> Array:
+        """Each visitor's loss against each host's model, on the host's reduced points."""
+        classes = Classes(self.store.labels) if self.store.labels else None
+        specs, spec_of = self._specs(hosts)
+        ends = np.cumsum([len(spec.points) for spec in specs])
+        spans = np.split(np.arange(ends[-1]), ends[:-1])
+        points = self.encoder.decode(np.vstack([spec.points for spec in specs]))
 
         # The hosts' answers on their own points, end to end, with where each point lies.
-        own = np.concatenate([self._own(name, classes) for name in hosts])
-        index = np.concatenate([spans[key] for key in host_keys])
-        weights = np.concatenate([np.maximum(specs[key].weights, 0) for key in host_keys])
-        starts = np.cumsum([0] + [len(spans[key]) for key in host_keys[:-1]])
-        host_slots = self._slots_of(hosts)
-        for name in visitors:
-            outputs = _run_in_parts(store.model(name), points, spans.values(), classes)
+        for name, position in zip(hosts, spec_of, strict=True):
+            if name not in self._own_outputs:
+                outputs = self._run(name, points.take(spans[position]), [], classes)
+                # Labels are kept, since class columns can move.
+                self._own_outputs[name] = (
+                    outputs if classes is None else classes.labels[outputs.argmax(axis=1)]
+                )
+        if classes is None:
+            own = np.concatenate([self._own_outputs[name] for name in hosts])
+        else:
+            own = classes.columns(x for name in hosts for x in self._own_outputs[name].tolist())
+        index = np.concatenate([spans[position] for position in spec_of])
+        weights = np.maximum(np.concatenate([spec.weights for spec in specs]), 0)[index]
+        starts = np.cumsum([0] + [len(spans[position]) for position in spec_of[:-1]])
+        place_of = {name: place for place, name in enumerate(hosts)}
+        totals = np.empty((len(visitors), len(hosts)))
+        for total, name in zip(totals, visitors, strict=True):
+            outputs = self._run(name, points, spans, classes)
             if classes is None:
                 losses = LOSSES[self.loss](outputs[index], own)
             else:
                 losses = outputs.argmax(axis=1)[index] != own
-            totals = np.add.reduceat(weights * losses, starts)
-            failed = np.isnan(totals + outputs[index[starts], 0])
-            slot = self._slots[name]
-            self._directed[slot, host_slots] = np.where(failed, np.inf, totals)
-            self._directed[slot, slot] = 0.0
+            total[:] = np.add.reduceat(weights * losses, starts)
+            total[np.isnan(total + outputs[index[starts], 0])] = np.inf
+            if name in place_of:
+                total[place_of[name]] = 0.0
+        return totals
 
-    def _own(self, name: str, classes: Classes | None) -> Array:
-        """A model's answers on its own points. Labels are kept, since class columns can move."""
-        if name not in self._own_outputs:
-            points = self.store.spec(self.store.entries[name].spec_key).points
-            outputs = _run_in_parts(
-                self.store.model(name), self.encoder.decode(points), [], classes
-            )
-            self._own_outputs[name] = (
-                outputs if classes is None else classes.labels[outputs.argmax(axis=1)]
-            )
-        own = self._own_outputs[name]
-        return own if classes is None else classes.columns(own)
-
-
-def _run_in_parts(
-    model: Model, points: Rows, parts: Iterable[Array], classes: Classes | None
-) -> Array:
-    """A model's outputs, with NaN on any part where it fails, say for an unknown category."""
-    try:
-        return model.run(points, classes)
-    except ModelError:
-        outputs = np.full((len(points), 1 if classes is None else len(classes)), np.nan)
-        for part in parts:
-            with suppress(ModelError):
-                outputs[part] = model.run(points.take(part), classes)
-        return outputs
+    def _run(
+        self, name: str, points: Rows, parts: Iterable[Array], classes: Classes | None
+    ) -> Array:
+        """A model's outputs, with NaN on any part where it fails, say for an unknown category."""
+        try:
+            return self.store.model(name).run(points, classes)
+        except ModelError:
+            outputs = np.full((len(points), 1 if classes is None else len(classes)), np.nan)
+            for part in parts:
+                with suppress(ModelError):
+                    outputs[part] = self.store.model(name).run(points.take(part), classes)
+            return outputs

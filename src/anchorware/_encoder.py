@@ -1,7 +1,9 @@
 """The one map, shared by a whole market, between users' rows and kernel space."""
 
 import hashlib
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,21 +11,27 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from ._arrays import Array
-from ._columns import Column, Quantity, describe
+from ._columns import Category, Column, Quantity, describe
+from ._names import find_columns
 
 
-@dataclass(frozen=True)
 class Rows:
-    """The same rows twice: as users' models expect them, and in kernel space."""
+    """The same rows twice: in kernel space and, once a model asks, as users' models expect them."""
 
-    given: Any
-    encoded: Array
+    def __init__(self, encoded: Array, make_given: Callable[[], Any]) -> None:
+        self.encoded, self._make_given = encoded, make_given
+
+    @cached_property
+    def given(self) -> Any:
+        return self._make_given()
 
     def __len__(self) -> int:
         return len(self.encoded)
 
     def take(self, positions: slice | Array) -> "Rows":
-        return Rows(getattr(self.given, "iloc", self.given)[positions], self.encoded[positions])
+        return Rows(
+            self.encoded[positions], lambda: getattr(self.given, "iloc", self.given)[positions]
+        )
 
 
 def as_frame(X: Any, what: str) -> pd.DataFrame:
@@ -41,58 +49,65 @@ def as_frame(X: Any, what: str) -> pd.DataFrame:
     return X
 
 
+@dataclass(frozen=True, eq=False)
 class Encoder:
-    """Fixes the columns, their kinds and their scale from a sample of rows."""
+    """`names` are in the user's order, and `columns` in the order of kernel space."""
 
-    def __init__(self, X_reference: Any, scale: bool = True) -> None:
+    named: bool
+    names: list[Hashable]
+    columns: list[Column]
+    fingerprint: str | None
+
+    @classmethod
+    def of(cls, X_reference: Any, scale: bool = True) -> "Encoder":
+        """Fix the columns, their kinds and their scale from a sample of rows."""
         frame = as_frame(X_reference, "X_reference")
-        self.named = isinstance(X_reference, pd.DataFrame)
-        self.names = list(frame.columns)
-        self.columns = [describe(frame[name], scale) for name in self.names]
+        columns = [describe(frame[name], scale) for name in frame.columns]
         if scale:
-            self.columns.sort(key=lambda column: _rank(column, frame[column.name]))
-        ends = np.cumsum([column.width for column in self.columns])
-        self._spans = [slice(end - c.width, end) for c, end in zip(self.columns, ends, strict=True)]
-        self.width = int(ends[-1])
-        plain = all(isinstance(c, Quantity) and not c.scaled for c in self.columns)
-        description = repr([(str(column.name), column.signature) for column in self.columns])
+            columns.sort(key=lambda column: _rank(column, frame[column.name]))
+        fingerprint = None
         # Unscaled numbers are their own kernel space, so they fit specifications made elsewhere.
-        self.fingerprint = (
-            None
-            if plain and self.width == len(self.names)
-            else hashlib.sha256(description.encode()).hexdigest()[:16]
-        )
+        if not all(isinstance(c, Quantity) and not c.scaled and c.width == 1 for c in columns):
+            description = repr([(str(column.name), column.signature) for column in columns])
+            fingerprint = hashlib.sha256(description.encode()).hexdigest()[:16]
+        return cls(isinstance(X_reference, pd.DataFrame), list(frame.columns), columns, fingerprint)
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
 
     def rows(self, X: Any, what: str = "X") -> Rows:
         """Check and encode rows. Named columns may come in any order, beside others."""
         frame = as_frame(X, what)
         if self.named and isinstance(X, pd.DataFrame):
-            if missing := [name for name in self.names if name not in frame.columns]:
-                raise ValueError(
-                    f"{what} lacks the columns {missing}; it has {list(frame.columns)}."
-                )
-            frame = frame[self.names]
+            frame = frame[find_columns(self.names, frame.columns, what)]
         elif frame.shape[1] != len(self.names):
             raise ValueError(
                 f"{what} has {frame.shape[1]} columns, but the market has {len(self.names)}."
             )
-        else:
-            frame = frame.set_axis(self.names, axis=1)
+        frame = frame.set_axis(self.names, axis=1)
+        for column in self.columns:
+            if isinstance(column, Category) and column.reads_as_text(frame[column.name]):
+                frame[column.name] = column.as_text(frame[column.name])
         encoded = np.hstack([column.encode(frame[column.name]) for column in self.columns])
-        return Rows(self._as_given(frame), encoded)
+        return Rows(encoded, lambda: self._as_given(frame))
 
     def snap(self, points: Array) -> Array:
         """Move each point to its nearest valid categories and booleans."""
-        parts = zip(self.columns, self._spans, strict=True)
-        return np.hstack([column.snap(points[:, span]) for column, span in parts])
+        return np.hstack([column.snap(block) for column, block in self._blocks(points)])
 
     def decode(self, points: Array) -> Rows:
         """The valid rows nearest to points of kernel space, with names and dtypes restored."""
-        parts = zip(self.columns, self._spans, strict=True)
-        frame = pd.DataFrame(
-            {column.name: column.decode(points[:, span]) for column, span in parts}
-        )
-        return Rows(self._as_given(frame[self.names]), self.snap(points))
+
+        def given() -> Any:
+            values = {column.name: column.decode(block) for column, block in self._blocks(points)}
+            return self._as_given(pd.DataFrame(values)[self.names])
+
+        return Rows(self.snap(points), given)
+
+    def _blocks(self, points: Array) -> Iterator[tuple[Column, Array]]:
+        ends = np.cumsum([column.width for column in self.columns])
+        return zip(self.columns, np.split(points, ends[:-1], axis=1), strict=True)
 
     def _as_given(self, frame: pd.DataFrame) -> Any:
         return frame if self.named else frame.to_numpy()

@@ -1,24 +1,28 @@
 """From one table to learnwares: several models, and one specification, for each group of rows."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, parallel_config
 from tqdm import tqdm
 
 from ._arrays import Array, check_choice
+from ._encoder import as_frame
 from ._learnware import Learnware, Model
+from ._names import find_columns
 from ._privacy import CopiedRowsWarning
-from ._rkme import RKME
-from ._targets import Classes, as_targets, squared
+from ._space import Space
+from ._targets import Classes, as_targets, check_target, squared
 from ._threads import one_thread
+from ._workers import as_finished
 from ._zoo import FAMILIES, train
 
 LEAST_ROWS = 20
+_MOST_NAMED = 200
 # Held-out rows rank a group's models, so that a search can try the strong ones first.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 2000
 
@@ -35,6 +39,31 @@ def available_families(families: Sequence[str] | None) -> list[str]:
     if "mlp" in families and not has_torch:
         raise ImportError("The family 'mlp' needs torch: install the 'torch' extra.")
     return [check_choice(family, "A family", FAMILIES) for family in dict.fromkeys(families)]
+
+
+def split_table(
+    table: Any, target: Hashable, split: list[Hashable], task: str
+) -> tuple[pd.DataFrame, Array, pd.DataFrame]:
+    """The features, the targets and the group keys of the rows that have a target."""
+    table = as_frame(table, "The table")
+    (target,) = find_columns([target], table.columns, "The table")
+    split = find_columns(split, table.columns, "The table")
+    if target in split:
+        raise ValueError(f"{target!r} cannot be both the target and the split.")
+    if table.shape[1] == 1 + len(split):
+        raise ValueError("The table has no feature columns beside the target and the split.")
+    unknown = table[target].isna().to_numpy()
+    if unknown.all():
+        raise ValueError(f"The target {target!r} is missing in every row.")
+    if unknown.any():
+        warnings.warn(
+            f"Left out {unknown.sum():,} of {len(table):,} rows, whose target {target!r} is "
+            f"missing; the first is row {table.index[unknown.argmax()]}.",
+            stacklevel=3,
+        )
+    table = table[~unknown]
+    y = check_target(table[target].infer_objects(), len(table), task, f"The target {target!r}")
+    return table.drop(columns=[target, *split]), y, table[split]
 
 
 def split_groups(keys: pd.DataFrame) -> dict[str, Array]:
@@ -56,60 +85,62 @@ def split_groups(keys: pd.DataFrame) -> dict[str, Array]:
             f"the largest has {max(too_small.values())}."
         )
     if too_small:
+        named = dict(list(too_small.items())[:_MOST_NAMED])
         warnings.warn(
-            f"Left out {len(too_small)} groups with under {LEAST_ROWS} rows: {too_small}.",
+            f"Left out {len(too_small)} groups with under {LEAST_ROWS} rows: {named}"
+            f"{' and more' if len(named) < len(too_small) else ''}.",
             stacklevel=3,
         )
     return groups
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What to train for each group, and where."""
+
+    families: Sequence[str]
+    models_per_group: int
+    n_jobs: int | None = -1
+    scheduler: str | None = None
+    progress: bool = False
+
+
 def train_groups(
-    groups: dict[str, tuple[Array, Array]],
-    specify: Callable[[Array], RKME],
-    *,
-    classify: bool,
-    families: Sequence[str],
-    models_per_group: int,
-    seed: int,
-    n_jobs: int | None,
-    progress: bool,
+    space: Space, X: pd.DataFrame, y: Array, groups: dict[str, Array], plan: Plan
 ) -> list[Learnware]:
-    """Train every group's models, from its encoded rows and targets."""
-    plan = [(families[i % len(families)], i // len(families)) for i in range(models_per_group)]
-    seeds = np.random.default_rng(seed).integers(2**30, size=len(groups))
-    tasks = (
-        delayed(_train_group)(name, X, y, specify, classify, plan, int(group_seed))
-        for (name, (X, y)), group_seed in zip(groups.items(), seeds, strict=True)
+    """Train every group's models, from the positions of its rows."""
+    encoded, families = space.encoder.rows(X).encoded, plan.families
+    kinds = [
+        (families[i % len(families)], i // len(families)) for i in range(plan.models_per_group)
+    ]
+    seeds = np.random.default_rng(space.seed).integers(2**30, size=len(groups))
+    tasks = [
+        (space, name, encoded[rows], y[rows], kinds, int(seed))
+        for (name, rows), seed in zip(groups.items(), seeds, strict=True)
+    ]
+    results = as_finished(_train_group, tasks, plan.n_jobs, plan.scheduler)
+    done = dict(
+        iter(tqdm(results, "Training", len(tasks), unit="group", disable=not plan.progress))
     )
-    # Fresh processes with one thread each: a forked child can hang after OpenMP.
-    with parallel_config("loky", inner_max_num_threads=1):
-        results = Parallel(n_jobs, return_as="generator")(tasks)
-        bar = tqdm(results, "Training", len(groups), unit="group", disable=not progress)
-        trained = dict(zip(groups, list(bar), strict=True))
+    trained = {name: done[position] for position, name in enumerate(groups)}
     if copying := [name for name, (_, copies) in trained.items() if copies]:
         warnings.warn(
             f"The specifications of {len(copying)} groups, such as {copying[0]!r}, copy rows that "
             "repeat many times.",
             CopiedRowsWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
     return [learnware for learnwares, _ in trained.values() for learnware in learnwares]
 
 
 def _train_group(
-    group: str,
-    X: Array,
-    y: Array,
-    specify: Callable[[Array], RKME],
-    classify: bool,
-    plan: list[tuple[str, int]],
-    seed: int,
+    space: Space, group: str, X: Array, y: Array, kinds: list[tuple[str, int]], seed: int
 ) -> tuple[list[Learnware], bool]:
     """A group's learnwares, and whether its specification had to copy a row."""
     order = np.random.default_rng(seed).permutation(len(y))
     held_out = np.zeros(len(y), dtype=bool)
     held_out[order[: min(int(_HELD_OUT_SHARE * len(y)), _MOST_HELD_OUT)]] = True
-    classes = Classes(y) if classify else None
+    classes = Classes(y) if space.classify else None
     labels: tuple[Any, ...] = ()
     targets = as_targets(y, classes)
     if classes is not None:
@@ -119,8 +150,8 @@ def _train_group(
     with one_thread():
         with warnings.catch_warnings(record=True) as caught:  # a worker's warnings reach no one
             warnings.simplefilter("always", CopiedRowsWarning)
-            spec = specify(X)
-        for index, (family, variant) in enumerate(plan):
+            spec = space.specify(X)
+        for index, (family, variant) in enumerate(kinds):
             fitted = train(family, variant, X[~held_out], y[~held_out], len(labels), seed + index)
             own_loss = None
             if held_out.any():

@@ -1,6 +1,7 @@
 """The Gaussian kernel k(x, z) = exp(-gamma |x - z|^2)."""
 
 import numpy as np
+from numba import njit
 from scipy.spatial.distance import cdist, pdist
 
 from ._arrays import Array, blocks, sample_rows
@@ -9,8 +10,28 @@ from ._arrays import Array, blocks, sample_rows
 SHARPNESS = 4.0
 
 
+def exponents(A: Array, B: Array, gamma: float) -> Array:
+    """-gamma |a - b|^2, from differences: expanding the square loses digits far from the origin."""
+    return _exponents(np.array(A, float, order="C"), np.array(B.T, float, order="C"), gamma)
+
+
+@njit(cache=True, fastmath={"contract"})
+def _exponents(A: Array, B_columns: Array, gamma: float) -> Array:
+    result = np.zeros((len(A), B_columns.shape[1]))
+    for i in range(len(A)):
+        row = result[i]
+        for column in range(A.shape[1]):
+            value, others = A[i, column], B_columns[column]
+            for j in range(len(row)):
+                row[j] += (value - others[j]) * (value - others[j])
+        for j in range(len(row)):
+            row[j] *= -gamma
+    return result
+
+
 def gaussian(A: Array, B: Array, gamma: float) -> Array:
-    return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    values = exponents(A, B, gamma)
+    return np.exp(values, out=values)
 
 
 def embedding_at(X: Array, points: Array, weights: Array, gamma: float) -> Array:
@@ -20,13 +41,12 @@ def embedding_at(X: Array, points: Array, weights: Array, gamma: float) -> Array
 
 def log_embedding_at(X: Array, points: Array, weights: Array, gamma: float) -> Array:
     """The logarithm of `embedding_at` over positive weights, finite however far a row lies."""
-    used = weights > 0
-    parts = []
+    used, result = weights > 0, np.empty(len(X))
     for rows in blocks(len(X)):
-        exponent = -gamma * cdist(X[rows], points[used], "sqeuclidean")
-        peak = exponent.max(axis=1)
-        parts.append(peak + np.log(np.exp(exponent - peak[:, None]) @ weights[used]))
-    return np.concatenate(parts)
+        exponent = exponents(points[used], X[rows], gamma)
+        peak = exponent.max(axis=0)
+        result[rows] = peak + np.log(weights[used] @ np.exp(exponent - peak))
+    return result
 
 
 def nearest_rows(points: Array, X: Array, skip_equal: bool = False) -> tuple[Array, Array, Array]:

@@ -34,7 +34,8 @@ class Model:
     name: str
     fitted: Any
     labels: tuple[Any, ...] = ()
-    columns: tuple[Hashable, ...] | None = None
+    # The market's name and the model's own, for each column.
+    columns: tuple[tuple[Hashable, Hashable], ...] | None = None
 
     def run(self, rows: Rows, classes: Classes | None) -> Array:
         """Outputs for the rows, with a column for each of `classes` or one for regression."""
@@ -71,13 +72,16 @@ class Model:
         model = self.fitted
         if isinstance(model, EncodedModel):
             return model.outputs(rows.encoded)
-        X = rows.given if self.columns is None else rows.given[list(self.columns)]
+        X = rows.given
+        if self.columns is not None:
+            ours, its = map(list, zip(*self.columns, strict=True))
+            X = X[ours].set_axis(its, axis=1)
         if classify and hasattr(model, "predict_proba") and hasattr(model, "classes_"):
             return np.asarray(model.predict_proba(X))
-        if _is_instance(model, "torch.nn", "Module") and not hasattr(model, "predict"):
+        if is_instance(model, "torch.nn", "Module") and not hasattr(model, "predict"):
             return _run_torch(model, X, classify)
         raw = np.asarray(model.predict(X) if hasattr(model, "predict") else model(X))
-        if classify and raw.ndim == 1 and _is_instance(model, "lightgbm", "Booster"):
+        if classify and raw.ndim == 1 and is_instance(model, "lightgbm", "Booster"):
             return np.column_stack([1 - raw, raw])
         return raw[:, 0] if classify and raw.shape[1:] == (1,) else raw
 
@@ -91,7 +95,7 @@ class Learnware:
     own_loss: float | None = None
 
 
-def _is_instance(model: Any, module: str, name: str) -> bool:
+def is_instance(model: Any, module: str, name: str) -> bool:
     """`isinstance` that imports nothing: a library that is not loaded made no model."""
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
 
@@ -104,7 +108,7 @@ def _run_torch(module: Any, X: Any, classify: bool) -> Array:
     module.eval()
     try:
         with torch.no_grad():
-            outputs = module(torch.tensor(np.asarray(X, dtype=float)).to(like))
+            outputs = module(torch.tensor(np.array(X, float, order="C")).to(like))
     finally:
         for part, training in modes:
             part.training = training

@@ -15,11 +15,39 @@ _PENALTIES = np.logspace(-3, 3, 13)
 
 @dataclass(frozen=True)
 class Forest:
-    estimator: Any
+    """All trees' nodes in plain arrays, so that a saved predictor outlives scikit-learn's version.
+
+    A row goes to `branches[node, 1]` if its feature is over the threshold. A leaf leads to itself.
+    """
+
+    roots: Array
+    branches: Array
+    features: Array
+    thresholds: Array
+    values: Array
+    depth: int
+
+    @classmethod
+    def of(cls, forest: Any) -> "Forest":
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        left, right, features, thresholds, values = (
+            np.concatenate([getattr(tree, part) for tree in trees])
+            for part in ("children_left", "children_right", "feature", "threshold", "value")
+        )
+        onward = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+        branches = np.where(left[:, None] < 0, np.arange(len(left))[:, None], onward)
+        depth = max(tree.max_depth for tree in trees)
+        return cls(roots, branches, features.clip(0), thresholds, values[:, 0], depth)
 
     def __call__(self, X: Array) -> Array:
-        predict = getattr(self.estimator, "predict_proba", self.estimator.predict)
-        return predict(X).reshape(len(X), -1)
+        X, rows = X.astype(np.float32), np.arange(len(X))  # the precision that it was fitted in
+        nodes = np.repeat(self.roots[:, None], len(X), axis=1)
+        for _ in range(self.depth):
+            over = X[rows, self.features[nodes]] > self.thresholds[nodes]
+            nodes = self.branches[nodes, over.astype(int)]
+        return sum((self.values[leaves] for leaves in nodes), np.zeros(1)) / len(nodes)
 
 
 @dataclass(frozen=True)
@@ -65,7 +93,7 @@ def _forest(X: Array, y: Array, n_classes: int, seed: int) -> Core:
         forest = RandomForestRegressor(100, min_samples_leaf=2, max_features=0.7, random_state=seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # few rows, not misuse
-        return Forest(forest.fit(X, y))
+        return Forest.of(forest.fit(X, y))
 
 
 def _lightgbm(X: Array, y: Array, n_classes: int, seed: int) -> Core:

@@ -1,29 +1,32 @@
 """The market: what users call to submit learnwares and to search them."""
 
-import hashlib
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import count
+from collections.abc import Hashable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ._anchors import AnchorKeeper, Clustering
-from ._arrays import Array, Seed, as_seed, check_choice, check_count, check_number
-from ._divergence import Divergences
-from ._encoder import Encoder, Rows, as_frame
-from ._groups import available_families, split_groups, train_groups
+from ._anchors import AnchorKeeper, Upkeep
+from ._arrays import Seed, as_seed, check_choice, check_count, check_number
+from ._clustering import Clustering
+from ._encoder import Encoder
+from ._groups import Plan, available_families, split_groups, split_table, train_groups
 from ._kernel import gamma_from
-from ._learnware import Learnware, Model
+from ._learnware import Learnware
 from ._result import SearchResult
 from ._rkme import RKME, check_same_space
 from ._score import Examination
 from ._search import Request, search
+from ._space import Space, rows_key
+from ._storage.ledger import Added, Ledger, Retired
 from ._store import Store
+from ._submission import submitted
 from ._targets import TASKS, check_target, loss_name
 from ._threads import one_thread
+
+_RECENT_SPECS = 256
+_MOST_IN_DIVERGENCES = 10_000
 
 
 class Market:
@@ -69,17 +72,13 @@ class Market:
         loss: str | None = None,
         random_state: Seed = 0,
     ) -> None:
-        self._task = check_choice(task, "task", TASKS)
-        self._loss = loss_name(loss, task)
-        self._seed = as_seed(random_state)
-        self._encoder = Encoder(X_reference, scale)
+        loss = loss_name(loss, check_choice(task, "task", TASKS))
+        encoder = Encoder.of(X_reference, scale)
         if gamma is None:
-            gamma = gamma_from(self._encoder.rows(X_reference).encoded)
-        self._gamma = check_number(gamma, "gamma")
-        self._spec_size = check_count(spec_size, "spec_size")
-        self._store = Store()
-        self._keeper = AnchorKeeper(Divergences(self._store, self._encoder, self._loss))
-        self._specs_by_rows: dict[bytes, RKME] = {}
+            gamma = gamma_from(encoder.rows(X_reference).encoded)
+        gamma, spec_size = check_number(gamma, "gamma"), check_count(spec_size, "spec_size")
+        space = Space(task, loss, encoder, gamma, spec_size, as_seed(random_state))
+        self._hold(AnchorKeeper(space, Store(), Upkeep()), Ledger())
 
     @classmethod
     def from_table(
@@ -94,11 +93,12 @@ class Market:
         families: Sequence[str] | None = None,
         n_jobs: int | None = -1,
         progress: bool = True,
+        scheduler: str | None = None,
     ) -> "Market":
         """Train models on each group of a table's rows, and make a market of them.
 
-        Every column but `target` and `split` is a feature. Groups of under 20 rows are left
-        out, with a warning that names them. Learnwares are named ``group/family-number``.
+        Every column but `target` and `split` is a feature. Groups of under 20 rows, and rows
+        without a target, are left out with a warning. Learnwares are named ``group/family-number``.
 
         Parameters
         ----------
@@ -115,43 +115,93 @@ class Market:
             Worker processes; -1 uses every core. The result does not depend on it.
         progress : bool
             Whether to show a progress bar.
+        scheduler : str, optional
+            The address of a Dask scheduler, whose workers then train the groups.
         """
-        table = as_frame(table, "The table")
-        keys = split if isinstance(split, list) else [split]
-        if absent := [name for name in [target, *keys] if name not in table.columns]:
-            raise ValueError(f"The table lacks the columns {absent}; it has {list(table.columns)}.")
-        if target in keys:
-            raise ValueError(f"{target!r} cannot be both the target and the split.")
-        X = table.drop(columns=[target, *keys])
-        if X.empty:
-            raise ValueError("The table has no feature columns beside the target and the split.")
         check_choice(task, "task", TASKS)
-        y = check_target(table[target], len(table), task, f"The target {target!r}")
         check_count(models_per_group, "models_per_group")
-        families, groups = available_families(families), split_groups(table[keys])
-        market = cls(X, task, random_state=random_state)
-        market._stock(market._train(X, y, groups, families, models_per_group, n_jobs, progress))
+        plan = Plan(available_families(families), models_per_group, n_jobs, scheduler, progress)
+        X, y, keys = split_table(table, target, split if isinstance(split, list) else [split], task)
+        groups, market = split_groups(keys), cls(X, task, random_state=random_state)
+        market._stock(train_groups(market._space, X, y, groups, plan))
         return market
+
+    @classmethod
+    def open(
+        cls,
+        location: str | PathLike[str],
+        *,
+        trust: bool = False,
+        cache: str | PathLike[str] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> "Market":
+        """Open a saved market. Its files are read, and checked, only as a search needs them.
+
+        Parameters
+        ----------
+        location : folder or URL
+            Any URL that fsspec reads, such as ``https://`` or, with s3fs, ``s3://``.
+        trust : bool
+            Whether to load pickled models, which can run any code. Without it, a search skips
+            them with a warning.
+        cache : folder, optional
+            Where downloads are kept; by default in the system's cache folder.
+        storage_options : dict, optional
+            For fsspec, such as credentials.
+        """
+        market = cls.__new__(cls)
+        market._hold(*Ledger.open(location, trust, cache, storage_options))
+        return market
+
+    def save(
+        self,
+        folder: str | PathLike[str],
+        *,
+        trust: bool = False,
+        overwrite: bool = False,
+        tidy: bool = False,
+    ) -> None:
+        """Write what the folder lacks, then switch it to the new version in one step.
+
+        If someone has saved there since this market was opened or saved there, both sets of
+        changes are kept, and this market gains theirs.
+
+        Parameters
+        ----------
+        folder : path
+        trust : bool
+            Whether to pickle the models that have no safe format, instead of refusing.
+        overwrite : bool
+            Whether to replace whatever market the folder holds, instead of refusing or merging.
+        tidy : bool
+            Whether to delete the files of older versions, retired models among them. Anyone who
+            still has such a version open must then open the market again.
+        """
+        if "://" in str(folder):
+            raise ValueError("save needs a local folder. Publish that folder to serve the market.")
+        path = Path(folder).expanduser()
+        self._keeper = self._ledger.save(self._keeper, path, trust, overwrite, tidy)
 
     @property
     def task(self) -> str:
         """Either "classification" or "regression"."""
-        return self._task
+        return self._space.task
 
     @property
     def gamma(self) -> float:
         """The width of the kernel that all specifications share."""
-        return self._gamma
+        return self._space.gamma
 
     @property
     def table(self) -> pd.DataFrame:
         """One row a learnware, in order of arrival: its `name` and its cluster's `anchor`."""
-        anchors = {name: leaf.anchor for leaf in self._store.root.leaves() for name in leaf.members}
-        rows = [(name, anchors[name]) for name in self._store.entries]
+        leaves = self._store.root.leaves()
+        anchors = {name: leaf.anchor for _, leaf in leaves for name in leaf.members}
+        rows = [(name, anchors[name]) for name in self._store.names()]
         return pd.DataFrame(rows, columns=["name", "anchor"])
 
     def __len__(self) -> int:
-        return len(self._store.entries)
+        return len(self._store)
 
     def __repr__(self) -> str:
         n_anchors = len(self._store.root.children)
@@ -159,11 +209,16 @@ class Market:
 
     def specify(self, X: Any) -> RKME:
         """The specification of training rows, in this market's kernel space."""
-        encoded = self._encoder.rows(X, "X_train").encoded
-        key = hashlib.sha256(_sorted_rows(encoded).tobytes()).digest()
-        if key not in self._specs_by_rows:
-            self._specs_by_rows[key] = self._specifier()(encoded)
-        return self._specs_by_rows[key]
+        encoded, recent = self._encoder.rows(X, "X_train").encoded, self._recent_specs
+        key = rows_key(encoded)
+        recent[key] = recent.pop(key, None) or self._space.specify(encoded)
+        if len(recent) > _RECENT_SPECS:
+            del recent[next(iter(recent))]
+        return recent[key]
+
+    def audit(self, X: Any) -> pd.DataFrame:
+        """`RKME.audit` for the specification of these training rows, in kernel space."""
+        return self.specify(X).audit(self._encoder.rows(X, "X_train").encoded)
 
     def add(
         self,
@@ -192,42 +247,30 @@ class Market:
         """
         if (X_train is None) == (spec is None):
             raise ValueError("Give either X_train or spec, and not both.")
-        taken = self._store.entries
-        if name is None:
-            name = next(n for i in count(len(self)) if (n := f"learnware-{i}") not in taken)
+        named = name is not None
+        name = self._store.free_name() if name is None else name
         if not isinstance(name, str) or not name:
             raise ValueError(f"name must be non-empty text; got {name!r}.")
-        if name in taken:
+        if name in self._store:
             raise ValueError(f"The market already has a learnware named {name!r}.")
-        if not (hasattr(model, "predict") or callable(model)):
-            raise TypeError(f"A {type(model).__name__} has no `predict` and cannot be called.")
         spec = self.specify(X_train) if spec is None else spec
         check_same_space(spec, self.gamma, self._encoder.width, self._encoder.fingerprint)
-        wrapped = Model(name, model, columns=self._columns_read(model, X_train))
-        own_points = self._encoder.decode(spec.points)
-        if self.task == "classification":
-            wrapped = _with_labels(wrapped, classes, own_points)
-        wrapped.raw_outputs(own_points, classify=bool(wrapped.labels))  # refuses a broken model
-        self._store.put(Learnware(wrapped, spec))
-        try:
-            with one_thread():
-                self._keeper.insert(name)
-        except BaseException:
-            self._keeper.remove(name)  # a refused upload leaves the market as it was
-            raise
+        learnware = submitted(self._space, name, model, spec, X_train, classes)
+        self._keeper.add(learnware)
+        self._ledger.note(Added(learnware, named))
         return name
 
     def retire(self, name: str) -> None:
         """Remove a learnware. Results of earlier searches keep working."""
-        if name not in self._store.entries:
+        if name not in self._store:
             raise KeyError(f"The market has no learnware named {name!r}.")
-        self._keeper.remove(name)
+        self._ledger.note(Retired(name, self._keeper.retire(name).arrival))
 
     def recluster(
         self,
         n_anchors: int | None = None,
         *,
-        levels: int = 1,
+        levels: int | None = None,
         U: float | None = None,
         join_within: float | None = None,
         every: int | None = None,
@@ -238,8 +281,10 @@ class Market:
         ----------
         n_anchors : int, optional
             Clusters at each split; by default the market's size to the power 1 / (levels + 1).
-        levels : int
-            The depth of the tree of anchors (appendix D). The paper's experiments use 1.
+        levels : int, optional
+            The depth of the tree of anchors (appendix D). By default it is 1, as in the paper's
+            experiments, up to 2,000 learnwares. A larger market is split 16 ways until no cluster
+            has over 100, and PAM runs on samples.
         U : float, optional
             The weight of distance in Eq. 5; by default its two terms get equal medians.
         join_within : float, optional
@@ -248,22 +293,24 @@ class Market:
         every : int, optional
             Recluster after this many uploads; by default when the market has grown by a quarter.
         """
-        self._keeper.settings = Clustering(
+        settings = Clustering(
             None if n_anchors is None else check_count(n_anchors, "n_anchors"),
-            check_count(levels, "levels"),
+            None if levels is None else check_count(levels, "levels"),
             None if U is None else check_number(U, "U", allow_zero=True),
             None
             if join_within is None
             else check_number(join_within, "join_within", allow_zero=True),
             None if every is None else check_count(every, "every"),
         )
-        with one_thread():
-            self._keeper.recluster()
+        self._keeper.recluster(settings)
+        self._ledger.note(settings)
 
     def divergences(self) -> pd.DataFrame:
         """Eq. 5 for every pair of learnwares, with the U of the last clustering."""
-        names = list(self._store.entries)
-        values = self._keeper.divergences.between(names, names, self._keeper.U) if names else None
+        if len(self) > _MOST_IN_DIVERGENCES:
+            raise ValueError(f"All pairs are too many past {_MOST_IN_DIVERGENCES:,} learnwares.")
+        names, U = self._store.names(), self._keeper.upkeep.U
+        values = self._keeper.divergences.between(names, names, U) if names else None
         return pd.DataFrame(values, index=names, columns=names)
 
     def search(
@@ -327,73 +374,34 @@ class Market:
             as_seed(random_state),
         )
         with one_thread():
-            return search(self._examine(X, y, loss), self._encoder, request)
+            return search(self._examine(X, y, loss), request)
+
+    @property
+    def _space(self) -> Space:
+        return self._keeper.space
+
+    @property
+    def _encoder(self) -> Encoder:
+        return self._keeper.space.encoder
+
+    @property
+    def _store(self) -> Store:
+        return self._keeper.store
+
+    def _hold(self, keeper: AnchorKeeper, ledger: Ledger) -> None:
+        self._keeper, self._ledger = keeper, ledger
+        self._recent_specs: dict[bytes, RKME] = {}
 
     def _examine(self, X: Any, y: Any, loss: str | None = None) -> Examination:
         if not len(self):
             raise ValueError("The market is empty: add a learnware before searching.")
         rows = self._encoder.rows(X)
         target = check_target(y, len(rows), self.task)
-        loss = self._loss if loss is None else loss_name(loss, self.task)
-        return Examination(
-            self._store, rows, target, self.gamma, loss, self.task == "classification"
-        )
-
-    def _specifier(self) -> partial[RKME]:
-        """What a worker needs to make specifications, without the whole market."""
-        return partial(_specify, self._spec_size, self.gamma, self._seed, self._encoder.fingerprint)
-
-    def _train(
-        self,
-        X: pd.DataFrame,
-        y: Array,
-        groups: dict[str, Array],
-        families: Sequence[str],
-        models_per_group: int,
-        n_jobs: int | None,
-        progress: bool,
-    ) -> list[Learnware]:
-        encoded = self._encoder.rows(X).encoded
-        return train_groups(
-            {name: (encoded[rows], y[rows]) for name, rows in groups.items()},
-            self._specifier(),
-            classify=self.task == "classification",
-            families=families,
-            models_per_group=models_per_group,
-            seed=self._seed,
-            n_jobs=n_jobs,
-            progress=progress,
-        )
+        loss = self._space.loss if loss is None else loss_name(loss, self.task)
+        return Examination(self._space, self._store, rows, target, loss)
 
     def _stock(self, learnwares: Sequence[Learnware]) -> None:
-        """Take many learnwares at once, and cluster only at the end."""
+        """Fill a new market with many learnwares at once, and cluster only at the end."""
         for learnware in learnwares:
             self._store.put(learnware)
-        with one_thread():
-            self._keeper.recluster()
-
-    def _columns_read(self, model: Any, X_train: Any) -> tuple[Hashable, ...] | None:
-        """The market's columns as the model was trained on them, if that differs."""
-        names = self._encoder.names
-        for columns in (getattr(model, "feature_names_in_", ()), getattr(X_train, "columns", ())):
-            if self._encoder.named and len(columns) and set(columns) <= set(names):
-                return None if list(columns) == names else tuple(columns)
-        return None
-
-
-def _sorted_rows(encoded: Array) -> Array:
-    return encoded[np.lexsort(encoded.T)]
-
-
-def _specify(size: int, gamma: float, seed: int, fingerprint: str | None, encoded: Array) -> RKME:
-    # Sorted, so that the same rows in any order get the same specification.
-    return replace(RKME.fit(_sorted_rows(encoded), size, gamma, seed), fingerprint=fingerprint)
-
-
-def _with_labels(model: Model, classes: Sequence[Any] | None, own_points: Rows) -> Model:
-    """Record which classes a classifier knows: as told, as it says, or as it shows."""
-    labels = getattr(model.fitted, "classes_", None) if classes is None else classes
-    if labels is None:
-        raw = model.raw_outputs(own_points, classify=True)
-        labels = pd.unique(raw) if raw.ndim == 1 else range(raw.shape[1])
-    return replace(model, labels=tuple(labels))
+        self._keeper.recluster()

@@ -1,6 +1,8 @@
 """Chosen models and a way to mix them: all that is needed to predict, with no market."""
 
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from ._blend import Blend
 from ._encoder import Encoder
 from ._learnware import Model
 from ._selector import Selector
+from ._storage.predictor_file import load_predictor, save_predictor
 from ._targets import Classes
 from ._threads import one_thread
 
@@ -17,7 +20,13 @@ _BLOCK_ROWS = 20_000
 
 
 class Predictor:
-    """The fitted result of a search, as `SearchResult.predictor`."""
+    """The fitted result of a search, as `SearchResult.predictor`. It needs no market.
+
+    Examples
+    --------
+    >>> found.predictor.save("site.predictor")  # doctest: +SKIP
+    >>> Predictor.load("site.predictor").predict(X_new)  # doctest: +SKIP
+    """
 
     def __init__(
         self,
@@ -25,13 +34,34 @@ class Predictor:
         models: Sequence[Model],
         reuser: Selector | Blend,
         classes: Classes | None,
-        user_labels: Sequence[Any],
+        shown: Array,
     ) -> None:
         self._encoder, self._models, self._reuser = encoder, list(models), reuser
-        self._classes, self._shown = classes, np.zeros(1, int)
-        if classes is not None:
-            labels = [*user_labels, *(label for model in models for label in model.labels)]
-            self._shown = np.unique(classes.columns(labels))
+        self._classes, self._shown = classes, shown
+
+    @classmethod
+    def _of(
+        cls,
+        encoder: Encoder,
+        models: Sequence[Model],
+        reuser: Selector | Blend,
+        classes: Classes | None,
+        user_labels: Sequence[Any],
+    ) -> "Predictor":
+        """One that shows only the classes of the user and of these models."""
+        labels = [*user_labels, *(label for model in models for label in model.labels)]
+        shown = np.zeros(1, int) if classes is None else np.unique(classes.columns(labels))
+        return cls(encoder, models, reuser, classes, shown)
+
+    def save(self, path: str | PathLike[str], *, trust: bool = False) -> None:
+        """Write one file with the chosen models in it. `trust` is as in `Market.save`."""
+        parts = self._encoder, self._models, self._reuser, self._classes, self._shown
+        save_predictor(Path(path).expanduser(), parts, trust)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], *, trust: bool = False) -> "Predictor":
+        """Read a file written by `save`. `trust` is as in `Market.open`."""
+        return cls(*load_predictor(Path(path).expanduser(), trust))
 
     @property
     def classes_(self) -> Array:

@@ -58,7 +58,7 @@ class SearchResult:
         self.verdict = None if outcome is None else outcome.verdict
         self.estimates = None if outcome is None else outcome.estimates
         self.experts = None if outcome is None else outcome.experts
-        self._outcome, self._loss, self._market_size = outcome, exam.loss, len(exam.store.entries)
+        self._outcome, self._loss, self._market_size = outcome, exam.loss, len(exam.store)
 
     @property
     def classes_(self) -> Array:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -10,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, Seed, as_matrix, as_seed, check_choice, check_count, check_number
 from ._kernel import embedding_at, gamma_from, gaussian
-from ._privacy import CopiedRowsWarning
+from ._privacy import CopiedRowsWarning, audit
 from ._reduction import reduce_rows
 from ._simplex import Projection, project
 from ._threads import one_thread
@@ -115,6 +117,24 @@ class RKME:
         squared = self._squared_norm + other._squared_norm - 2 * self._inner(other)
         return float(np.sqrt(max(squared, 0.0)))
 
+    def audit(self, X: ArrayLike) -> pd.DataFrame:
+        """How near each point lies to the rows X that the specification was made from.
+
+        Returns
+        -------
+        DataFrame
+            For each point: the position of its nearest `row`, the `distance` to it, that row's
+            `spacing` from the nearest different row, how often it `repeats`, and whether the
+            point is a `copy`, which means nearer than a quarter of the spacing.
+
+        Examples
+        --------
+        >>> spec = RKME([[0.1], [1.5]], [0.5, 0.5], gamma=1.0)
+        >>> spec.audit([[0.0], [1.0], [2.0]])["copy"].tolist()
+        [True, False]
+        """
+        return audit(self.points, self._matching(X))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the JSON of the ``learnware`` package's table specification."""
         content = {
@@ -146,6 +166,12 @@ class RKME:
         size, width = self.points.shape
         return f"RKME({size} points, {width} columns, gamma={self.gamma:.3g})"
 
+    def _matching(self, X: ArrayLike) -> Array:
+        rows, width = as_matrix(X, "X"), self.points.shape[1]
+        if rows.shape[1] != width:
+            raise ValueError(f"X has {rows.shape[1]} columns, but the specification has {width}.")
+        return rows
+
     def _at(self, X: Array) -> Array:
         return embedding_at(X, self.points, self.weights, self.gamma)
 
@@ -161,7 +187,22 @@ class RKME:
 
     @cached_property
     def _key(self) -> str:
-        return hashlib.sha256(self.points.tobytes() + self.weights.tobytes()).hexdigest()
+        return hashlib.sha256(self._bytes()).hexdigest()
+
+    def _bytes(self) -> bytes:
+        """Each point followed by its weight. A saved market holds exactly this."""
+        return np.column_stack([self.points, self.weights]).astype("<f8").tobytes()
+
+
+def distances_between(rows: Sequence[RKME], columns: Sequence[RKME]) -> Array:
+    """`RKME.distance` for every pair, with one pass over all the rows' points for each column."""
+    points = np.vstack([spec.points for spec in rows])
+    weights = np.concatenate([spec.weights for spec in rows])
+    starts = np.cumsum([0, *(len(spec.points) for spec in rows[:-1])])
+    inner = np.array([np.add.reduceat(weights * spec._at(points), starts) for spec in columns]).T
+    norms = ([spec._squared_norm for spec in specs] for specs in (rows, columns))
+    same = np.equal.outer(*(np.array([s._key for s in specs], object) for specs in (rows, columns)))
+    return np.sqrt(np.where(same, 0.0, np.maximum(np.add.outer(*norms) - 2 * inner, 0.0)))
 
 
 def check_same_space(spec: RKME, gamma: float, width: int, fingerprint: str | None) -> None:
@@ -207,10 +248,6 @@ def reweight(spec: RKME, X: ArrayLike, *, return_gap: bool = False) -> tuple[Any
     >>> weights.round(2).tolist(), round(distance, 6)
     ([0.25, 0.75, 0.0], 0.0)
     """
-    rows = as_matrix(X, "X")
-    if rows.shape[1] != spec.points.shape[1]:
-        raise ValueError(
-            f"X has {rows.shape[1]} columns, but the specification has {spec.points.shape[1]}."
-        )
+    rows = spec._matching(X)
     best = spec._project(rows, gram_to_reweight(rows, spec.gamma))
     return (best.weights, best.distance, best.gap)[: 3 if return_gap else 2]

@@ -12,6 +12,7 @@ from ._encoder import Rows
 from ._learnware import ModelError
 from ._rkme import RKME, gram_to_reweight
 from ._simplex import Projection
+from ._space import Space
 from ._store import Store
 from ._targets import LOSSES, Classes, as_targets
 
@@ -19,23 +20,20 @@ from ._targets import LOSSES, Classes, as_targets
 class Examination:
     """One user's view of a market. It does each piece of work once, and so counts it."""
 
-    def __init__(
-        self, store: Store, rows: Rows, y: Array, gamma: float, loss: str, classify: bool
-    ) -> None:
-        self.store, self.rows, self.y, self.gamma, self.loss = store, rows, y, gamma, loss
-        self.classes = Classes([*y, *store.labels]) if classify else None
+    def __init__(self, space: Space, store: Store, rows: Rows, y: Array, loss: str) -> None:
+        self.space, self.store, self.rows, self.y, self.loss = space, store, rows, y, loss
+        self.classes = Classes([*y, *store.labels]) if space.classify else None
         self.targets = as_targets(y, self.classes)
-        self.specs_read: dict[str, RKME] = {}
+        self.specs_read: set[str] = set()
         self.models_run: dict[str, Array] = {}
         self.skipped: dict[str, str] = {}
         self._projections: dict[str, Projection] = {}
         self._losses: dict[str, Array] = {}
 
     def spec(self, name: str) -> RKME:
-        key = self.store.entries[name].spec_key
-        if key not in self.specs_read:
-            self.specs_read[key] = self.store.spec(key)
-        return self.specs_read[key]
+        spec = self.store.spec(name)
+        self.specs_read.add(spec._key)
+        return spec
 
     def outputs(self, name: str) -> Array:
         if name not in self.models_run:
@@ -93,4 +91,4 @@ class Examination:
 
     @cached_property
     def _gram(self) -> Array:
-        return gram_to_reweight(self.rows.encoded, self.gamma)
+        return gram_to_reweight(self.rows.encoded, self.space.gamma)

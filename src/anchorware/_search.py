@@ -12,9 +12,8 @@ import pandas as pd
 from ._arrays import Array, check_choice, check_count, check_number, sample_rows
 from ._auto import AutoSearch
 from ._blend import Blend
-from ._candidates import default_budget
+from ._candidates import Scout, default_budget
 from ._certified import certified
-from ._encoder import Encoder
 from ._identify import Criterion, Keep, descend
 from ._predictor import Predictor
 from ._result import SearchResult
@@ -54,13 +53,14 @@ class Request:
 
     def __post_init__(self) -> None:
         check_choice(self.method, "method", _OPTIONS)
-        for option, value in vars(self).items():
+        for option, value in dict(vars(self)).items():
             takers = [method for method, options in _OPTIONS.items() if option in options]
             if value is not None and takers and self.method not in takers:
                 warnings.warn(
                     f"method={self.method!r} does not use {option}; these do: {', '.join(takers)}.",
                     stacklevel=4,
                 )
+                object.__setattr__(self, option, None)
         for option in ("k", "n_open", "budget"):
             if getattr(self, option) is not None:
                 check_count(getattr(self, option), option)
@@ -87,11 +87,11 @@ def identify(exam: Examination, request: Request) -> tuple[list[str], float | No
         return Keep(1).of(met, exam.mean_loss), None
     keep = request.keep(request.k, _DEFAULT_K)
     if method == "validate":
-        return keep.of(exam.store.entries, exam.mean_loss), None
+        return keep.of(exam.store.names(), exam.mean_loss), None
     U = exam.balanced_U() if request.U is None else request.U
     score: Criterion = partial(exam.score, U=U)
     if method == "traversal":
-        return keep.of(exam.store.entries, score), U
+        return keep.of(exam.store.names(), score), U
     if method == "certified":
         return certified(exam, U, keep), U
     if method == "anchors-only":
@@ -99,26 +99,26 @@ def identify(exam: Examination, request: Request) -> tuple[list[str], float | No
     return keep.of(descend(root, score, request.keep(request.n_open, _DEFAULT_OPEN)), score), U
 
 
-def search(exam: Examination, encoder: Encoder, request: Request) -> SearchResult:
-    outcome, U = None, None
+def search(exam: Examination, request: Request) -> SearchResult:
+    encoder, outcome, U = exam.space.encoder, None, None
     reuser: Selector | Blend
     if request.method == "auto":
-        outcome = _auto_search(exam, encoder, request).run()
+        outcome = _auto_search(exam, request).run()
         table, reuser = outcome.table, outcome.blend
     else:
         names, U = identify(exam, request)
         specs = [exam.spec(name) for name in names]
         table = exam.table(names, U)
-        reuser = Selector(specs, encoder, route=exam.classes is not None, seed=request.seed)
+        reuser = Selector.of(specs, encoder, route=exam.classes is not None, seed=request.seed)
     if exam.skipped:
         first = next(iter(exam.skipped.values()))
         warnings.warn(f"Skipped {len(exam.skipped)} failing model(s). {first}", stacklevel=3)
     models = [exam.store.model(name) for name in table["name"]]
-    predictor = Predictor(encoder, models, reuser, exam.classes, list(exam.y))
+    predictor = Predictor._of(encoder, models, reuser, exam.classes, list(exam.y))
     return SearchResult(request.method, exam, table, predictor, U, outcome)
 
 
-def _auto_search(exam: Examination, encoder: Encoder, request: Request) -> AutoSearch:
+def _auto_search(exam: Examination, request: Request) -> AutoSearch:
     def codes(values: Any, what: str) -> Array | None:
         if values is None:
             return None
@@ -126,8 +126,8 @@ def _auto_search(exam: Examination, encoder: Encoder, request: Request) -> AutoS
 
     unlabelled = None
     if request.X_unlabelled is not None:
-        encoded = encoder.rows(request.X_unlabelled, "X_unlabelled").encoded
+        encoded = exam.space.encoder.rows(request.X_unlabelled, "X_unlabelled").encoded
         unlabelled = sample_rows(encoded, _MOST_UNLABELLED, request.seed)
-    budget = request.budget or default_budget(len(exam.store.entries))
+    budget = request.budget or default_budget(len(exam.store))
     groups, time = codes(request.groups, "groups"), codes(request.time, "time")
-    return AutoSearch(exam, unlabelled, budget, groups, time, request.seed)
+    return AutoSearch(Scout(exam, unlabelled, budget), groups, time, request.seed)

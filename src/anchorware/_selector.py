@@ -1,7 +1,8 @@
 """Instance-recurrent reuse (Wu et al.): a selector sends each row to the models that know it."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -50,37 +51,45 @@ def _train(
     return boost(encoder.snap(points), sources, len(specs), 100, weights, **settings)
 
 
+@dataclass(frozen=True)
 class Selector:
     """Routes rows for classification, and weights models for regression.
 
     Models that share a specification cannot be told apart by their inputs, so they form one
-    class of the selector and share its vote equally. `priors` weights the classes, by key.
+    class of the selector and share its vote equally.
     """
 
-    def __init__(
-        self,
+    class_of: Array
+    route: bool
+    # A function, so that a search that never predicts does not pay for training.
+    classifier: partial[Trees] | Trees | None
+
+    @classmethod
+    def of(
+        cls,
         specs: Sequence[RKME],
         encoder: Encoder,
         route: bool,
         seed: int,
         priors: dict[str, float] | None = None,
-    ) -> None:
+    ) -> "Selector":
+        """`priors` weights the classes, by their specifications' keys."""
         by_key = {spec._key: spec for spec in specs}
         # Sorted by content, not by hash: a change of unit keeps this order.
-        self._specs = tuple(sorted(by_key.values(), key=lambda spec: spec.points[0].tolist()))
-        self._class_of = np.array([self._specs.index(by_key[spec._key]) for spec in specs], int)
-        self._priors = None if priors is None else tuple(priors[s._key] for s in self._specs)
-        self._encoder, self._route, self._seed = encoder, route, seed
-        self._classifier: Trees | None = None
+        distinct = tuple(sorted(by_key.values(), key=lambda spec: spec.points[0].tolist()))
+        class_of = np.array([distinct.index(by_key[spec._key]) for spec in specs], int)
+        weights = None if priors is None else tuple(priors[spec._key] for spec in distinct)
+        train = partial(_train, distinct, weights, encoder, seed)
+        return cls(class_of, route, train if len(distinct) > 1 else None)
+
+    @cached_property
+    def trees(self) -> Trees | None:
+        return self.classifier() if isinstance(self.classifier, partial) else self.classifier
 
     def combine(self, outputs: Array, rows: Rows) -> Array:
         """Mix outputs of shape (models, rows, columns) into one of shape (rows, columns)."""
-        posterior = np.ones((len(rows), 1))
-        if len(self._specs) > 1:
-            if self._classifier is None:
-                self._classifier = _train(self._specs, self._priors, self._encoder, self._seed)
-            posterior = self._classifier(rows.encoded)
-        if self._route:
-            posterior = np.eye(len(self._specs))[posterior.argmax(axis=1)]
-        shares = (posterior / np.bincount(self._class_of))[:, self._class_of]
+        posterior = np.ones((len(rows), 1)) if self.trees is None else self.trees(rows.encoded)
+        if self.route:
+            posterior = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
+        shares = (posterior / np.bincount(self.class_of))[:, self.class_of]
         return np.einsum("nm,mnk->nk", shares, outputs)

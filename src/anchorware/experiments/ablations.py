@@ -8,7 +8,7 @@ from .._identify import Keep
 from .._market import Market
 from .._score import Examination
 from .._search import Request, identify
-from .cache import code_key, run_table
+from .cache import run_table
 from .markets import Study, clone
 from .trial import Trial
 from .tuning import KS, PAPER_SIDE_ONLY, U_FACTORS, Tuned, paper_loss, tune, widths
@@ -43,7 +43,7 @@ def _ablate_paper(study: Study, tuned: Tuned, number: int) -> list[dict[str, obj
 
     note("terms", "both", traversal(exam))
     note("terms", "loss only", traversal(exam, factor=0.0))
-    nearest = Keep(k).of(exam.store.entries, lambda name: exam.projection(name).distance)
+    nearest = Keep(k).of(exam.store.names(), lambda name: exam.projection(name).distance)
     note("terms", "distance only", trial.reuse(frozenset(nearest), width))
     note("terms", "Random", float(trial.single_losses.mean()))
     for value in (*U_FACTORS, 16.0, 64.0):
@@ -69,5 +69,5 @@ def ablate(study: Study) -> pd.DataFrame:
     """One row for each user, thing varied and value. All but `anchors` use traversal."""
     mixed = [i for i, user in enumerate(study.users(REPORTED)) if user.kind == MIXED]
     tasks = [(study, tune(study), number) for number in mixed[:_MOST_USERS]]
-    key = study.key, code_key(__file__, PAPER_SIDE_ONLY)
+    key = study.key_for(__file__, PAPER_SIDE_ONLY)
     return run_table(f"{study.data.title}: ablations", key, _ablate_paper, tasks)

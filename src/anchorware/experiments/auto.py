@@ -13,7 +13,7 @@ from .._local import fit_local
 from .._result import SearchResult
 from .._targets import LOSSES
 from .._zoo import standardise_target
-from .cache import code_key, run_table
+from .cache import run_table
 from .markets import Study
 from .protocol import timed
 from .trial import Trial
@@ -31,7 +31,7 @@ def search(trial: Trial, draw: int, **options: Any) -> SearchResult:
 
 def _local_loss(trial: Trial, draw: int, kind: str) -> float:
     X, y = trial.labelled(draw)
-    encoder, targets, level, unit = Encoder(X), trial.as_targets(y.to_numpy()), 0.0, 1.0
+    encoder, targets, level, unit = Encoder.of(X), trial.as_targets(y.to_numpy()), 0.0, 1.0
     if not trial.classify:
         targets, level, unit = standardise_target(targets)
     model = fit_local(kind, encoder.rows(X).encoded, targets, trial.classify, seed=0)
@@ -97,7 +97,7 @@ def evaluate(study: Study, draws: int, part: str = REPORTED, grouped: bool = Tru
     """Rows like those of `protocol.compare`, for the default search and its local model."""
     study.market()
     tasks = [(study, part, number, draws, grouped) for number in range(len(study.users(part)))]
-    key = study.key, code_key(__file__)
+    key = study.key_for(__file__)
     return run_table(f"{study.data.title}: default search", key, _search_user, tasks)
 
 
@@ -105,5 +105,5 @@ def ablate(study: Study, budgets: tuple[int, ...]) -> pd.DataFrame:
     """Variants of the default search, on the first draw of every second reported user."""
     study.market()
     tasks = [(study, number, budgets) for number in range(0, len(study.users(REPORTED)), 2)]
-    key = study.key, code_key(__file__)
+    key = study.key_for(__file__)
     return run_table(f"{study.data.title}: its ablation", key, _ablate_user, tasks)

@@ -25,7 +25,7 @@ _MOST_POOLED_ROWS = 100_000
 
 def _by_spec(exam: Examination) -> dict[RKME, list[str]]:
     sharing: dict[RKME, list[str]] = {}
-    for name in exam.store.entries:
+    for name in exam.store.names():
         sharing.setdefault(exam.spec(name), []).append(name)
     return sharing
 
@@ -48,8 +48,8 @@ def rkme_instance(exam: Examination, user: RKME, market: Market) -> dict[str, fl
 
 
 def rkme_instance_loss(trial: Trial, weights: dict[str, float], width: float) -> float:
-    entries, names = trial.market(width)._store.entries, list(weights)
-    priors = {entries[name].spec_key: weight for name, weight in weights.items()}
+    store, names = trial.market(width)._store, list(weights)
+    priors = {store.entry(name).spec_key: weight for name, weight in weights.items()}
     return trial.loss(
         trial.selector(names, width, priors).combine(trial.outputs(names), trial.rows)
     )
@@ -57,7 +57,7 @@ def rkme_instance_loss(trial: Trial, weights: dict[str, float], width: float) ->
 
 def random_subset(exam: Examination, size: int, k: int, U: float, seed: int) -> list[str]:
     """The best k by Eq. 4 among as many random learnwares as the anchors examined."""
-    subset = np.random.default_rng(seed).permutation(list(exam.store.entries))[:size].tolist()
+    subset = np.random.default_rng(seed).permutation(exam.store.names())[:size].tolist()
     return Keep(k).of(subset, lambda name: exam.score(name, U))
 
 
@@ -69,7 +69,7 @@ def stack_loss(trial: Trial, exam: Examination, names: Sequence[str]) -> float:
 
 def local_losses(trial: Trial, X: pd.DataFrame, y: Array) -> dict[str, float]:
     """Methods that see the user's labelled rows alone."""
-    encoder, targets = Encoder(X), trial.as_targets(y)
+    encoder, targets = Encoder.of(X), trial.as_targets(y)
     known, test = encoder.rows(X).encoded, encoder.rows(trial.X_test).encoded
     if trial.classify:
         seen = Classes(y)

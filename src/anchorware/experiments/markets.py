@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from .._arrays import check_choice
-from .._groups import LEAST_ROWS, split_groups
+from .._groups import LEAST_ROWS, Plan, split_groups, train_groups
 from .._learnware import Learnware
 from .._market import Market
 from .._privacy import CopiedRowsWarning
@@ -30,7 +30,9 @@ DATASETS = {
 _N_USERS = {"m5": (10, 7), "pfs": (17, 10), "ppg_dalia": (22, 10), "covertype": (10, 10)}
 _N_ANCHORS = {"m5": 34, "pfs": 35, "ppg_dalia": 45, "covertype": 34}  # the paper's
 # Building a market runs none of this, so changing it keeps the cached markets.
-_SEARCH_SIDE = ("_search", "_result", "_score")
+SEARCH_SIDE = ("_search", "_result", "_score")
+# No experiment on these markets saves anything.
+STORAGE = ("ledger", "predictor_file")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,11 @@ class Study:
     @property
     def key(self) -> tuple[object, ...]:
         hashes = [_file_hash(path) for path in DATASETS[self.dataset].paths()]
-        return self, hashes, code_key(__file__, without=_SEARCH_SIDE)
+        return self, hashes, code_key(__file__, (*SEARCH_SIDE, *STORAGE))
+
+    def key_for(self, module: str, without: tuple[str, ...] = ()) -> tuple[object, ...]:
+        """The cache key of an experiment that `module` runs on this study."""
+        return self.key, code_key(module, (*without, *STORAGE))
 
     @property
     def data(self) -> Prepared:
@@ -115,17 +121,15 @@ def _build(study: Study, width: float) -> Market:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", CopiedRowsWarning)  # the data sets are public
             if width == 1:
-                per_group = 3 if study.small else 15
-                learnwares = market._train(
-                    X, rows["y"].to_numpy(), groups, list(FAMILIES), per_group, -1, False
-                )
+                plan = Plan(list(FAMILIES), 3 if study.small else 15)
+                learnwares = train_groups(market._space, X, rows["y"].to_numpy(), groups, plan)
             else:
                 market = Market(reference, data.task, gamma=width * market.gamma)
                 specs = {name: market.specify(X.iloc[at]) for name, at in groups.items()}
                 store = _build(study, 1.0)._store
                 learnwares = [
-                    Learnware(store.model(name), specs[partition_of(name)], entry.own_loss)
-                    for name, entry in store.entries.items()
+                    Learnware(store.model(n), specs[partition_of(n)], store.entry(n).own_loss)
+                    for n in store.names()
                 ]
         market._stock(learnwares)
         market.recluster(None if study.small else _N_ANCHORS.get(study.dataset))
@@ -139,7 +143,7 @@ def _withhold(study: Study, width: float, group: str) -> Market:
     """Anchors are chosen afresh, so the group leaves no trace in them."""
     table, market = study.data.table, clone(_build(study, width))
     partitions = set(table.loc[table["group"] == group, "partition"])
-    for name in [name for name in market._store.entries if partition_of(name) in partitions]:
+    for name in [name for name in market._store.names() if partition_of(name) in partitions]:
         market._store.remove(name)
     market._keeper.recluster()
     return market

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._identify import Keep
 from . import baselines
-from .cache import code_key, run_table
+from .cache import run_table
 from .markets import Study
 from .trial import Trial
 from .tuning import PAPER_SIDE_ONLY, Tuned, tune, user_spec
@@ -97,5 +97,5 @@ def compare(study: Study, draws: int, part: str = REPORTED) -> pd.DataFrame:
     """One row for each user, draw and method."""
     tuned = tune(study)
     tasks = [(study, tuned, part, number, draws) for number in range(len(study.users(part)))]
-    key = study.key, code_key(__file__, PAPER_SIDE_ONLY)
+    key = study.key_for(__file__, PAPER_SIDE_ONLY)
     return run_table(f"{study.data.title}: methods", key, _compare_user, tasks)

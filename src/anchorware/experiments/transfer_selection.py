@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
-from .._anchors import pam
+from .._clustering import pam
 from ..transfer._ranker import OUTCOME, Description, fit_ranker, pair_features
 from ..transfer._weights import predict, transfer
 from .transfer_study import (

@@ -57,15 +57,15 @@ class Trial:
 
     @cached_property
     def single_losses(self) -> pd.Series:
-        names = list(self.market()._store.entries)
+        names = self.market()._store.names()
         return pd.Series([self.loss(outputs) for outputs in self.outputs(names)], names)
 
     def selector(
         self, names: Sequence[str], width: float, priors: dict[str, float] | None = None
     ) -> Selector:
         store = self.market(width)._store
-        specs = [store.spec(store.entries[name].spec_key) for name in names]
-        return Selector(specs, self.encoder, self.classify, seed=0, priors=priors)
+        specs = [store.spec(name) for name in names]
+        return Selector.of(specs, self.encoder, self.classify, seed=0, priors=priors)
 
     def _reuse(self, chosen: frozenset[str], width: float) -> float:
         """The test loss of the paper's reuse of these learnwares."""

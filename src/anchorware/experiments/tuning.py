@@ -11,7 +11,7 @@ from .._rkme import RKME
 from .._score import Examination
 from .._search import Request, identify
 from . import baselines
-from .cache import code_key, run_table
+from .cache import run_table
 from .markets import Study
 from .trial import Trial
 from .users import TUNING
@@ -52,7 +52,7 @@ def user_spec(trial: Trial, width: float) -> RKME:
     """The specification of the rows to predict, which the two RKME baselines match."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CopiedRowsWarning)  # the data sets are public
-        return trial.market(width)._specifier()(trial.rows.encoded)
+        return trial.market(width)._space.specify(trial.rows.encoded)
 
 
 def _tune_user(study: Study, number: int) -> list[dict[str, object]]:
@@ -64,7 +64,7 @@ def _tune_user(study: Study, number: int) -> list[dict[str, object]]:
         rows.append(trial.row(method, 0, loss, width=width, U_factor=U_factor, k=k))
 
     plain = trial.market()._examine(X, y)
-    ranked = Keep().of(plain.store.entries, plain.mean_loss)
+    ranked = Keep().of(plain.store.names(), plain.mean_loss)
     for k in KS:
         note("Validate", trial.reuse(frozenset(ranked[:k]), 1.0), k=k)
     for k in MEAN_KS:
@@ -92,7 +92,7 @@ def grid(study: Study) -> pd.DataFrame:
     for width in widths(study):
         study.market(width)  # built here, once, and not in each worker
     tasks = [(study, number) for number in range(len(study.users(TUNING)))]
-    key = study.key, code_key(__file__, PAPER_SIDE_ONLY)
+    key = study.key_for(__file__, PAPER_SIDE_ONLY)
     return run_table(f"{study.data.title}: tuning", key, _tune_user, tasks)
 
 

@@ -1,0 +1,1 @@
+"""Markets and predictors as files. The reference page on the market format is the contract."""

@@ -1,0 +1,208 @@
+"""A market's files, each named by its SHA-256, in a folder or behind a URL."""
+
+import hashlib
+import json
+import os
+import re
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .._learnware import ModelError
+
+HEAD = "market.json"
+INDEX, SPECS, MODELS = "index", "specs", "models"
+VERSION = 1
+_PAUSES = (0.1, 0.5, 1.5, 4.0)  # seconds between tries of a download
+_SILENCE = 30  # seconds without a byte, after which a connection counts as dropped
+_MOST_SYNCED_SINGLY = 1000
+
+
+class DamagedFile(ValueError):
+    """A saved file is missing, or is not what was written."""
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def relative_path(kind: str, key: str) -> str:
+    if not isinstance(key, str) or not re.fullmatch("[0-9a-f]{64}", key):
+        raise DamagedFile(f"The market's index is damaged: {key!r} is not a checksum.")
+    return f"{kind}/{key[:2]}/{key}"
+
+
+@contextmanager
+def parsing(where: object) -> Iterator[None]:
+    """Name the file in whatever goes wrong with its content."""
+    try:
+        yield
+    except (DamagedFile, ModelError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise DamagedFile(f"{where} is damaged: {type(error).__name__}: {error}") from error
+
+
+def header(kind: str, key: str) -> bytes:
+    """The line that says what was saved, in which version, and with which checksum."""
+    content = {"format": f"anchorware-{kind}", "version": VERSION, "sha256": key}
+    return json.dumps(content).encode() + b"\n"
+
+
+def read_header(data: bytes, kind: str, where: object) -> str:
+    try:
+        content = json.loads(data)
+        known, version = content["format"] == f"anchorware-{kind}", content["version"]
+        if known and version == VERSION:
+            relative_path(INDEX, content["sha256"])
+            return content["sha256"]
+    except (ValueError, KeyError, TypeError):
+        known = False
+    if not known:
+        raise DamagedFile(f"{where} is damaged, or is not from a saved {kind}.")
+    raise ValueError(
+        f"{where} has format version {version!r}, and this Anchorware reads version {VERSION}. "
+        "Upgrade Anchorware."
+    )
+
+
+def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
+    """Whenever the process dies, the path holds either what it held before or all of `data`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+class Source(ABC):
+    """Where a market is read from. `bytes_read` counts what was handed out."""
+
+    def __init__(self, location: str) -> None:
+        self.location, self.bytes_read = location, 0
+
+    def where(self, path: str) -> str:
+        return f"{self.location}/{path}"
+
+    def head(self) -> str:
+        """The checksum of the current version's manifest."""
+        try:
+            return read_header(self._fetch(HEAD, lambda data: True), "market", self.where(HEAD))
+        except (FileNotFoundError, NotADirectoryError):
+            raise FileNotFoundError(f"{self.location} is no market: it has no {HEAD}.") from None
+
+    def read(self, kind: str, key: str) -> bytes:
+        path = relative_path(kind, key)
+        try:
+            data = self._fetch(path, lambda data: checksum(data) == key)
+        except FileNotFoundError:
+            raise DamagedFile(
+                f"{self.where(path)} is missing. If the market was tidied or replaced since you "
+                f"opened it, open it again; if not, that file or {HEAD} is damaged."
+            ) from None
+        self.bytes_read += len(data)
+        return data
+
+    @abstractmethod
+    def _fetch(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes: ...
+
+    def _damaged(self, path: str) -> DamagedFile:
+        return DamagedFile(f"{self.where(path)} is damaged: it does not match its checksum.")
+
+
+class Folder(Source):
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self._unsynced: list[Path] = []
+        super().__init__(str(self.path))
+
+    def _fetch(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
+        data = (self.path / path).read_bytes()
+        if not is_whole(data):
+            raise self._damaged(path)
+        return data
+
+    def write(self, kind: str, data: bytes) -> str:
+        key = checksum(data)
+        path = self.path / relative_path(kind, key)
+        if not path.exists() or path.read_bytes() != data:
+            write_whole(path, data)
+            self._unsynced.append(path)
+        return key
+
+    def publish(self, manifest: str) -> None:
+        """Switch to a new version, once all that it needs is on the disk."""
+        if len(self._unsynced) > _MOST_SYNCED_SINGLY and hasattr(os, "sync"):
+            os.sync()
+        else:
+            for path in self._unsynced:
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())
+        self._unsynced.clear()
+        write_whole(self.path / HEAD, header("market", manifest), durable=True)
+
+    def keep_only(self, keys: set[str]) -> None:
+        """Delete other versions' files and drafts. A file named in any other way is not ours."""
+        ours = re.compile(r"[0-9a-f]{64}|\.[0-9a-f]{32}\.draft")
+        for pattern in (".*.draft", *(f"{kind}/??/*" for kind in (INDEX, SPECS, MODELS))):
+            for path in self.path.glob(pattern):
+                if ours.fullmatch(path.name) and path.name not in keys:
+                    path.unlink()
+
+
+class Remote(Source):
+    """Only ever asks for whole files by name. A file never changes, so a cached one stays good."""
+
+    def __init__(self, url: str, cache: Path, options: Mapping[str, Any]) -> None:
+        import fsspec
+
+        if re.match("https?://", url):
+            import aiohttp
+
+            timeout = aiohttp.ClientTimeout(sock_connect=_SILENCE, sock_read=_SILENCE)
+            options = {"client_kwargs": {"timeout": timeout}, **options}
+        url = url.removesuffix(f"/{HEAD}")
+        self._system, root = fsspec.core.url_to_fs(url, **options)
+        self._root, self._cache = root.rstrip("/"), cache
+        super().__init__(re.sub("://[^/]*@", "://", url).rstrip("/"))  # no password in messages
+
+    def _fetch(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
+        if path == HEAD:
+            return self._download(path, is_whole)
+        with suppress(OSError):
+            if is_whole(data := (self._cache / path).read_bytes()):
+                return data
+        data = self._download(path, is_whole)
+        with suppress(OSError):  # a full or read-only cache only costs time
+            write_whole(self._cache / path, data)
+        return data
+
+    def _download(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
+        for pause in (0.0, *_PAUSES):
+            time.sleep(pause)
+            try:
+                if is_whole(data := self._system.cat_file(f"{self._root}/{path}")):
+                    return data
+                failure: Exception = self._damaged(path)
+            except (FileNotFoundError, PermissionError):
+                raise
+            except Exception as error:  # each protocol has its own errors
+                cause = f"HTTP {error.status}" if hasattr(error, "status") else repr(error)
+                failure = ConnectionError(
+                    f"Could not download {self.where(path)}: {cause}. What has arrived is cached, "
+                    "so trying again goes on from here."
+                )
+                if getattr(error, "status", None) in (401, 403):
+                    break
+        raise failure

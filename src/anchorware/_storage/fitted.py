@@ -1,0 +1,145 @@
+"""Users' fitted models as plain data: LightGBM's text, torch layers with their weights, or skops.
+
+Loading any of these builds only the types listed here. All else is a pickle, which needs trust.
+"""
+
+import pickle
+from collections import OrderedDict
+from typing import Any
+
+from .._learnware import ModelError, is_instance
+
+# Beside what skops trusts by itself: the estimators of scikit-learn, and NumPy's arrays and ufuncs.
+TRUSTED_TYPES = (
+    *(f"builtins.{name}" for name in ("object", "range")),
+    *(f"collections.{name}" for name in ("OrderedDict", "defaultdict")),
+    *(f"lightgbm.{name}" for name in ("basic.Booster", "sklearn.LGBMClassifier")),
+    "lightgbm.sklearn.LGBMRegressor",
+    "numpy.dtype",
+    *(
+        f"sklearn.{name}"
+        for name in (
+            "calibration._CalibratedClassifier",
+            "calibration._SigmoidCalibration",
+            "compose._column_transformer.make_column_selector",
+            "ensemble._hist_gradient_boosting.predictor.TreePredictor",
+            "metrics._dist_metrics.EuclideanDistance64",
+            "metrics._dist_metrics.ManhattanDistance64",
+            "neighbors._ball_tree.BallTree",
+            "neighbors._kd_tree.KDTree",
+            "neural_network._stochastic_optimizers.AdamOptimizer",
+            "neural_network._stochastic_optimizers.SGDOptimizer",
+            "tree._tree.Tree",
+            "utils._bunch.Bunch",
+        )
+    ),
+)
+# Each layer of torch.nn that can be saved, with the arguments that rebuild it.
+TORCH_LAYERS: dict[str, tuple[str, ...]] = {
+    "Linear": ("in_features", "out_features", "bias"),
+    "BatchNorm1d": ("num_features", "eps", "momentum", "affine", "track_running_stats"),
+    "LayerNorm": ("normalized_shape", "eps", "elementwise_affine", "bias"),
+    "Dropout": ("p",),
+    "Flatten": ("start_dim", "end_dim"),
+    "LeakyReLU": ("negative_slope",),
+    "ELU": ("alpha",),
+    "GELU": ("approximate",),
+    "Softplus": ("beta", "threshold"),
+    "PReLU": ("num_parameters",),
+    **dict.fromkeys(["Softmax", "LogSoftmax"], ("dim",)),
+    **dict.fromkeys(["Identity", "ReLU", "SELU", "SiLU", "Mish", "Sigmoid", "Tanh"], ()),
+}
+
+
+def dump_fitted(fitted: Any, name: str, trust: bool) -> list[Any]:
+    """The format's name, then its parts."""
+    try:
+        parts = _dump_safely(fitted)
+        _load_safely(*parts)  # what is saved must open again
+        return parts
+    except Exception as error:
+        if not trust:
+            raise TypeError(
+                f"The model of learnware {name!r}, a {type(fitted).__name__}, has no safe format: "
+                f"{error}. Pass trust=True to pickle it; it then loads only for those who also "
+                "pass trust=True."
+            ) from error
+    import cloudpickle
+
+    try:
+        return ["pickle", cloudpickle.dumps(fitted)]
+    except Exception as error:
+        raise TypeError(f"The model of learnware {name!r} cannot be pickled: {error}") from error
+
+
+def load_fitted(parts: list[Any], name: str, trust: bool) -> Any:
+    try:
+        if parts[0] != "pickle":
+            return _load_safely(*parts)
+        if not trust:
+            raise ValueError("it is a pickle, which can run any code. Pass trust=True to allow it")
+        return pickle.loads(parts[1])
+    except Exception as error:
+        raise ModelError(f"The model of learnware {name!r} was not loaded: {error}.") from error
+
+
+def _dump_safely(fitted: Any) -> list[Any]:
+    if is_instance(fitted, "lightgbm", "Booster"):
+        return ["lightgbm", fitted.model_to_string().encode()]
+    if is_instance(fitted, "torch.nn", "Module"):
+        state = fitted.state_dict()
+        return ["torch", _layout(fitted), list(state), [v.cpu().numpy() for v in state.values()]]
+    import skops.io
+
+    return ["skops", skops.io.dumps(fitted)]
+
+
+def _load_safely(kind: str, *parts: Any) -> Any:
+    if kind == "lightgbm":
+        import lightgbm
+
+        return lightgbm.Booster(model_str=parts[0].decode())
+    if kind == "torch":
+        import torch
+
+        layout, names, arrays = parts
+        with torch.device("meta"):  # allocates nothing, and draws no random numbers
+            module = _module(*layout)
+        state = dict(zip(names, map(torch.tensor, arrays), strict=True))
+        module.load_state_dict(state, assign=True)
+        return module.eval()
+    if kind != "skops":
+        raise ValueError(f"{kind!r} is no known format")
+    import skops.io
+
+    if unknown := sorted(set(skops.io.get_untrusted_types(data=parts[0])) - set(TRUSTED_TYPES)):
+        raise ValueError(f"it holds {', '.join(unknown)}")
+    return skops.io.loads(parts[0], trusted=list(TRUSTED_TYPES))
+
+
+def _layout(module: Any) -> list[Any]:
+    import torch
+
+    kind = type(module).__name__
+    known = kind in (*TORCH_LAYERS, "Sequential") and type(module) is getattr(torch.nn, kind)
+    patched = any(map(callable, vars(module).values()))
+    if not known or patched or module._forward_hooks or module._forward_pre_hooks:
+        raise ValueError(f"its {kind} is not one of the plain layers of torch.nn that are listed")
+    if kind == "Sequential":
+        return [kind, [[name, _layout(layer)] for name, layer in module._modules.items()]]
+    return [
+        kind,
+        [
+            module.bias is not None if argument == "bias" else getattr(module, argument)
+            for argument in TORCH_LAYERS[kind]
+        ],
+    ]
+
+
+def _module(kind: str, arguments: list[Any]) -> Any:
+    import torch
+
+    if kind == "Sequential":
+        return torch.nn.Sequential(OrderedDict((name, _module(*part)) for name, part in arguments))
+    options = dict(zip(TORCH_LAYERS[kind], arguments, strict=True))
+    return getattr(torch.nn, kind)(**options)

@@ -1,0 +1,127 @@
+"""The library's own objects as a JSON tree, with their arrays beside it in a safetensors file."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .._anchors import Upkeep
+from .._arrays import Array
+from .._blend import Blend, MarketExperts, Recalibration
+from .._clustering import Clustering
+from .._columns import Category, Quantity
+from .._cover import Mixture
+from .._encoder import Encoder
+from .._learnware import Model
+from .._local import Forest, LocalModel
+from .._rkme import RKME
+from .._selector import Selector
+from .._space import Space
+from .._targets import Classes
+from .._zoo import GroupModel, Network, Trees
+from .fitted import dump_fitted, load_fitted
+from .values import from_json, to_json
+
+# The only classes that reading builds. These names are the format: a change needs a migration.
+_RECORDS: dict[str, tuple[type, str]] = {
+    "space": (Space, "task loss encoder gamma spec_size seed"),
+    "encoder": (Encoder, "named names columns fingerprint"),
+    "quantity": (Quantity, "name kind dtype centre spread limits flags_missing scaled"),
+    "category": (Category, "name dtype values flags_missing"),
+    "upkeep": (Upkeep, "settings U join_within uploads_left"),
+    "clustering": (Clustering, "n_anchors levels U join_within every"),
+    "model": (Model, "name fitted labels columns"),
+    "scaled": (GroupModel, "core centre spread target_scale"),
+    "network": (Network, "layers classify"),
+    "trees": (Trees, "booster"),
+    "forest": (Forest, "roots branches features thresholds values depth"),
+    "local": (LocalModel, "core columns width"),
+    "specification": (RKME, "points weights gamma n_rows fingerprint"),
+    "classes": (Classes, "labels"),
+    "selector": (Selector, "class_of route classifier"),
+    "blend": (Blend, "weights specs market local local_encoder level unit"),
+    "experts": (MarketExperts, "mixtures halves recalibration gate_power"),
+    "mixture": (Mixture, "weights gated"),
+    "recalibration": (Recalibration, "factor offset"),
+}
+_KIND_OF = {record: kind for kind, (record, _) in _RECORDS.items()}
+
+
+class Packer:
+    """Turns objects into JSON, and collects the arrays that it refers to."""
+
+    def __init__(self, trust: bool = False) -> None:
+        self.trust, self.arrays = trust, dict[str, Array]()
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return {"array": self._attach(value)}
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": [self(item) for item in value]}
+        if type(value) not in _KIND_OF:
+            return to_json(value)
+        if isinstance(value, Selector):
+            value = replace(value, classifier=value.trees)
+        kind = _KIND_OF[type(value)]
+        return {kind: {name: self._field(value, name) for name in _RECORDS[kind][1].split()}}
+
+    def _field(self, owner: Any, name: str) -> Any:
+        value = getattr(owner, name)
+        if name in ("fitted", "booster") and not isinstance(value, GroupModel):
+            label = getattr(owner, "name", "")
+            parts = dump_fitted(value, label, self.trust)
+            return {"foreign": [label, *map(self._part, parts)]}
+        return self(list(value) if isinstance(owner, Classes) else value)
+
+    def _part(self, part: Any) -> Any:
+        if isinstance(part, bytes):
+            return {"blob": self._attach(np.frombuffer(part, np.uint8))}
+        return self(part)
+
+    def _attach(self, array: Array) -> str:
+        self.arrays[name := str(len(self.arrays))] = np.array(array, order="C")
+        return name
+
+
+class Unpacker:
+    def __init__(self, arrays: dict[str, Array], trust: bool = False) -> None:
+        self.arrays, self.trust = arrays, trust
+
+    def __call__(self, content: Any) -> Any:
+        if isinstance(content, list):
+            return [self(item) for item in content]
+        if not isinstance(content, dict):
+            return content
+        ((kind, body),) = content.items()
+        match kind:
+            case "array":
+                return self.arrays[body]
+            case "blob":
+                return self.arrays[body].tobytes()
+            case "tuple":
+                return tuple(self(body))
+            case "foreign":
+                return load_fitted(self(body[1:]), body[0], self.trust)
+        if kind not in _RECORDS:
+            return from_json(content)
+        record, names = _RECORDS[kind]
+        return record(**{name: self(body[name]) for name in names.split()})
+
+
+def json_bytes(content: Any) -> bytes:
+    return json.dumps(content, separators=(",", ":"), allow_nan=False).encode()
+
+
+def pack(value: Any, trust: bool) -> bytes:
+    packer = Packer(trust)
+    tree = np.frombuffer(json_bytes(packer(value)), np.uint8)
+    return safetensors.numpy.save({**packer.arrays, "tree": tree})
+
+
+def unpack(data: bytes, trust: bool) -> Any:
+    arrays = safetensors.numpy.load(data)
+    return Unpacker(arrays, trust)(json.loads(arrays["tree"].tobytes()))

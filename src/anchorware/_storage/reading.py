@@ -1,0 +1,102 @@
+"""A saved market as a store that reads each file when it is first needed."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from .._anchors import AnchorKeeper
+from .._learnware import Model
+from .._rkme import RKME
+from .._space import Space
+from .._store import Cluster, Entry, Node, Page, Route, Store
+from .files import INDEX, MODELS, SPECS, Source, parsing, relative_path
+from .packing import Unpacker, unpack
+from .values import from_json
+
+
+class SavedStore(Store):
+    """Changes are held in memory, over files that never change."""
+
+    def __init__(self, source: Source, space: Space, manifest: dict[str, Any], trust: bool) -> None:
+        super().__init__()
+        self.source, self._space, self._trust = source, space, trust
+        self.root = Node(Page(None, manifest["root"], self._read_cluster))
+        self.directory = Page(None, manifest["directory"], self._read_directory)
+        self.size, self.arrivals = int(manifest["size"]), int(manifest["arrivals"])
+        self.label_counts = Counter({from_json(label): n for label, n in manifest["labels"]})
+        self.loaded_models: dict[str, Model] = {}  # by their files' keys
+
+    def names(self) -> list[str]:
+        for _ in self.root.leaves():
+            pass
+        return sorted(self._entries, key=lambda name: self._entries[name].arrival)
+
+    def spec(self, name: str) -> RKME:
+        key = self._entries[name].spec_key
+        if key not in self._specs:
+            space = self._space
+            with self._parsing(SPECS, key):
+                table = np.frombuffer(self.source.read(SPECS, key), "<f8")
+                table = table.reshape(-1, space.encoder.width + 1)
+                fingerprint = space.encoder.fingerprint
+                self._specs[key] = RKME(table[:, :-1], table[:, -1], space.gamma, None, fingerprint)
+        return self._specs[key]
+
+    def model(self, name: str) -> Model:
+        key = self._entries[name].model_key
+        if not key:
+            return super().model(name)
+        if key not in self.loaded_models:
+            with self._parsing(MODELS, key):
+                model = unpack(self.source.read(MODELS, key), self._trust)
+                if not isinstance(model, Model):
+                    raise ValueError("it holds no model")
+                self.loaded_models[key] = model
+        return self.loaded_models[key]
+
+    def _parsing(self, kind: str, key: str) -> Any:
+        return parsing(self.source.where(relative_path(kind, key)))
+
+    def _read_cluster(self, key: str) -> Cluster:
+        with self._parsing(INDEX, key):
+            content = json.loads(self.source.read(INDEX, key))
+            children = [
+                Node(
+                    Page(None, child["node"], self._read_cluster),
+                    self._meet(child),
+                    float(child["radius"]),
+                    int(child["number"]),
+                )
+                for child in content["children"]
+            ]
+            return Cluster(
+                children, {self._meet(m): float(m["offset"]) for m in content["members"]}
+            )
+
+    def _meet(self, listed: dict[str, Any]) -> str:
+        labels = tuple(map(from_json, listed["labels"]))
+        entry = Entry(listed["spec"], listed["loss"], listed["arrival"], labels, listed["model"])
+        self._entries.setdefault(listed["name"], entry)
+        return listed["name"]
+
+    def _read_directory(self, key: str) -> list[Page[dict[str, Route]]]:
+        with self._parsing(INDEX, key):
+            buckets = json.loads(self.source.read(INDEX, key))["buckets"]
+            return [Page(None, bucket, self._read_bucket) for bucket in buckets]
+
+    def _read_bucket(self, key: str) -> dict[str, Route]:
+        with self._parsing(INDEX, key):
+            routes = json.loads(self.source.read(INDEX, key))["routes"]
+            return {name: tuple(route) for name, route in routes.items()}
+
+
+def read_market(source: Source, key: str, trust: bool) -> tuple[AnchorKeeper, str]:
+    """The version with this manifest, and the identity that all versions of a market share."""
+    with parsing(source.where(relative_path(INDEX, key))):
+        manifest = json.loads(source.read(INDEX, key))
+        space, upkeep = Unpacker({})([manifest["space"], manifest["upkeep"]])
+        return AnchorKeeper(space, SavedStore(source, space, manifest, trust), upkeep), manifest[
+            "id"
+        ]

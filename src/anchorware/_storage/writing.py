@@ -1,0 +1,87 @@
+"""Writing one version of a market: each file before those that name it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._anchors import AnchorKeeper
+from .._store import Cluster, Page, Route
+from .files import INDEX, MODELS, SPECS, Folder
+from .packing import Packer, json_bytes, pack
+from .reading import SavedStore
+from .values import to_json
+
+
+class Writer:
+    """`present` holds the keys of this market's models that the folder has, by arrival.
+
+    Given it, the folder holds the version that was last read or written, so only changed pages
+    are visited. Without it all are, and `keys` ends up as every file that the version needs.
+    """
+
+    def __init__(
+        self, keeper: AnchorKeeper, folder: Folder, trust: bool, present: dict[int, str] | None
+    ) -> None:
+        self.keeper, self.store, self.folder, self.trust = keeper, keeper.store, folder, trust
+        self.changes_only = present is not None
+        self.model_keys = dict(present or {})
+        self.keys: set[str] = set()
+
+    def write(self, identity: str) -> str:
+        """All files but the head; returns the manifest's key."""
+        store, packer = self.store, Packer()
+        manifest = {
+            "id": identity,
+            "space": packer(self.keeper.space),
+            "upkeep": packer(self.keeper.upkeep),
+            "size": store.size,
+            "arrivals": store.arrivals,
+            "labels": [[to_json(label), n] for label, n in store.label_counts.items()],
+            "root": self._page(store.root.page, self._cluster),
+            "directory": self._page(store.directory, self._directory),
+        }
+        return self._file(INDEX, json_bytes(manifest))
+
+    def _file(self, kind: str, data: bytes) -> str:
+        self.keys.add(key := self.folder.write(kind, data))
+        return key
+
+    def _page(self, page: Page[Any], describe: Callable[[Any], Any]) -> str:
+        if not (self.changes_only and page.key):
+            page.key = self._file(INDEX, json_bytes(describe(page.content)))
+        return page.key
+
+    def _directory(self, buckets: list[Page[dict[str, Route]]]) -> dict[str, Any]:
+        return {"buckets": [self._page(b, lambda routes: {"routes": routes}) for b in buckets]}
+
+    def _cluster(self, cluster: Cluster) -> dict[str, Any]:
+        children = [
+            self._listed(child.anchor)
+            | {
+                "number": child.number,
+                "radius": child.radius,
+                "node": self._page(child.page, self._cluster),
+            }
+            for child in cluster.children
+        ]
+        members = [self._listed(name) | {"offset": d} for name, d in cluster.members.items()]
+        return {"children": children, "members": members}
+
+    def _listed(self, name: str) -> dict[str, Any]:
+        """A learnware's line in the index, once its files are written."""
+        store, entry = self.store, self.store.entry(name)
+        if entry.arrival not in self.model_keys and not (self.changes_only and entry.model_key):
+            if isinstance(store, SavedStore) and entry.model_key:
+                data = store.source.read(MODELS, entry.model_key)  # copied, never loaded
+            else:
+                data = pack(store.model(name), self.trust)
+            self.model_keys[entry.arrival] = self._file(MODELS, data)
+            if entry.spec_key not in self.keys:
+                self._file(SPECS, store.spec(name)._bytes())
+        return {
+            "name": name,
+            "arrival": entry.arrival,
+            "spec": entry.spec_key,
+            "model": entry.model_key or self.model_keys[entry.arrival],
+            "loss": entry.own_loss,
+            "labels": [to_json(label) for label in entry.labels],
+        }

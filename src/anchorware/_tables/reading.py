@@ -1,0 +1,135 @@
+"""`read_table`."""
+
+import csv
+import lzma
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from .._arrays import check_choice, check_count
+from .._names import find_columns
+from . import grid
+from .cells import Conventions, read_columns
+from .layout import find_table, header_text, trimmed
+
+# What the readers of the various formats raise for a cut or garbled file.
+_DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    SyntaxError,
+    csv.Error,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    sheet: str | int | None = None,
+    header_row: int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    missing: Iterable[str] | None = None,
+    text: Iterable[str] = (),
+    expect: Iterable[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel or Parquet file, compressed or not, as people really save them.
+
+    Every option is worked out from the file. Where it cannot be, the error names the cell and the
+    option. Empty rows, and a title above the header, are passed over; any other row that is left
+    out draws a warning. Headers lose stray spaces and keep their letter case, which markets ignore.
+
+    Parameters
+    ----------
+    path : file
+    sheet : str or int, optional
+        A workbook's sheet, by name or counted from 0. Needed if several hold a table.
+    header_row : int, optional
+        The row with the column names, counted from 1 as a spreadsheet shows it.
+    encoding : str, optional
+        Needed for anything but UTF-8, UTF-16, UTF-32 and Windows-1252.
+    separator : str, optional
+        Needed for anything but a comma, a semicolon, a tab and a bar.
+    decimal : {".", ","}, optional
+        Settles whether 1,234 is a thousand or about one.
+    dayfirst : bool, optional
+        Settles whether 01/02/2024 is in February.
+    missing : list of str, optional
+        The spellings of a missing value, in place of the usual ones. An empty cell always is one.
+    text : list of str
+        Columns to keep as written. Codes with leading zeros are text anyway.
+    expect : list of str
+        Columns that must be present. They take this spelling, however the file writes them.
+
+    Examples
+    --------
+    >>> table = read_table("sales.csv", expect=["store", "sales"])  # doctest: +SKIP
+    """
+    path, notes = Path(path).expanduser(), list[str]()
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if decimal is not None:
+        check_choice(decimal, "decimal", (".", ","))
+    if separator is not None and len(separator) != 1:
+        raise ValueError(f"separator must be one character; got {separator!r}.")
+    if header_row is not None:
+        check_count(header_row, "header_row")
+    try:
+        data = grid.file_bytes(path)
+        if data.startswith(grid.PARQUET):
+            table = _named(grid.parquet_table(data), _listed(expect))
+        else:
+            if data.startswith((grid.XLSX, grid.XLS)):
+                cells, separator = _one_sheet(grid.sheet_grids(data, sheet)), None
+            else:
+                cells, separator = grid.text_grid(data, encoding, separator)
+                cells = trimmed(cells)
+            body = _named(find_table(cells, header_row, notes), _listed(expect))
+            gaps = None if missing is None else _listed(missing)
+            # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
+            given = Conventions(decimal, dayfirst, gaps, None if separator == ";" else ".")
+            table = read_columns(body, given, find_columns(_listed(text), body, "it"), notes)
+    except PermissionError:
+        raise
+    except _DAMAGE as error:
+        raise ValueError(f"Cannot read {path}: it is damaged or cut short ({error}).") from error
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+    for note in notes:
+        warnings.warn(f"{path.name}: {note}.", stacklevel=2)
+    return table
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _one_sheet(grids: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The only sheet with a table; others may be empty, or hold a few lines of notes."""
+    grids = {name: trimmed(cells) for name, cells in grids.items()}
+    filled = [name for name, cells in grids.items() if not cells.empty]
+    tables = [name for name in filled if min(grids[name].shape) > 1] or filled
+    if len(tables) > 1:
+        raise ValueError(f"it has tables on the sheets {tables}. Choose one with sheet=")
+    return grids[tables[0]] if tables else pd.DataFrame()
+
+
+def _named(table: pd.DataFrame, expect: list[str]) -> pd.DataFrame:
+    names = pd.Index([header_text(name) for name in table.columns])
+    if names.has_duplicates:
+        raise ValueError(
+            f"its header repeats {list(names[names.duplicated()].unique())}. Rename the columns, "
+            "or pass header_row= if that row is not the header"
+        )
+    spelling = dict(zip(find_columns(expect, names, "it"), expect, strict=True))
+    return table.set_axis([spelling.get(name, name) for name in names], axis=1)

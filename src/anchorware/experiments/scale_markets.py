@@ -1,0 +1,98 @@
+"""Markets of up to 100,000 learnwares on neighbourhoods of Covertype, and users for them."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from .._arrays import Array
+from .._groups import Plan, train_groups
+from .._learnware import Learnware
+from .._market import Market
+from .._space import Space
+from .cache import cached, code_key, report
+from .data import covertype, files
+
+FEATURES = [*covertype.MEASURES, "wilderness"]
+NEIGHBOURS, MODELS_EACH, SPEC_SIZE = 150, 10, 10
+LABELLED, PLACES = 100, 3
+TUNING, REPORTED = "tuning", "reported"
+# Neighbours in the file are neighbours on the ground, so whole stretches are kept from the market.
+_STRETCH, _PARTS = 2000, ("market",) * 6 + (TUNING, REPORTED)
+_LEAST_MINORITY, _USER_NEIGHBOURS = 10, 300
+_CHUNK = 100  # neighbourhoods in one cached piece
+
+
+@dataclass(frozen=True)
+class User:
+    X: pd.DataFrame
+    y: Array
+    X_test: pd.DataFrame
+    y_test: Array
+
+
+@cache
+def data_key() -> str:
+    return files.content_hash(covertype.paths()[0])
+
+
+@cache
+def _cells() -> pd.DataFrame:
+    cells = covertype.load()
+    return cells.assign(part=np.array(_PARTS)[np.arange(len(cells)) // _STRETCH % len(_PARTS)])
+
+
+def empty_market() -> Market:
+    return Market(_part("market")[0][FEATURES], "classification", spec_size=SPEC_SIZE)
+
+
+@cache
+def _part(name: str) -> tuple[pd.DataFrame, KDTree]:
+    """A part's cells, and their places among the standardised measures."""
+    measures = _cells()[covertype.MEASURES]
+    inside = _cells()["part"] == name
+    places = ((measures - measures.mean()) / measures.std())[inside]
+    return _cells()[inside], KDTree(places.to_numpy())
+
+
+def _train_chunk(number: int) -> list[Learnware]:
+    """Neighbourhoods of random cells. Those with almost one class would give identical models."""
+    report(f"Scale: training neighbourhoods from {number * _CHUNK:,}")
+    cells, tree = _part("market")
+    y = cells["cover"].to_numpy()
+    seeds = np.random.default_rng(0).permutation(len(y))[4 * _CHUNK * number :][: 4 * _CHUNK]
+    groups = {}
+    for seed, rows in zip(seeds, tree.query(tree.data[seeds], NEIGHBOURS)[1], strict=True):
+        if NEIGHBOURS - np.bincount(y[rows]).max() >= _LEAST_MINORITY and len(groups) < _CHUNK:
+            groups[f"cell-{cells.index[seed]}"] = rows
+    rows = np.concatenate(list(groups.values()))
+    positions = dict(zip(groups, np.split(np.arange(len(rows)), len(groups)), strict=True))
+    plan = Plan(["linear"], MODELS_EACH)
+    return train_groups(_space(), cells[FEATURES].iloc[rows], y[rows], positions, plan)
+
+
+@cache
+def _space() -> Space:
+    return empty_market()._space
+
+
+def learnwares(size: int) -> list[Learnware]:
+    """The first `size` of one sequence, so each market contains the smaller ones."""
+    key = data_key(), code_key(__file__, without=("_market",))  # training needs only its space
+    numbers = range(-(-size // (_CHUNK * MODELS_EACH)))
+    chunks = (cached("neighbourhoods", (key, n), partial(_train_chunk, n)) for n in numbers)
+    return [learnware for chunk in chunks for learnware in chunk][:size]
+
+
+def users(part: str, count: int) -> list[User]:
+    """Each mixes the neighbourhoods of three random cells, from stretches that no model saw."""
+    cells, tree = _part(part)
+    rng, made = np.random.default_rng(_PARTS.index(part)), []
+    for _ in range(count):
+        near = tree.query(tree.data[rng.choice(len(cells), PLACES)], _USER_NEIGHBOURS)[1]
+        rows = cells.iloc[rng.permutation(np.unique(near))]
+        X, y = rows[FEATURES], rows["cover"].to_numpy()
+        made.append(User(X[:LABELLED], y[:LABELLED], X[LABELLED:], y[LABELLED:]))
+    return made
