@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+PEER := .venv-peer
 BOOK := $(BIN)/python -m anchorware.experiments.book
 # On shared cores, threads slow small jobs down; the experiments use processes instead.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: book test lint reproduce expected bench
+.PHONY: book pdf test lint reproduce expected sweep bench installs
 
 book: $(READY)
 	$(BOOK) build
+
+pdf: $(READY)
+	$(BOOK) pdf
 
 test: $(READY)
 	ANCHORWARE_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup \
@@ -25,8 +29,19 @@ reproduce: $(READY)
 expected: $(READY)
 	$(BOOK) expected $(CHAPTERS)
 
-bench: $(READY)
-	$(BIN)/python benchmarks/run.py
+sweep: $(READY)
+	$(BIN)/python -m anchorware.experiments.sweep "$(GRID)" --scheduler "$(SCHEDULER)"
+
+bench: $(READY) $(PEER)/ready
+	$(BIN)/python benchmarks/run.py $(PEER)/bin/python
+
+installs: $(READY)
+	$(BIN)/python tests/installs.py
+
+$(PEER)/ready:
+	test -x $(PEER)/bin/pip || $(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/pip install --quiet learnware==0.4.0.post1 torch==2.13.0 fast_pytorch_kmeans==0.2.0.1
+	touch $@
 
 $(READY): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -13,6 +13,11 @@ parse:
 
 bibtex_bibfiles: [chapters/reference/references.bib]
 
+latex:
+  use_jupyterbook_latex: false
+  latex_documents:
+    targetname: anchorware.tex
+
 html:
   use_multitoc_numbering: false
 

@@ -16,16 +16,25 @@ parts:
   - caption: Past the paper
     chapters:
       - file: chapters/cover
+      - file: chapters/scale
   - caption: When no model fits
     chapters:
       - file: chapters/weight_transfer
       - file: chapters/source_selection
+  - caption: Use it
+    chapters:
+      - file: chapters/your_data
+      - file: chapters/sharing
+      - file: chapters/sweeps
   - caption: Summary
     chapters:
       - file: chapters/claims
   - caption: Reference
     chapters:
+      - file: chapters/reference/notation
       - file: chapters/reference/api
+      - file: chapters/reference/tables
+      - file: chapters/reference/format
       - file: chapters/reference/data
       - file: chapters/reference/limits
       - file: chapters/reference/benchmarks

@@ -1,87 +1,45 @@
-"""Eq. 2 by the library and by cvxpy, side by side. Rewrites the figures that the book shows."""
+"""Measure every benchmark, one after another on one thread, and rewrite the book's table."""
 
 import os
 import platform
-import time
-from collections.abc import Callable
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import cvxpy as cp
-import numpy as np
-from threadpoolctl import threadpool_limits
-
-import anchorware as aw
-from anchorware._arrays import Array
-from anchorware._kernel import gaussian
-from anchorware._simplex import project
-from anchorware.experiments.data import covertype
+import large
+import reweighting
+import specifications
+from lines import Line
 
 PAGE = Path(__file__).parents[1] / "chapters" / "reference" / "_benchmarks.txt"
-N_USER_ROWS, N_USERS, N_SOILS = 100, 3, 30
-# Clarabel's default tolerance is 1e-8 itself, which is too loose to compare objectives at 1e-8.
-TIGHT = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10}
-
-Solver = Callable[[Array, float], float]
-
-
-def library(gram: Array) -> Solver:
-    return lambda cross, norm: project(gram, cross, norm).squared_distance
-
-
-def _problem(gram: Array, cross: Any) -> cp.Problem:
-    weights = cp.Variable(len(gram), nonneg=True)
-    objective = cp.quad_form(weights, cp.psd_wrap(gram)) - 2 * cross @ weights
-    return cp.Problem(cp.Minimize(objective), [cp.sum(weights) == 1])
+FIRST_CALL = """
+import sys, time
+start = time.perf_counter()
+import anchorware as aw
+imported = time.perf_counter()
+heavy = {"torch", "lightgbm", "cvxpy"} & set(sys.modules)
+aw.reweight(aw.RKME([[0.0]], [1.0], 1.0), [[0.0], [1.0]])
+print(imported - start, time.perf_counter() - imported, *heavy)
+"""
 
 
-def plain_cvxpy(gram: Array) -> Solver:
-    return lambda cross, norm: _problem(gram, cross).solve(**TIGHT) + norm
-
-
-def compiled_cvxpy(gram: Array) -> Solver:
-    """The problem is compiled once for each user, outside the timing."""
-    parameter = cp.Parameter(len(gram), value=np.zeros(len(gram)))
-    problem = _problem(gram, parameter)
-    problem.solve(**TIGHT)
-
-    def solve(cross: Array, norm: float) -> float:
-        parameter.value = cross
-        return problem.solve(**TIGHT) + norm
-
-    return solve
-
-
-def measure(gamma: float | None) -> str:
-    cells = covertype.load()
-    cells = cells[cells["soil"].isin(cells["soil"].value_counts().index[:N_SOILS])]
-    X = cells[covertype.MEASURES]
-    market = aw.Market(X, "classification", gamma=gamma)
-    specs = [market.specify(rows) for _, rows in X.groupby(cells["soil"])]
-    seconds = dict.fromkeys([library, plain_cvxpy, compiled_cvxpy], 0.0)
-    difference, rng = 0.0, np.random.default_rng(0)
-    for _ in range(N_USERS):
-        mixed = cells["soil"].isin(rng.choice(cells["soil"].unique(), 3, replace=False))
-        rows = market._encoder.rows(X[mixed].sample(N_USER_ROWS, random_state=rng)).encoded
-        gram = gaussian(rows, rows, market.gamma)
-        problems = [(spec._at(rows), spec._squared_norm) for spec in specs]
-        values = []
-        for maker in seconds:
-            solve, times = maker(gram), []
-            for _ in range(3):
-                start = time.perf_counter()
-                found = [solve(*problem) for problem in problems]
-                times.append(time.perf_counter() - start)
-            seconds[maker] += min(times) / len(problems) / N_USERS
-            values.append(found)
-        difference = max(difference, np.ptp(values, axis=0).max())
-    if difference > 1e-8:
-        raise SystemExit(f"The objectives differ by {difference:.1e}.")
-    ours, plain, compiled = seconds.values()
-    return (
-        f"| {market.gamma:.2g}{'' if gamma else ' (default)'} | {1e6 * ours:.0f} µs "
-        f"| {plain / ours:.0f} × | {compiled / ours:.0f} × | {difference:.0e} |"
-    )
+def importing() -> Iterator[Line]:
+    with tempfile.TemporaryDirectory() as empty:
+        environment = {**os.environ, "NUMBA_CACHE_DIR": empty}
+        first, second = (
+            subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment).split()
+            for _ in range(2)
+        )
+    aim, met = "no torch, lightgbm or cvxpy", len(second) == 2
+    yield Line("`import anchorware`", f"{float(second[0]):.1f} s", aim, met)
+    compiling, cached = float(first[1]), float(second[1])
+    measured = f"{compiling / cached:.0f} × faster"
+    detail = f"{cached:.1f} s against {compiling:.1f} s"
+    yield Line("first solve of a second run", measured, "compiled code is cached", detail=detail)
 
 
 def processor() -> str:
@@ -92,16 +50,14 @@ def processor() -> str:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        rows = [measure(gamma) for gamma in (None, 0.1)]
-    page = [
-        "| gamma | library, a solve | faster than cvxpy | faster than cvxpy, compiled once "
-        "| largest difference in objective |",
-        "|---|---|---|---|---|",
-        *rows,
-        "",
-        f"Measured on {processor()} ({os.cpu_count()} cores, one used), "
-        f"Python {platform.python_version()}, cvxpy {cp.__version__}.",
-    ]
+    if os.environ.get("OMP_NUM_THREADS") != "1":
+        sys.exit("Set OMP_NUM_THREADS=1, as `make bench` does, so that both sides get one thread.")
+    page = ["| Work | Measured | Aim | Detail |", "|---|---|---|---|"]
+    parts = reweighting.measure(), specifications.measure(sys.argv[1]), large.measure(), importing()
+    for line in chain(*parts):
+        page.append(line.markdown())
+        print(page[-1], flush=True)
+    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "cvxpy"))
+    machine = f"{processor()} ({os.cpu_count()} cores, one used)"
+    page += ["", f"Measured on {machine}, with Python {platform.python_version()}, {versions}."]
     PAGE.write_text("\n".join(page) + "\n", encoding="utf-8")
-    print(PAGE.read_text(encoding="utf-8"))

@@ -94,12 +94,13 @@ def cover_plainly(outputs, gates, y):
 
 
 # %% tags=["hide-input"]
-from anchorware._cover import _grow, log_gate
+from anchorware._cover import _grow, gates_at
 
 view, names = market._examine(X, y), found.examined["name"]
 outputs = np.array([view.outputs(name) for name in names])
-gates = np.exp([log_gate(view.spec(name), view.rows.encoded).clip(-200) for name in names])
-weights, _ = _grow([], gates, outputs - view.targets, np.ones(len(y)), any_level=False)
+gates = np.exp(gates_at([view.spec(name) for name in names], view.rows.encoded).clip(-200))
+errors = (outputs - view.targets).transpose(0, 2, 1).copy()
+weights, _ = _grow(np.zeros(0, np.int64), gates, errors, np.ones(len(y)), False)
 assert np.allclose(weights, cover_plainly(outputs[..., 0], gates, view.y))
 
 # %% [markdown]

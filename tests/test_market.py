@@ -9,7 +9,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
-from toys import Linear, rmse, shop_table
+from toys import Linear, Regions, rmse, shop_table
 
 import anchorware as aw
 
@@ -130,3 +130,42 @@ def test_the_readme_example_builds_searches_and_reuses_a_market_of_flights(
     anchored = market.search(labelled, labelled["air_time"], method="anchor")
     assert anchored.models_run < 0.4 * len(market)
     assert rmse(anchored.predict(rest), rest["air_time"]) < rest["air_time"].std()
+
+
+def test_rows_without_a_target_are_reported_and_names_match_loosely():
+    table = shop_table().rename(columns={"sales": " Sales"})
+    table.loc[[5, 9], " Sales"] = np.nan
+    with pytest.warns(UserWarning, match="Left out 2 of 900 rows.*first is row 5"):
+        market = aw.Market.from_table(table, "sales", "SHOP", "regression", 1, **QUIET)
+    assert len(market) == 3
+
+
+def test_a_model_gets_its_own_spelling_of_the_columns():
+    table = shop_table()[["price", "stock", "sales"]]
+    theirs = table[["price", "stock"]].rename(columns=str.title)
+    market, model = (
+        aw.Market(table[["price", "stock"]], "regression"),
+        Ridge().fit(theirs, table["sales"]),
+    )
+    market.add(model, theirs)
+    assert (
+        rmse(market.search(table, table["sales"], "one-best").predict(table), model.predict(theirs))
+        < 1e-12
+    )
+
+
+def test_the_audit_finds_the_nearest_rows_and_no_copies():
+    X = shop_table(60)[["price", "colour"]]
+    market = aw.Market(X, "regression")
+    audit, rows = market.audit(X), market._encoder.rows(X).encoded
+    distances = np.linalg.norm(market.specify(X).points[:, None] - rows, axis=2)
+    np.testing.assert_allclose(audit["distance"], distances.min(axis=1))
+    assert not audit["copy"].any()
+
+
+def test_an_unused_option_changes_nothing():
+    toy = Regions()
+    X, y = toy.rows([2], 30)
+    with pytest.warns(UserWarning, match="does not use threshold"):
+        found = toy.market.search(X, y, "one-best", threshold=-1.0)
+    assert found.table.equals(toy.market.search(X, y, "one-best").table)

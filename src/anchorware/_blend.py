@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._arrays import Array
-from ._cover import Answers, Mixture, bootstrap, cover, gate_power, log_gate, match_inputs, stack
+from ._cover import Answers, Mixture, bootstrap, cover, gate_power, gates_at, match_inputs, stack
 from ._encoder import Encoder, Rows
 from ._local import LocalModel
 from ._rkme import RKME
@@ -131,7 +131,8 @@ class Blend:
     unit: float
 
     def answers(self, outputs: Array, rows: Rows) -> Answers:
-        gates = {spec: log_gate(spec, rows.encoded) for spec in dict.fromkeys(self.specs)}
+        distinct = list(dict.fromkeys(self.specs))
+        gates = dict(zip(distinct, gates_at(distinct, rows.encoded), strict=True))
         return Answers((outputs - self.level) / self.unit, np.array([gates[s] for s in self.specs]))
 
     def combine(self, outputs: Array, rows: Rows) -> Array:

@@ -1,13 +1,14 @@
 """Which models to run, within a budget. Specifications are read first, because they are cheap."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, filterfalse, islice, zip_longest
+from math import inf
 
 import numpy as np
 
 from ._arrays import Array
-from ._cover import Answers, cover, log_gate, match_inputs, stack
+from ._cover import Answers, cover, gates_at, match_inputs, stack
 from ._score import Examination
 from ._store import Node
 
@@ -33,8 +34,9 @@ class Scout:
         self._log_gates: dict[str, Array] = {}
         self._homes: dict[str, Node] = {}  # the deepest known cluster of each known learnware
         self._by_spec: dict[str, list[str]] = {}
+        self._opened: dict[Node, list[str]] = {}
+        self._ranked_neighbours: dict[tuple[str, Node, int], list[str]] = {}
         self.found_by: dict[str, str] = {}
-        self._depth = 0
         self._descend()
         self._choose_without_labels()
 
@@ -48,12 +50,13 @@ class Scout:
 
     def log_gates(self, names: Iterable[str]) -> Array:
         """On the labelled rows, then the unlabelled ones."""
-        gates = []
-        for name in names:
-            if (key := self._key(name)) not in self._log_gates:
-                self._log_gates[key] = log_gate(self.exam.spec(name), self._inputs)
-            gates.append(self._log_gates[key])
-        return np.array(gates)
+        names = list(names)
+        keys = [self._key(name) for name in names]
+        new = {key: n for key, n in zip(keys, names, strict=True) if key not in self._log_gates}
+        if new:
+            gates = gates_at([self.exam.spec(name) for name in new.values()], self._inputs)
+            self._log_gates.update(zip(new, gates, strict=True))
+        return np.array([self._log_gates[key] for key in keys])
 
     def follow_labels(self, training_sets: Sequence[Array]) -> list[list[str]]:
         """The candidates of each set of training rows, found from its own labels alone.
@@ -62,11 +65,11 @@ class Scout:
         model that only another asked for, so held-out labels never guide a fold's search.
         """
         known = [self.usable() for _ in training_sets]
-        for rounds_left in range(_ROUNDS + self._depth - 1, 0, -1):
+        for rounds_left in range(_ROUNDS, 0, -1):
             room = self.budget - len(self.found_by)
             limit = len(self.found_by) + -(-room // rounds_left)
             wishes = [self._wishes(*pair) for pair in zip(known, training_sets, strict=True)]
-            for turn in zip_longest(*(wish[: self.budget] for wish in wishes)):
+            for turn in zip_longest(*wishes):
                 if len(self.found_by) == limit and not set(turn) & set(self.found_by):
                     break
                 for names, name in zip(known, turn, strict=True):
@@ -80,16 +83,17 @@ class Scout:
 
     def _strongest_first(self, names: Iterable[str]) -> list[str]:
         """By the developers' held-out loss where it is known, else nearest the anchor first."""
-        losses = {name: self.exam.store.entry(name).own_loss for name in names}
-        return sorted(losses, key=lambda name: (losses[name] is None, losses[name] or 0.0))
+        entry = self.exam.store.entry
+        return sorted(names, key=lambda n: inf if (loss := entry(n).own_loss) is None else loss)
 
-    def _open(self, node: Node) -> list[str]:
-        homes = {child.anchor: child for child in node.children} | dict.fromkeys(node.members, node)
-        for name in homes:
-            if name not in self._homes:
-                self._by_spec.setdefault(self._key(name), []).append(name)
-        self._homes |= homes
-        return list(homes)
+    def _open(self, node: Node) -> None:
+        if node not in self._opened:
+            homes = {c.anchor: c for c in node.children} | dict.fromkeys(node.members, node)
+            for name in homes:
+                if name not in self._homes:
+                    self._by_spec.setdefault(self._key(name), []).append(name)
+            self._homes |= homes
+            self._opened[node] = list(homes)
 
     def _descend(self) -> None:
         """At each level, open the clusters whose anchors best explain the inputs."""
@@ -102,7 +106,7 @@ class Scout:
                 if len(self._by_spec) < limit:
                     self._open(level[position])
                     opened += level[position].children
-            level, self._depth = opened, self._depth + 1
+            level = opened
 
     def _choose_without_labels(self) -> None:
         strongest = [self._strongest_first(names)[0] for names in self._by_spec.values()]
@@ -122,34 +126,39 @@ class Scout:
                     self._strongest_first(alike or [node.anchor])[0], BY_ANCHOR
                 )
 
-    def _neighbours(self, name: str) -> Iterator[str]:
+    def _neighbours(self, name: str) -> list[str]:
         """Others trained on its rows, in turn with a model of each other task in its cluster."""
-        seen: Counter[str] = Counter()
-        places = {}
-        for other in self._strongest_first(self._open(self._homes[name])):
-            if self._key(other) != self._key(name):
-                places[other] = seen[self._key(other)]
-                seen[self._key(other)] += 1
-        cluster = sorted(places, key=places.__getitem__)
-        siblings = self._strongest_first(self._by_spec[self._key(name)])
-        return (other for pair in zip_longest(cluster, siblings) for other in pair if other)
+        self._open(home := self._homes[name])
+        key = self._key(name)
+        if (known := (key, home, len(self._by_spec[key]))) not in self._ranked_neighbours:
+            tasks: dict[str, int] = {}
+            places = {}
+            for other in self._strongest_first(self._opened[home]):
+                if (task := self._key(other)) != key:
+                    places[other] = tasks[task] = tasks.get(task, 0) + 1
+            cluster = sorted(places, key=places.__getitem__)
+            pairs = zip_longest(cluster, self._strongest_first(self._by_spec[key]))
+            self._ranked_neighbours[known] = [other for pair in pairs for other in pair if other]
+        return self._ranked_neighbours[known]
 
     def _wishes(self, known: list[str], rows: Array) -> list[str]:
         """Unknown models, most wanted first: the neighbours of those that help on these rows."""
         if not known:
-            return [name for name in self._homes if name not in self.exam.skipped]
+            return [name for name in self._homes if name not in self.exam.skipped][: self.budget]
         answers, targets = self.answers(known).of_rows(rows), self.exam.targets[rows]
         evenly = np.ones((1, len(rows)))
         use = cover(answers, targets, evenly).weights
         use += stack(answers, targets, evenly, any_level=self.exam.classes is None).weights
-        wanted: dict[str, float] = {}
-        leads = {known[position]: use[position] for position in np.flatnonzero(use)}
+        leads = {known[position]: float(use[position]) for position in np.flatnonzero(use)}
         # A failed model says nothing of its task, so a neighbour stands in.
         leads |= {n: 0.5 for n in self.exam.skipped if self.found_by[n] != BY_NEIGHBOUR}
+        wanted, is_known = defaultdict[str, float](float), set(known).__contains__
         for lead, weight in leads.items():
-            unknown = (other for other in self._neighbours(lead) if other not in known)
-            for place, other in enumerate(unknown, 1):
-                wanted[other] = wanted.get(other, 0.0) + weight / place
-        ranked = sorted(wanted, key=lambda name: -round(wanted[name], 6))
-        ranked += [name for name in self._by_inputs if name not in wanted and name not in known]
-        return [name for name in ranked if name not in self.exam.skipped]
+            for place, other in enumerate(filterfalse(is_known, self._neighbours(lead)), 1):
+                wanted[other] += weight / place
+        order = np.argsort(-np.fromiter(wanted.values(), float).round(6), kind="stable")
+        ranked = chain(
+            map(list(wanted).__getitem__, order.tolist()),
+            (name for name in self._by_inputs if name not in wanted and not is_known(name)),
+        )
+        return list(islice(filterfalse(self.exam.skipped.__contains__, ranked), self.budget))

@@ -12,6 +12,8 @@ from ._store import Cluster, Node, Page
 # A large market is split this many ways, again and again, until its clusters are this small.
 _BRANCHING, _LARGEST_LEAF, _MOST_LEVELS = 16, 100, 12
 _SAMPLE_BASE, _SAMPLE_PER_ANCHOR = 40, 5
+# The default search descends by specifications, so a deep tree must keep near ones together.
+_INPUTS_FIRST = 16.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class Tree:
         sample = list(names[self._sample(len(names))])
         distance, disagreement = divergences.terms(sample, sample)
         self.U = balance(disagreement, distance) if settings.U is None else settings.U
+        if self._open_ended and settings.U is None:
+            norms = [divergences.store.spec(name)._squared_norm for name in sample]
+            # 0 if the specifications are alike, and 1 if they do not overlap.
+            apart = min(float(np.median(distance) ** 2 / (2 * np.mean(norms))), 1.0)
+            self.U *= _INPUTS_FIRST**apart
         self._unit = float((self.U * distance + disagreement).max()) or 1.0
         self.widest = 0.0
         self.root = Node(Page(Cluster(self._split(names, levels))))

@@ -1,14 +1,17 @@
 """Mixtures of learnwares, and how they are fitted to a few labelled rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
-from ._arrays import Array
-from ._kernel import log_embedding_at
+from ._arrays import Array, blocks
+from ._kernel import log_embeddings_at
 from ._rkme import RKME
 from ._simplex import stack_weights
 
+_SPECS_AT_ONCE = 32
 _MOST_STEPS = 30
 _LEAST_GAIN = 0.01
 _LEAST_SHARE = 0.015
@@ -18,10 +21,17 @@ _POWERS = (1.0, 4.0, 16.0)
 _CLEAR_GAIN = 0.6
 
 
-def log_gate(spec: RKME, X: Array) -> Array:
-    """Log of (the specification at x / its norm)^2: how much at home its model is at x."""
-    log_embedding = log_embedding_at(X, spec.points, spec.weights, spec.gamma)
-    return 2 * log_embedding - np.log(max(spec._squared_norm, 1e-300))
+def gates_at(specs: Sequence[RKME], X: Array) -> Array:
+    """Log of (each specification at x / its norm)^2: how much at home its model is at x."""
+    gates = np.empty((len(specs), len(X)))
+    for block in blocks(len(specs), _SPECS_AT_ONCE):
+        some = specs[block]
+        points = np.concatenate([spec.points for spec in some])
+        weights = np.concatenate([spec.weights for spec in some])
+        used = weights > 0
+        ends = np.cumsum(used)[np.cumsum([len(spec.weights) for spec in some]) - 1]
+        gates[block] = log_embeddings_at(X, points[used], weights[used], ends, some[0].gamma)
+    return 2 * gates - np.log([max(spec._squared_norm, 1e-300) for spec in specs])[:, None]
 
 
 def _relative(log_gates: Array) -> Array:
@@ -92,57 +102,71 @@ def cover(answers: Answers, targets: Array, row_weights: Array, any_level: bool 
     """
     gates, errors = _relative(answers.log_gates), answers.outputs - targets
     residents = _residents(answers.log_gates, errors, any_level)
+    gates, errors = np.ascontiguousarray(gates), np.ascontiguousarray(errors.transpose(0, 2, 1))
     weights = np.zeros(len(gates))
     for row_weight in row_weights:
         # From nothing, the first pick is a compromise that no single later pick may improve.
         (plain, plain_loss), (seeded, seeded_loss) = (
-            _grow(start, gates, errors, row_weight, any_level) for start in ([], residents)
+            _grow(start, gates, errors, row_weight, any_level)
+            for start in (residents[:0], residents)
         )
         weights += seeded if seeded_loss < _CLEAR_GAIN * plain_loss else plain
     return Mixture(weights / len(row_weights), gated=True).pruned(answers)
 
 
-def _residents(log_gates: Array, errors: Array, any_level: bool) -> list[int]:
+def _residents(log_gates: Array, errors: Array, any_level: bool) -> Array:
     """For each specification that best explains some rows, its best model on them."""
-    distinct, spec_of = np.unique(log_gates, axis=0, return_inverse=True)
-    home = (match_inputs(distinct)[0][:, None] * _relative(distinct)).argmax(axis=0)
-    rows = np.arange(len(home))
+    first_of: dict[bytes, int] = {}
+    spec_of = np.array([first_of.setdefault(g.tobytes(), i) for i, g in enumerate(log_gates)])
+    firsts = np.array(list(first_of.values()))
+    distinct = log_gates[firsts]
+    home = firsts[(match_inputs(distinct)[0][:, None] * _relative(distinct)).argmax(axis=0)]
     # The level is judged from one model of each row's own specification.
-    typical = errors[np.unique(spec_of, return_index=True)[1][home], rows]
-    losses = ((errors - (np.median(typical) if any_level else 0.0)) ** 2).sum(axis=2)
-    return [
-        int(np.where(spec_of.ravel() == spec, losses[:, home == spec].sum(axis=1), np.inf).argmin())
-        for spec in np.unique(home)
-    ]
+    level = np.median(errors[home, np.arange(len(home))]) if any_level else 0.0
+    residents = []
+    for spec in np.unique(home):
+        models = np.flatnonzero(spec_of == spec)
+        losses = ((errors[models][:, home == spec] - level) ** 2).sum(axis=(1, 2))
+        residents.append(models[losses.argmin()])
+    return np.array(residents, np.int64)
 
 
+@njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 def _grow(
-    start: list[int], gates: Array, errors: Array, row_weight: Array, any_level: bool
+    start: Array, gates: Array, errors: Array, row_weight: Array, any_level: bool
 ) -> tuple[Array, float]:
     """Add the model that most lowers the gated mixture's squared loss; one may come again.
 
     Growth stops when no model lowers the loss by 1%, and that sets the size of the cover.
+    `errors` is (models, columns, rows).
     """
-    counts, loss = np.zeros(len(gates)), np.inf
-    error, total_gate = np.zeros(errors.shape[1:]), np.zeros(len(row_weight))
-    own_squares = np.einsum("mnk,mnk->mn", errors, errors)
+    n_models, n_columns, n_rows = errors.shape
+    counts, loss = np.zeros(n_models), np.inf
+    error, total_gate, new = np.zeros((n_columns, n_rows)), np.zeros(n_rows), np.empty(n_rows)
     for step in range(len(start) + _MOST_STEPS):
-        new = gates / (total_gate + gates)  # the share of each row that a model would take
-        losses = (
-            (1 - new) ** 2 * (error**2).sum(axis=1)
-            + 2 * new * (1 - new) * np.einsum("mnk,nk->mn", errors, error)
-            + new**2 * own_squares
-        ) @ row_weight
-        if any_level:
-            sums = (error[:, 0] + new * (errors[..., 0] - error[:, 0])) @ row_weight
-            losses = np.maximum(losses - sums**2 / row_weight.sum(), 0.0)
-        best = start[step] if step < len(start) else int(losses.argmin())
-        if step >= len(start) and not losses[best] < (1 - _LEAST_GAIN) * loss:
+        forced = step < len(start)
+        best, least = 0, np.inf
+        for model in range(start[step], start[step] + 1) if forced else range(n_models):
+            for row in range(n_rows):  # the share of each row that this model would take
+                new[row] = gates[model, row] / (total_gate[row] + gates[model, row])
+            squares = total = 0.0
+            for column in range(n_columns):
+                own, so_far = errors[model, column], error[column]
+                for row in range(n_rows):
+                    mixed = so_far[row] + new[row] * (own[row] - so_far[row])
+                    squares += row_weight[row] * mixed * mixed
+                    total += row_weight[row] * mixed
+            if any_level:
+                squares = max(squares - total * total / row_weight.sum(), 0.0)
+            if squares < least:
+                best, least = model, squares
+        if not forced and not least < (1 - _LEAST_GAIN) * loss:
             break
-        error += new[best, :, None] * (errors[best] - error)
-        total_gate, loss = total_gate + gates[best], losses[best]
+        total_gate += gates[best]
+        error += gates[best] / total_gate * (errors[best] - error)
         counts[best] += 1
-    return counts / counts.sum(), loss
+        loss = least
+    return counts / max(counts.sum(), 1.0), loss
 
 
 def gate_power(answers: Answers, targets: Array, any_level: bool) -> float:

@@ -50,9 +50,18 @@ def as_html(summary: list[str], table: pd.DataFrame) -> str:
     first, *others = map(escape, summary)
     body = _shown(table).to_html(index=False, float_format="{:.3g}".format, border=0)
     text = "<br>".join([f"<strong>{first}</strong>", *others])
-    return f"<p>{text}</p>{body if len(table) else ''}" + "".join(
-        f"<p>{r}</p>" for r in _rest(table)
-    )
+    rest = "".join(f"<p>{line}</p>" for line in _rest(table))
+    return as_plain_html(f"<p>{text}</p>{body if len(table) else ''}{rest}")
+
+
+def as_plain_html(html: str) -> str:
+    """These classes stop MathJax from reading a user's dollar signs as mathematics."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def plain_label(text: object) -> str:
+    """For matplotlib, in which a dollar sign starts mathematics."""
+    return str(text).replace("$", r"\$")
 
 
 def plot(table: pd.DataFrame, outcome: Outcome | None, U: float | None, loss: str) -> Any:
@@ -60,8 +69,7 @@ def plot(table: pd.DataFrame, outcome: Outcome | None, U: float | None, loss: st
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("plot needs matplotlib: install the 'plot' extra.") from error
-    # A dollar sign in a name must not start mathematics.
-    names = [name.replace("$", r"\$") for name in table["name"].head(_MOST_SHOWN)]
+    names = [plain_label(name) for name in table["name"].head(_MOST_SHOWN)]
     panels = 2 if outcome is not None and names else 1
     figure, axes = pyplot.subplots(
         1,
@@ -99,7 +107,7 @@ def _draw_shares(axis: Any, shares: np.ndarray, names: list[str]) -> None:
     order = np.lexsort([-shares.max(axis=0), shares.argmax(axis=0)])
     image = axis.imshow(shares[:, order], aspect="auto", cmap="Blues", vmin=0, interpolation="none")
     axis.set_yticks(range(len(names)), names)
-    axis.set_xlabel("labelled rows, grouped by their main learnware")
+    axis.set(xlabel="labelled rows, grouped by their main learnware", ylabel="learnware")
     axis.grid(False)
     axis.figure.colorbar(image, label="share of the prediction")
 
@@ -109,5 +117,10 @@ def _draw_estimates(axis: Any, outcome: Outcome, loss: str) -> None:
     axis.errorbar(
         ["found", "local"], middle, [middle - low, high - middle], fmt="o", color=_BLUE, capsize=4
     )
-    axis.set(xlim=(-0.5, 1.5), ylabel=f"{loss} loss, 90% interval", title=outcome.verdict)
+    axis.set(
+        xlim=(-0.5, 1.5),
+        xlabel="predictor",
+        ylabel=f"{loss} loss, 90% interval",
+        title=outcome.verdict,
+    )
     axis.set_ylim(bottom=0)

@@ -8,7 +8,7 @@ import numpy as np
 from ._arrays import Array
 from ._encoder import Encoder, Rows
 from ._learnware import ModelError
-from ._rkme import RKME, distances_between
+from ._rkme import RKME
 from ._store import Store
 from ._targets import LOSSES, Classes
 
@@ -40,7 +40,7 @@ class Divergences:
 
     def terms(self, rows: Sequence[str], columns: Sequence[str]) -> tuple[Array, Array]:
         """Distances between specifications, and disagreements between models."""
-        losses = self._remembered_losses if len(self.store) <= MOST_PAIRED else self._losses
+        losses = self._remembered_losses if self._remembers else self._losses
         forward = losses(rows, columns)
         disagreement = np.minimum(
             forward, (forward if rows == columns else losses(columns, rows)).T
@@ -56,15 +56,17 @@ class Divergences:
 
     def distances(self, rows: Sequence[str], columns: Sequence[str]) -> Array:
         (row_specs, row_index), (column_specs, column_index) = map(self._specs, (rows, columns))
-        if len(self.store) <= MOST_PAIRED:
-            distinct = np.array([[self._distance(a, b) for b in column_specs] for a in row_specs])
-        else:
-            distinct = distances_between(row_specs, column_specs)
+        distance = self._remembered_distance if self._remembers else RKME.distance
+        distinct = np.array([[distance(a, b) for b in column_specs] for a in row_specs])
         return distinct[np.ix_(row_index, column_index)]
 
     def forget(self, name: str) -> None:
         self._slots.pop(name, None)
         self._own_outputs.pop(name, None)
+
+    @property
+    def _remembers(self) -> bool:
+        return len(self.store) <= MOST_PAIRED
 
     def _specs(self, names: Sequence[str]) -> tuple[list[RKME], list[int]]:
         """The distinct specifications, and each name's position among them."""
@@ -72,7 +74,7 @@ class Divergences:
         index = [positions.setdefault(self.store.spec(name), len(positions)) for name in names]
         return list(positions), index
 
-    def _distance(self, a: RKME, b: RKME) -> float:
+    def _remembered_distance(self, a: RKME, b: RKME) -> float:
         if b._key < a._key:
             a, b = b, a
         if (a._key, b._key) not in self._distances:

@@ -1,4 +1,7 @@
-"""Cross-validation folds for a user's few rows: plain, by group, or in order of time."""
+"""Cross-validation folds for a user's few rows: plain, by group, or in order of time.
+
+scikit-learn's splitters refuse too few groups or rows of a class, and would part tied times.
+"""
 
 from typing import NamedTuple
 

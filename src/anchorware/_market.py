@@ -49,6 +49,7 @@ class Market:
 
     Examples
     --------
+    >>> import numpy as np
     >>> from sklearn.linear_model import LinearRegression
     >>> x = np.linspace(0, 2, 200)[:, None]
     >>> y = np.abs(x[:, 0] - 1)
@@ -60,6 +61,9 @@ class Market:
     >>> market.search(x[120::4], y[120::4], method="traversal", k=1).table["name"].tolist()
     ['right']
     """
+
+    _keeper: AnchorKeeper
+    _ledger: Ledger
 
     def __init__(
         self,
@@ -211,7 +215,7 @@ class Market:
         """The specification of training rows, in this market's kernel space."""
         encoded, recent = self._encoder.rows(X, "X_train").encoded, self._recent_specs
         key = rows_key(encoded)
-        recent[key] = recent.pop(key, None) or self._space.specify(encoded)
+        recent[key] = recent.pop(key) if key in recent else self._space.specify(encoded)
         if len(recent) > _RECENT_SPECS:
             del recent[next(iter(recent))]
         return recent[key]
@@ -286,7 +290,8 @@ class Market:
             experiments, up to 2,000 learnwares. A larger market is split 16 ways until no cluster
             has over 100, and PAM runs on samples.
         U : float, optional
-            The weight of distance in Eq. 5; by default its two terms get equal medians.
+            The weight of distance in Eq. 5. By default its two terms get equal medians, and in a
+            larger market's tree distance counts up to 16 times that.
         join_within : float, optional
             An upload further than this from every anchor founds a cluster. By default, the
             largest divergence of any present member from its anchor.

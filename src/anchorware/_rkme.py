@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, Seed, as_matrix, as_seed, check_choice, check_count, check_number
-from ._kernel import embedding_at, gamma_from, gaussian
+from ._kernel import embedding_at, gamma_from, gaussian, inner_product
 from ._privacy import CopiedRowsWarning, audit
 from ._reduction import reduce_rows
 from ._simplex import Projection, project
@@ -115,7 +115,7 @@ class RKME:
         if self._key == other._key:
             return 0.0
         squared = self._squared_norm + other._squared_norm - 2 * self._inner(other)
-        return float(np.sqrt(max(squared, 0.0)))
+        return math.sqrt(max(squared, 0.0))
 
     def audit(self, X: ArrayLike) -> pd.DataFrame:
         """How near each point lies to the rows X that the specification was made from.
@@ -176,7 +176,7 @@ class RKME:
         return embedding_at(X, self.points, self.weights, self.gamma)
 
     def _inner(self, other: "RKME") -> float:
-        return float(self._at(other.points) @ other.weights)
+        return inner_product(self.points, self.weights, other.points, other.weights, self.gamma)
 
     def _project(self, X: Array, gram: Array) -> Projection:
         return project(gram, self._at(X), self._squared_norm)
@@ -192,17 +192,6 @@ class RKME:
     def _bytes(self) -> bytes:
         """Each point followed by its weight. A saved market holds exactly this."""
         return np.column_stack([self.points, self.weights]).astype("<f8").tobytes()
-
-
-def distances_between(rows: Sequence[RKME], columns: Sequence[RKME]) -> Array:
-    """`RKME.distance` for every pair, with one pass over all the rows' points for each column."""
-    points = np.vstack([spec.points for spec in rows])
-    weights = np.concatenate([spec.weights for spec in rows])
-    starts = np.cumsum([0, *(len(spec.points) for spec in rows[:-1])])
-    inner = np.array([np.add.reduceat(weights * spec._at(points), starts) for spec in columns]).T
-    norms = ([spec._squared_norm for spec in specs] for specs in (rows, columns))
-    same = np.equal.outer(*(np.array([s._key for s in specs], object) for specs in (rows, columns)))
-    return np.sqrt(np.where(same, 0.0, np.maximum(np.add.outer(*norms) - 2 * inner, 0.0)))
 
 
 def check_same_space(spec: RKME, gamma: float, width: int, fingerprint: str | None) -> None:

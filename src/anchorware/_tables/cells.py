@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._names import fold
 from . import spellings
 
 _MOSTLY = 0.75  # a column with this share of numbers or dates was probably meant to hold only those
@@ -185,7 +186,7 @@ class Cells:
 def read_columns(
     body: pd.DataFrame, given: Conventions, text: Collection[Any], notes: list[str]
 ) -> pd.DataFrame:
-    columns = {name: Cells(cells, given, name in text) for name, cells in body.items()}
+    columns = {name: Cells(cells, given, fold(name) in text) for name, cells in body.items()}
     marks = {mark for c in columns.values() if len(c.numbers) == 1 for mark in c.numbers}
     orders = {o for c in columns.values() if c.orders and len(c.orders) == 1 for o in c.orders}
     return pd.DataFrame({name: c.read(marks, orders, notes) for name, c in columns.items()})

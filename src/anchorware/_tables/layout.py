@@ -97,7 +97,7 @@ def _without_extras(body: pd.DataFrame, names: pd.Series, notes: list[str]) -> p
     while len(body) > 1 and body.shape[1] > 1:
         row, cells = body.index[-1], [str(cell) for cell in body.iloc[-1] if cell != ""]
         is_total = _TOTAL.fullmatch(cells[0]) and (body.iloc[:-1] != cells[0]).all(axis=None)
-        is_remark = len(cells) == 1 and body.iloc[-1, 0] != "" and re.match(r"#|.*: ", cells[0])
+        is_remark = len(cells) == 1 and body.iloc[-1, 0] != "" and re.match(r"[#*`]|.*: ", cells[0])
         if not (is_total or is_remark):
             break
         notes.append(f"left out row {row}, which starts {cells[0]!r} and is not data")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from .._arrays import check_choice, check_count
-from .._names import find_columns
+from .._names import find_columns, fold
 from . import grid
 from .cells import Conventions, read_columns
 from .layout import find_table, header_text, trimmed
@@ -67,7 +67,7 @@ def read_table(
     missing : list of str, optional
         The spellings of a missing value, in place of the usual ones. An empty cell always is one.
     text : list of str
-        Columns to keep as written. Codes with leading zeros are text anyway.
+        Columns to keep as written, if the file has them. Codes with leading zeros are text anyway.
     expect : list of str
         Columns that must be present. They take this spelling, however the file writes them.
 
@@ -98,7 +98,7 @@ def read_table(
             gaps = None if missing is None else _listed(missing)
             # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
             given = Conventions(decimal, dayfirst, gaps, None if separator == ";" else ".")
-            table = read_columns(body, given, find_columns(_listed(text), body, "it"), notes)
+            table = read_columns(body, given, set(map(fold, _listed(text))), notes)
     except PermissionError:
         raise
     except _DAMAGE as error:

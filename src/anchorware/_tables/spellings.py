@@ -20,7 +20,8 @@ _UNITS = re.compile(r"^([-+(]?)[$€£¥] ?| ?[$€£¥%](?=\)?$)")
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
-    whole = rf"0|[1-9]\d{{0,{_MOST_DIGITS - 1}}}|[1-9]\d{{0,2}}(?P<g>[{group} '’])\d{{3}}((?P=g)\d{{3}})*"
+    whole = rf"0|[1-9]\d{{0,{_MOST_DIGITS - 1}}}"
+    whole += rf"|[1-9]\d{{0,2}}(?P<g>[{group} '’])\d{{3}}((?P=g)\d{{3}})*"
     whole += rf"|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}}"  # as in India
     body = rf"({whole})([{decimal}]\d*)?|\d*[{decimal}]\d+"
     return re.compile(rf"[-+]?(({body})(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
@@ -43,7 +44,8 @@ def as_number(text: str, decimal: str) -> float | None:
     return float(text.translate(_TO_PLAIN[decimal]))
 
 
-_CLOCK = r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?P<zone> ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?)?"
+_ZONE = r"(?P<zone> ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?"
+_CLOCK = rf"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?{_ZONE})?"
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
@@ -62,7 +64,7 @@ def is_date(text: str) -> bool:
 
 
 def day_orders(texts: Sequence[str]) -> tuple[set[bool], str | None]:
-    """The values of `dayfirst` that these dates allow, and one that reads differently under each."""
+    """The values of `dayfirst` that these dates allow, and a date that depends on it."""
     allowed, doubtful = {True, False}, None
     for text in texts:
         if (parts := _DATE.fullmatch(text)) and parts["first"]:

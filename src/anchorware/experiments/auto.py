@@ -15,7 +15,7 @@ from .._targets import LOSSES
 from .._zoo import standardise_target
 from .cache import run_table
 from .markets import Study
-from .protocol import timed
+from .timing import timed
 from .trial import Trial
 from .users import REPORTED
 

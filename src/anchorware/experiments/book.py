@@ -1,4 +1,4 @@
-"""The commands behind `make book`, `make reproduce` and `make expected`."""
+"""The commands behind `make book`, `make pdf`, `make reproduce` and `make expected`."""
 
 import argparse
 import json
@@ -26,6 +26,8 @@ HEAVY: dict[str, dict[str, Any]] = {
     "table2_markets": {"small": True},
     "table4_results": {"small": True, "draws": 2},
     "cover": {"small": True, "draws": 2},
+    "scale": {"sizes": [500, 3000], "n_users": 2},
+    "sweeps": {"anchor_counts": [0, 12], "seeds": [0]},
     "weight_transfer": {"small": True},
     "source_selection": {"small": True},
 }
@@ -47,17 +49,13 @@ def quick_names(folder: Path) -> list[str]:
 def run_small(folder: Path, name: str) -> dict[str, Record]:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, f"{name}.ipynb")
-        execute(folder / f"{name}.py", output, HEAVY[name], cwd=Path(scratch))
+        execute(folder / f"{name}.py", output, HEAVY[name])
         return read_records(output)
 
 
 def build(root: Path) -> None:
-    """Build from a copy, so that the checkout stays clean and no stale page hides an error."""
-    source = root / "_build" / "source"
-    shutil.rmtree(root / "_build", ignore_errors=True)
-    chapters = shutil.copytree(root / "chapters", source / "chapters")
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copy(root / name, source)
+    """The web pages, with the quick chapters executed afresh."""
+    chapters = _fresh_source(root, "html") / "chapters"
     quick = quick_names(chapters)
     with ProcessPoolExecutor(2) as pool:
         for wave in (
@@ -67,12 +65,41 @@ def build(root: Path) -> None:
             print("Executing", ", ".join(wave), flush=True)
             scripts = [chapters / f"{name}.py" for name in wave]
             list(pool.map(execute, scripts, [script.with_suffix(".ipynb") for script in scripts]))
-    for path in chapters.glob("*.ipynb"):
-        _caption_figures(path)
-    builder = shutil.which("jupyter-book", path=Path(sys.executable).parent) or "jupyter-book"
-    flags = ["-W", "-n", "--keep-going", "-q", "--path-output", str(root)]
-    subprocess.run([builder, "build", str(source), *flags], check=True, stdout=subprocess.DEVNULL)
+    _render(root, "html")
     print(f"Open {(root / '_build' / 'html' / 'index.html').as_uri()}")
+
+
+def build_pdf(root: Path) -> None:
+    """One PDF of the stored outputs."""
+    if not (shutil.which("latexmk") and shutil.which("xelatex")):
+        sys.exit("The PDF needs latexmk and XeLaTeX; the README lists the packages.")
+    _fresh_source(root, "latex")
+    _render(root, "latex")
+    command = ["latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "anchorware.tex"]
+    folder = root / "_build" / "latex"
+    if subprocess.run(command, cwd=folder, capture_output=True).returncode:
+        sys.exit(f"LaTeX failed: see {folder / 'anchorware.log'}.")
+    print(f"Open {(folder / 'anchorware.pdf').as_uri()}")
+
+
+def _fresh_source(root: Path, builder: str) -> Path:
+    """Build from a copy, so that the checkout stays clean and no stale page hides an error."""
+    for stale in ("source", ".doctrees", "jupyter_execute", builder):
+        shutil.rmtree(root / "_build" / stale, ignore_errors=True)
+    source = root / "_build" / "source"
+    shutil.copytree(root / "chapters", source / "chapters")
+    for name in ("_config.yml", "_toc.yml"):
+        shutil.copy(root / name, source)
+    return source
+
+
+def _render(root: Path, builder: str) -> None:
+    source = root / "_build" / "source"
+    for path in source.glob("chapters/*.ipynb"):
+        _caption_figures(path)
+    program = shutil.which("jupyter-book", path=Path(sys.executable).parent) or "jupyter-book"
+    flags = ["-W", "-n", "--keep-going", "-q", "--path-output", str(root), "--builder", builder]
+    subprocess.run([program, "build", str(source), *flags], check=True, stdout=subprocess.DEVNULL)
 
 
 def _caption_figures(path: Path) -> None:
@@ -134,7 +161,7 @@ def store_expected(root: Path, names: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["build", "reproduce", "expected"])
+    parser.add_argument("command", choices=["build", "pdf", "reproduce", "expected"])
     parser.add_argument("chapters", nargs="*")
     arguments, root = parser.parse_args(), Path.cwd()
     known = list(HEAVY) if arguments.command == "expected" else chapter_names(root / "chapters")
@@ -142,6 +169,8 @@ def main() -> None:
         parser.error(f"no such chapter: {', '.join(sorted(unknown))}. Choose from {known}.")
     if arguments.command == "build":
         build(root)
+    elif arguments.command == "pdf":
+        build_pdf(root)
     elif arguments.command == "reproduce":
         reproduce(root / "chapters", arguments.chapters)
     else:

@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,33 @@ def read_script(script: Path) -> nbformat.NotebookNode:
     return notebook
 
 
-def check_parameters(script: Path, parameters: Mapping[str, Any]) -> None:
-    """papermill would only warn of a mistyped name, and run with the default."""
-    known: dict[str, Any] = {}
-    for cell in read_script(script).cells:
-        if "parameters" in cell.metadata.get("tags", []):
-            exec(cell.source, {}, known)
-    if unknown := sorted(set(parameters) - set(known)):
-        raise ValueError(f"{script.stem} has no parameter {unknown}; it has {sorted(known)}.")
+def check_parameters(script: Path, parameters: Iterable[str]) -> dict[str, Any]:
+    """The chapter's defaults. papermill would only warn of a mistyped name, and run with these."""
+    cells = [c for c in read_script(script).cells if "parameters" in c.metadata.get("tags", [])]
+    defaults = _assigned("\n".join(cell.source for cell in cells))
+    _refuse_unknown(script.stem, parameters, defaults)
+    return defaults
+
+
+def check_injected_parameters() -> None:
+    """The same check from inside a notebook, for when papermill is called directly."""
+    from IPython import get_ipython
+
+    history = get_ipython().user_ns["In"]
+    for before, cell in pairwise(history):
+        if cell.startswith("# Parameters\n"):
+            _refuse_unknown("This chapter", _assigned(cell), _assigned(before))
+
+
+def _assigned(source: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    exec(source, {}, values)
+    return values
+
+
+def _refuse_unknown(chapter: str, given: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := sorted(map(str, set(given) - set(known))):
+        raise ValueError(f"{chapter} has no parameter {unknown}; it has {sorted(known)}.")
 
 
 def _local_sockets(folder: Path) -> Config:
@@ -55,7 +75,8 @@ def execute(
             None,
             dict(parameters or {}),
             kernel_name="python3",
-            cwd=cwd or script.parent,
+            # papermill's own `cwd` would move every thread of this process.
+            resources={"metadata": {"path": str(cwd or script.parent)}},
             progress_bar=False,
             config=_local_sockets(Path(scratch)),
         )

@@ -5,6 +5,8 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 
+from .._display import as_plain_html
+
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 SKY, PINK, GREY, BLACK = "#56B4E9", "#CC79A7", "#8C8C8C", "#222222"
@@ -76,7 +78,9 @@ def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> 
     )
     index = not isinstance(table.index, pd.RangeIndex)
     html = cells.to_html(border=0, index=index, classes="prose" if prose else None)
-    display({"text/html": html, "text/plain": cells.to_string(index=index)}, raw=True)
+    display(
+        {"text/html": as_plain_html(html), "text/plain": cells.to_string(index=index)}, raw=True
+    )
 
 
 def method_bars(axis: Any, values: pd.DataFrame) -> None:

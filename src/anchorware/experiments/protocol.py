@@ -1,9 +1,6 @@
 """Section 5.2: every method, for every reported user, over several draws of labelled rows."""
 
-import time
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import pandas as pd
 
@@ -11,16 +8,10 @@ from .._identify import Keep
 from . import baselines
 from .cache import run_table
 from .markets import Study
+from .timing import timed
 from .trial import Trial
 from .tuning import PAPER_SIDE_ONLY, Tuned, tune, user_spec
 from .users import REPORTED
-
-T = TypeVar("T")
-
-
-def timed(call: Callable[[], T]) -> tuple[T, float]:
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
 
 
 def _without_labels(trial: Trial, tuned: Tuned) -> list[dict[str, object]]:

@@ -19,9 +19,8 @@ FEATURES = [*covertype.MEASURES, "wilderness"]
 NEIGHBOURS, MODELS_EACH, SPEC_SIZE = 150, 10, 10
 LABELLED, PLACES = 100, 3
 TUNING, REPORTED = "tuning", "reported"
-# Neighbours in the file are neighbours on the ground, so whole stretches are kept from the market.
-_STRETCH, _PARTS = 2000, ("market",) * 6 + (TUNING, REPORTED)
-_LEAST_MINORITY, _USER_NEIGHBOURS = 10, 300
+_PARTS = ("market",) * 6 + (TUNING, REPORTED)
+_LEAST_MINORITY, _USER_NEIGHBOURS = 10, 120
 _CHUNK = 100  # neighbourhoods in one cached piece
 
 
@@ -41,11 +40,7 @@ def data_key() -> str:
 @cache
 def _cells() -> pd.DataFrame:
     cells = covertype.load()
-    return cells.assign(part=np.array(_PARTS)[np.arange(len(cells)) // _STRETCH % len(_PARTS)])
-
-
-def empty_market() -> Market:
-    return Market(_part("market")[0][FEATURES], "classification", spec_size=SPEC_SIZE)
+    return cells.assign(part=np.random.default_rng(0).choice(_PARTS, len(cells)))
 
 
 @cache
@@ -63,7 +58,7 @@ def _train_chunk(number: int) -> list[Learnware]:
     cells, tree = _part("market")
     y = cells["cover"].to_numpy()
     seeds = np.random.default_rng(0).permutation(len(y))[4 * _CHUNK * number :][: 4 * _CHUNK]
-    groups = {}
+    groups: dict[str, Array] = {}
     for seed, rows in zip(seeds, tree.query(tree.data[seeds], NEIGHBOURS)[1], strict=True):
         if NEIGHBOURS - np.bincount(y[rows]).max() >= _LEAST_MINORITY and len(groups) < _CHUNK:
             groups[f"cell-{cells.index[seed]}"] = rows
@@ -78,6 +73,10 @@ def _space() -> Space:
     return empty_market()._space
 
 
+def empty_market() -> Market:
+    return Market(_part("market")[0][FEATURES], "classification", spec_size=SPEC_SIZE)
+
+
 def learnwares(size: int) -> list[Learnware]:
     """The first `size` of one sequence, so each market contains the smaller ones."""
     key = data_key(), code_key(__file__, without=("_market",))  # training needs only its space
@@ -87,7 +86,7 @@ def learnwares(size: int) -> list[Learnware]:
 
 
 def users(part: str, count: int) -> list[User]:
-    """Each mixes the neighbourhoods of three random cells, from stretches that no model saw."""
+    """Each mixes the neighbourhoods of three random cells, among cells that no model saw."""
     cells, tree = _part(part)
     rng, made = np.random.default_rng(_PARTS.index(part)), []
     for _ in range(count):

@@ -1,0 +1,62 @@
+name: Test and publish the book
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    env:
+      ANCHORWARE_CACHE: ${{ github.workspace }}/.data_cache
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - name: Install torch's CPU build
+        run: |
+          python -m venv .venv
+          .venv/bin/pip install "$(grep '^torch==' requirements.txt)" --index-url https://download.pytorch.org/whl/cpu
+      - run: make lint
+      - uses: actions/cache@v4
+        with:
+          path: .data_cache/data
+          key: data-${{ hashFiles('src/anchorware/experiments/data/*.py') }}
+      - name: Download Covertype and the regression tasks
+        run: |
+          .venv/bin/python -c "
+          from anchorware.experiments.data import covertype, uci
+          covertype.paths(), [file.path() for file in uci.FILE_OF.values()]"
+      - run: make test
+      - run: make installs
+      - run: make book
+      - name: Name the chapters that were not executed
+        run: |
+          echo "table2_markets, table4_results and cover need M5 and Predict Future Sales, which Kaggle gives" \
+            "only with a login. Their tests were skipped, and their pages show stored outputs." \
+            | tee -a "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: _build/html
+
+  publish:
+    if: github.event_name == 'push'
+    needs: build
+    runs-on: ubuntu-latest
+    concurrency: pages
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deployment.outputs.page_url }}
+    steps:
+      - id: deployment
+        uses: actions/deploy-pages@v4

@@ -1,0 +1,118 @@
+"""Building, searching and changing markets of 1,000 to 100,000 learnwares."""
+
+import multiprocessing
+import os
+import resource
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from lines import Line, at_least, at_most
+from sklearn.linear_model import RidgeClassifier
+
+import anchorware as aw
+from anchorware.experiments import scale, scale_markets, summary
+from anchorware.experiments.timing import timed
+
+SIZES, N_USERS, N_TIMED = (1000, 10_000, 100_000), 30, 10
+
+
+def _forget_pages(folder: Path) -> None:
+    """Ask the system to drop the files from its cache, where it offers that."""
+    if hasattr(os, "posix_fadvise"):
+        for path in folder.rglob("*"):
+            descriptor = os.open(path, os.O_RDONLY)
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            os.close(descriptor)
+
+
+def _one_size(size: int) -> dict[str, Any]:
+    market, learnwares = scale_markets.empty_market(), scale_markets.learnwares(size)
+    scale_markets.empty_market()._stock(learnwares[:20])  # loads the compiled code
+    _, building = timed(partial(market._stock, learnwares))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    users = scale_markets.users(scale_markets.REPORTED, N_USERS)
+    scale.search(market, users[0])
+    models, searches, every = [learnware.model.fitted for learnware in learnwares], [], []
+    for number, user in enumerate(users if size == SIZES[-1] else users[:N_TIMED]):
+        searches.append(scale.search(market, user))
+        if number % 3 == 0:  # in turn, so that a slow spell of the machine slows both
+            rows = market._encoder.rows(user.X).encoded
+            every.append(timed(lambda rows=rows: sum(len(m.outputs(rows)) for m in models))[1])
+    result = {"building": building, "peak": peak, "every": np.median(every)}
+
+    newcomers = [(RidgeClassifier().fit(u.X.astype(float), u.y), u.X) for u in users[:N_TIMED]]
+    with tempfile.TemporaryDirectory() as scratch:
+        market.save(folder := Path(scratch))
+        _forget_pages(folder)
+        result |= scale.from_disk(folder, users[0]) | {"market_bytes": scale.folder_size(folder)}
+        opened = aw.Market.open(folder)
+        opened.add(*newcomers[0])
+        opened.save(folder)
+        result["read_to_add"] = len(opened._store.loaded_models)
+        result["written_to_add"] = scale.folder_size(folder) - result["market_bytes"]
+    adding = [timed(partial(market.add, m, spec=market.specify(X)))[1] for m, X in newcomers]
+    return result | {"adding": np.median(adding), "searches": pd.DataFrame(searches)}
+
+
+def measure() -> Iterator[Line]:
+    scale_markets.learnwares(SIZES[-1])  # trained and cached here, on all cores
+    scale.market_of(SIZES[-1])
+    scale.market_of.cache_clear()
+    references = scale.without_index(SIZES[-1:], N_USERS).pivot(index="user", columns="way")["loss"]
+    # A fresh process for each size, so that its peak memory is its own.
+    context = multiprocessing.get_context("forkserver")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        small, middle, large = pool.map(_one_size, SIZES)
+
+    found, work = large["searches"], f"Default search of {SIZES[-1]:,} learnwares"
+    typical = found.median()
+    yield at_least(
+        f"{work}: identification, against running every model",
+        large["every"] / typical["identifying"],
+        50,
+        f"{1e3 * typical['identifying']:.0f} ms against {large['every']:.1f} s",
+    )
+    yield Line("reuse, after identification", f"{typical['reusing']:.2f} s")
+    yield Line(
+        "opening and identification, from a cold disk",
+        f"{large['from_disk']:.2f} s",
+        detail=f"reads {large['bytes'] / 1e6:.1f} of {large['market_bytes'] / 1e6:.0f} MB; opening "
+        f"reads {large['bytes_to_open'] / 1e3:.0f} kB",
+    )
+    yield at_most("share of models run", found["models_run"].max() / SIZES[-1], 0.005, "{:.1%}")
+    for way, losses in references.items():
+        ratio, low, high = summary.paired_ratio(found["loss"], losses)
+        detail = f"95% interval {low:.2f} to {high:.2f}, {N_USERS} users"
+        yield at_most(f"loss over the same search by {way}", ratio, 1.02, "{:.3f}", detail)
+
+    before, after = small["searches"].median(), found[:N_TIMED].median()
+    growth = f"From {SIZES[0]:,} to {SIZES[-1]:,} learnwares"
+    whole = sum(after[["identifying", "reusing"]]) / sum(before[["identifying", "reusing"]])
+    yield at_most(f"{growth}: search time", whole, 10, "{:.1f} ×")
+    yield at_most(
+        "identification alone", after["identifying"] / before["identifying"], 10, "{:.1f} ×"
+    )
+    sizes = (small, middle, large)
+    yield Line(
+        "building the index",
+        f"{large['building'] / middle['building']:.0f} × for the last tenfold",
+        "near linear",
+        detail=", ".join(f"{size['building']:.1f}" for size in sizes) + " s",
+    )
+    yield at_most("peak memory, with the models", large["peak"] / 1e9, 4, "{:.1f} GB")
+    yield Line(
+        f"Adding one learnware to {SIZES[-1]:,}",
+        f"{large['adding'] / middle['adding']:.1f} × the time at {SIZES[1]:,}",
+        "a walk down the tree",
+        detail=f"{1e3 * large['adding']:.0f} ms; on disk it reads {large['read_to_add']} models "
+        f"and writes {large['written_to_add'] / 1e3:.0f} kB",
+    )

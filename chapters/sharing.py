@@ -1,0 +1,191 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Publishing a market
+#
+# The paper's protocol keeps data at home: the market hands out specifications and models, and the user computes
+# with them. So a market needs no server of its own. It can be a folder of files on any web server. This chapter
+# publishes one, watches a search from the server's side, and measures what specifications give away.
+
+# %% tags=["parameters"]
+n_destinations = 60
+models_per_group = 6
+seed = 0
+
+# %% tags=["hide-input"]
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_digits, load_wine
+from sklearn.preprocessing import scale
+
+import anchorware as aw
+from anchorware.experiments import plots
+from anchorware.experiments.data import flights
+from anchorware.experiments.records import record
+from anchorware.experiments.server import serving
+
+plots.use_style()
+scratch = tempfile.TemporaryDirectory()
+folder, downloads = Path(scratch.name, "market"), Path(scratch.name, "downloads")
+
+rows = flights.load().dropna(subset="air_time").sample(frac=1, random_state=seed)
+rows = rows[rows["dest"].isin(rows["dest"].value_counts().index[:n_destinations])]
+columns = ["dest", *flights.FEATURES, "air_time"]
+others = rows.loc[rows["carrier"] != "WN", columns].groupby("dest").head(200)
+airline = rows.loc[rows["carrier"] == "WN", columns]
+labelled, rest = airline[:80], airline[80:]
+
+# %% [markdown]
+# ## A market as files
+#
+# `save` writes [a folder](reference/format.md) with one file for each model, specification and node of the tree.
+# Each is named by its checksum, so a file never changes, and a later `save` adds only what is new.
+
+# %%
+market = aw.Market.from_table(
+    others,
+    "air_time",
+    "dest",
+    "regression",
+    models_per_group,
+    seed,
+    families=["linear", "lightgbm"],
+    progress=False,
+)
+market.save(folder)
+market
+
+# %% [markdown]
+# ## A search over HTTP
+#
+# `serving` starts Python's own static web server on this machine, and keeps its log. `Market.open` takes the URL
+# as it would a folder.
+
+# %%
+with serving(folder) as (url, log):
+    remote = aw.Market.open(url, cache=downloads)
+    found = remote.search(labelled, labelled["air_time"])
+
+at_home = market.search(labelled, labelled["air_time"])
+assert np.array_equal(found.predict(rest), at_home.predict(rest))
+
+# %% [markdown]
+# The answer is the same as at home. This is what the server saw.
+
+# %% tags=["hide-input"]
+sizes = pd.Series(
+    {f"/{p.relative_to(folder).as_posix()}": p.stat().st_size for p in folder.glob("*/*/*")}
+)
+asked = [request.line.split()[1] for request in log]
+kind = sizes.index.str.split("/").str[1]
+fetched = sizes.where(sizes.index.isin(asked)).groupby(kind)
+traffic = pd.DataFrame(
+    {
+        "files published": sizes.groupby(kind).size(),
+        "files fetched": fetched.count(),
+        "kB published": sizes.groupby(kind).sum() / 1000,
+        "kB fetched": fetched.sum() / 1000,
+    }
+)
+plots.show(traffic, ",.0f")
+
+assert set(asked) <= {"/market.json", *sizes.index} and len(asked) == len(set(asked))
+assert all(request.line.startswith("GET ") and request.headers == log[0].headers for request in log)
+record("share", traffic["kB fetched"].sum() / traffic["kB published"].sum(), ".0%", abs=0.06)
+record("n_requests", len(log), rel=0.2)
+
+# %% [markdown]
+# It sent {glue:text}`share` of the market's bytes, in {glue:text}`n_requests` requests. Each was a plain `GET` of a published
+# name, with the same headers and no body, so no row or label was sent. In a market this small the search reads
+# every specification; [a large one](scale.ipynb) gives up a far smaller share.
+#
+# Downloads are cached, and checked against their names. A dropped or garbled one is tried again. The search's
+# predictor can then be saved, and needs no market at all.
+
+# %%
+found.predictor.save(Path(scratch.name, "airline.predictor"))
+predictor = aw.Predictor.load(Path(scratch.name, "airline.predictor"))
+assert np.array_equal(predictor.predict(rest), found.predict(rest))
+
+# %% [markdown]
+# ## Do specifications copy rows?
+#
+# The paper says that a specification leaks no data. But nothing in Eq. 1 stops a reduced point from sitting on a
+# training row, and a k-means cluster of one row *is* that row. `audit` measures each point's distance to its nearest
+# row. We call the point a *copy* if that is under a quarter of the way to the next different row.
+
+# %%
+data = {"wine": scale(load_wine().data), "digits (first 300)": load_digits().data[:300] / 16}
+audits = {
+    (name, label): aw.RKME.fit(X, 100, random_state=seed, method=method).audit(X)
+    for name, X in data.items()
+    for label, method in [("the paper's solver", "paper"), ("the default", "lbfgs")]
+}
+
+# %% tags=["hide-input"] caption="How far reduced points lie from their nearest training row, over that row's distance to its own neighbour. Points left of the dashed line are copies. The paper's solver leaves many at zero." alt="Two histograms. The paper's solver has a tall bar at zero in each, and the default has nothing left of the dashed line."
+copies = pd.DataFrame(
+    {key: (len(a), a["copy"].sum()) for key, a in audits.items()}, ["points", "copies"]
+).T
+plots.show(copies)
+
+figure, axes = plots.panels(2, height=2.6)
+for axis, name in zip(axes, data, strict=True):
+    labels = copies.loc[name].index
+    ratios = [audits[name, label].eval("distance / spacing").clip(upper=1.2) for label in labels]
+    axis.hist(ratios, np.arange(0, 1.26, 0.125), color=[plots.ORANGE, plots.BLUE], label=labels)
+    axis.axvline(0.25, ls="--", lw=0.8, color=plots.BLACK)
+    axis.set(title=name, xlabel="distance to the nearest row, over its spacing", ylabel="points")
+plots.legend_below(figure)
+
+by_solver = copies.groupby(level=1).sum()
+assert by_solver["copies"]["the default"] == 0 < by_solver["copies"]["the paper's solver"]
+record("paper_copies", by_solver["copies"]["the paper's solver"], rel=0.3)
+record("paper_points", by_solver["points"]["the paper's solver"], rel=0)
+record("default_copies", by_solver["copies"]["the default"], rel=0)
+
+# %% [markdown]
+# The paper's solver copies a row in {glue:text}`paper_copies` of {glue:text}`paper_points` points here. The default uses at most
+# one point for two rows, and moves any copy in among that row's neighbours. It cannot do so for a row that occurs
+# five times or more without misdescribing the data, and then it warns. `market.audit(X_train)` runs the same check
+# on a table.
+#
+# **This is not differential privacy.** A point that copies no row can still be the mean of three, and a
+# specification still shows where the data lies. We have not tested attacks that combine it with the model.
+#
+# ## What crosses each boundary
+#
+# | From and to | What crosses | What does not |
+# |---|---|---|
+# | The market's owner, to everyone | column names and types; the reference sample's means, deviations, least and largest values, and up to 64 values of each text column | the sample's rows |
+# | A developer, to the market | the model, the specification and the name; from `from_table`, also a held-out loss and each group's means, deviations and range of targets | the training rows, unless the model holds them, as nearest neighbours and support vector machines do |
+# | The market, to a user | the index, specifications and models. Anyone who can search can download all of them | |
+# | A user, to the server | an address, times, and the names of the files fetched | rows, labels, scores and the verdict |
+# | A user, to whoever gets the saved predictor | the chosen models and their specifications and weights; the user's classes, or the targets' mean and deviation; any local model, with the user's own column statistics and text values | the table of rows itself |
+#
+# Two of these need care. The files fetched tell the server **which clusters were opened**, and so roughly where the
+# user's inputs lie. The last models fetched are neighbours of those that fitted the labels, so they say something
+# about the labels too. To hide both, copy the whole market first: `aw.Market.open(url).save(folder)`.
+#
+# And a **local forest** can have leaves of one or two rows, whose values are those rows' labels, behind thresholds
+# that lie next to their inputs. Treat a predictor as you would the labelled rows, unless the local weight in
+# `found.experts` is 0.
+#
+# ## Exercise
+#
+# A server's log shows that a user fetched only models for Chicago, Denver and St. Louis. What has it learned?
+#
+# :::{dropdown} Solution
+# That the user's flights are of about those distances, and, with a timetable, perhaps which airline it is. It has
+# learned no flight's time. Fetching less is faster, and it also says more.
+# :::

@@ -1,0 +1,114 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Sweeps
+#
+# Every chapter has a cell of parameters. A *sweep* runs one chapter for each setting in a grid, and gathers what
+# the runs recorded into one table. Here we ask how many anchors the market of [the anchors chapter](anchors.ipynb)
+# should have.
+
+# %% tags=["parameters"]
+anchor_counts = [0, 4, 8, 12, 24, 48]  # 0 is a mistake, on purpose
+seeds = [0, 1, 2]
+folder = "."  # where the chapters are
+scheduler = None  # a Dask scheduler's address; by default, this machine's cores
+
+# %% tags=["hide-input"]
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from anchorware.experiments import plots, sweep
+from anchorware.experiments.cache import cache_folder
+from anchorware.experiments.records import record
+
+plots.use_style()
+scratch = tempfile.TemporaryDirectory()
+grid_file, output = Path(scratch.name, "anchors.yml"), cache_folder() / "sweeps" / "anchors"
+content = {"chapter": "anchors", "parameters": {"n_anchors": anchor_counts, "seed": seeds}}
+grid_file.write_text(yaml.safe_dump(content, default_flow_style=None))
+print(grid_file.read_text())
+
+# %% [markdown]
+# That is the whole grid file. A list gives the values to try, and a single value holds for every run. One command
+# runs it, on all cores and with a progress bar:
+#
+# ```sh
+# make sweep GRID=anchors.yml
+# ```
+#
+# The table goes to `sweeps/anchors/results.csv`, and each finished notebook to `sweeps/anchors/runs/`. Here we call
+# the command's own function.
+
+# %%
+grid = sweep.Grid.read(grid_file, chapters=Path(folder))
+results = sweep.sweep(grid, output, scheduler=scheduler, progress=False)
+
+plots.show(
+    results[["n_anchors", "seed", "status", "error"]].iloc[:: len(seeds)].reset_index(drop=True),
+    prose=True,
+)
+
+# %% [markdown]
+# These are the runs with the first seed. A failed run is reported and the rest go on. A chapter asserts what its
+# prose claims, so a setting under which a claim is false also fails, with an `AssertionError`.
+#
+# Each recorded number becomes a column, and so does each cell of a recorded table.
+
+# %% tags=["hide-input"] caption="The paper's search, opening three clusters, with a dot for each seed. With few anchors the clusters are large, and with many the anchors are the cost. The dashed line is the count for equal clusters." alt="Learnwares examined against the number of anchors, in a U shape with its low point in the middle."
+done = results[results["status"] == "done"]
+examined = done["results/anchor, best 3 then best 12/examined"]
+counts, size = done["n_anchors"].drop_duplicates(), done["market_size"].iloc[0]
+
+figure, (axis,) = plots.panels()
+axis.scatter(done["n_anchors"], examined, color=plots.BLUE, alpha=0.6, label="measured")
+axis.plot(counts, counts + 3 * (size / counts - 1), "--", color=plots.GREY, label="equal clusters")
+axis.set(xlabel="anchors", ylabel="learnwares examined", ylim=(0, None))
+plots.legend_below(figure)
+
+assert ((results["status"] == "failed") == (results["n_anchors"] == 0)).all()
+record("best_count", examined.groupby(done["n_anchors"]).mean().idxmin(), rel=0)
+record("rule", (3 * size) ** 0.5, ".0f", rel=0)
+record("n_done", len(done), rel=0)
+
+# %% [markdown]
+# Of the counts tried, {glue:text}`best_count` anchors examine the fewest. For equal clusters the best would be
+# $\sqrt{3C}$, which is {glue:text}`rule` here.
+#
+# ## Mistakes and reruns
+#
+# papermill itself only warns about a mistyped parameter, and then runs with the default. A sweep refuses before
+# anything runs.
+
+# %%
+grid_file.write_text("{chapter: anchors, parameters: {anchors: [4, 8]}}")
+try:
+    sweep.Grid.read(grid_file, chapters=Path(folder))
+except ValueError as error:
+    print(error)
+
+# %% [markdown]
+# A finished run is not repeated, so an interrupted sweep resumes, and a longer list costs only its new values. A run
+# is done again if the chapter, the package or a file named in its setting has changed. Failed runs are always tried
+# again.
+#
+# ## On a cluster
+#
+# Given the address of a [Dask](https://distributed.dask.org) scheduler, the runs go to its workers. Each worker needs
+# this project's environment, and any data that the chapter reads. If a worker dies, its runs go to the others.
+#
+# ```sh
+# make sweep GRID=anchors.yml SCHEDULER=tcp://127.0.0.1:8786
+# ```
+#
+# `Market.from_table(..., scheduler=address)` trains a market's groups in the same way, with the same result as on one
+# machine.

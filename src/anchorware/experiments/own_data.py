@@ -1,0 +1,182 @@
+"""The steps of the chapter `your_data`: from a user's files to a market, a search and its files."""
+
+import ast
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .._arrays import check_choice
+from .._market import Market
+from .._names import find_columns
+from .._result import SearchResult
+from .._storage.files import HEAD
+from .._tables.reading import read_table
+from .data import flights
+from .spreadsheets import ENDINGS, write_table
+
+_EXAMPLE_MARK = ".example"
+_ROLES = ("table", "labelled", "predict")
+
+
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Collect the library's warnings, so that the report can show them."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        yield
+    notes += [text for text in dict.fromkeys(str(w.message) for w in caught) if text not in notes]
+
+
+def flights_example(folder: Path) -> dict[str, Any]:
+    """Three real files: other airlines' flights, 80 of one airline's, and the rest of those."""
+    rows = flights.load()[["carrier", "dest", *flights.FEATURES, "air_time"]]
+    ours = rows[rows["carrier"] == "WN"].dropna(subset="air_time").sample(frac=1, random_state=0)
+    others = rows[rows["carrier"] != "WN"].sample(40_000, random_state=0)
+    files = {"table": others, "labelled": ours[:80], "predict": ours[80:2080]}
+    for name, part in files.items():
+        part.to_csv(folder / f"{name}.csv", index=False)
+    paths = {name: str(folder / f"{name}.csv") for name in files}
+    return {**paths, "target": "air_time", "split": "dest", "ignore": "carrier"}
+
+
+@dataclass
+class Job:
+    """The chapter's parameters, checked before any long step, and what the steps had to say."""
+
+    table: str
+    target: str
+    split: list[str]
+    ignore: list[str]
+    labelled: str
+    predict: str
+    market: str
+    task: str
+    output: Path
+    predictions: Path
+    read_options: dict[str, Any]
+    is_example: bool = False
+    notes: list[str] = field(default_factory=list)
+    _scratch: Any = None
+
+    @classmethod
+    def of(cls, *, output: Any, predictions_format: str, read_options: Any, **given: Any) -> "Job":
+        """papermill turns a name such as 2024 into a number, and a list into text."""
+        lists = {name: _names(given.pop(name)) for name in ("split", "ignore")}
+        texts = {name: "" if value is None else str(value) for name, value in given.items()}
+        scratch = None
+        if not any([*lists.values(), *(texts[name] for name in texts if name != "task")]):
+            scratch = tempfile.TemporaryDirectory()
+            texts |= flights_example(Path(scratch.name))
+            lists = {name: [texts.pop(name)] for name in lists}
+        ending = check_choice(f".{predictions_format}", "predictions_format", ENDINGS)
+        if isinstance(read_options, str):
+            read_options = ast.literal_eval(read_options or "{}")
+        folder = Path(str(output)).expanduser()
+        job = cls(
+            **{**texts, **lists},  # type: ignore[arg-type]
+            output=folder,
+            predictions=folder / f"predictions{ending}",
+            read_options=dict(read_options or {}),
+            is_example=scratch is not None,
+            _scratch=scratch,
+        )
+        job._check()
+        return job
+
+    def _check(self) -> None:
+        if bool(self.table) == bool(self.market):
+            raise ValueError("Give either table or market, and not both.")
+        needed = ["target", "labelled", *["split"] * bool(self.table)]
+        if absent := [name for name in needed if not getattr(self, name)]:
+            raise ValueError(f"These parameters are needed too: {', '.join(absent)}.")
+        for name in filter(None, (getattr(self, role) for role in _ROLES)):
+            path = Path(name).expanduser()
+            if not path.is_file():
+                raise FileNotFoundError(f"There is no file {path}.")
+            if path.resolve() == self.predictions.resolve():
+                raise ValueError(f"The predictions would replace {path}. Choose another output.")
+
+    def read(self, role: str, *expect: str) -> pd.DataFrame:
+        """Options under a file's role hold for it alone. Columns that are no features stay text."""
+        options = {name: v for name, v in self.read_options.items() if name not in _ROLES}
+        options |= self.read_options.get(role, {})
+        text = [*_names(options.pop("text", None)), *self.split, *self.ignore]
+        with noting(self.notes):
+            return read_table(getattr(self, role), expect=expect, text=text, **options)
+
+    def labelled_rows(self) -> tuple[pd.DataFrame, pd.Series]:
+        rows = self.read("labelled", self.target)
+        unknown = rows[self.target].isna()
+        if unknown.any():
+            self.notes.append(
+                f"Left out {unknown.sum():,} of the {len(rows):,} labelled rows, whose target is "
+                f"missing; the first is data row {unknown.argmax() + 1}."
+            )
+        return rows[~unknown], _whole(rows.loc[~unknown, self.target])
+
+    def training_table(self, also_in: list[pd.DataFrame | None]) -> tuple[pd.DataFrame, str]:
+        """The table without its ignored columns, and the task. Its features must be `also_in`."""
+        table = self.read("table", self.target, *self.split, *self.ignore)
+        features = table.columns.difference([self.target, *self.split, *self.ignore], sort=False)
+        for name, rows in zip((self.labelled, self.predict), also_in, strict=True):
+            if rows is not None:
+                find_columns(features, rows.columns, f"Unless you ignore them in the table, {name}")
+        table[self.target] = target = _whole(table[self.target])
+        is_number = target.dtype.kind in "iuf" and target.nunique() > 2
+        task = self.task or ("regression" if is_number else "classification")
+        if not self.task:
+            self.notes.append(f"The task is taken to be {task}; the parameter task changes that.")
+        return table.drop(columns=self.ignore), task
+
+    def save(self, market: Market) -> None:
+        """An earlier market may have gained learnwares, so it is moved aside, never replaced."""
+        folder = self.output / "market"
+        if folder.exists() and not self._holds_only_the_example(folder):
+            options = (self.output / f"market-before-{n}" for n in count(1))
+            aside = folder.rename(next(path for path in options if not path.exists()))
+            self.notes.append(f"The market of an earlier run is now in {aside.name}.")
+        market.save(folder, overwrite=True)
+        if self.is_example:
+            (folder / _EXAMPLE_MARK).write_bytes((folder / HEAD).read_bytes())
+
+    @staticmethod
+    def _holds_only_the_example(folder: Path) -> bool:
+        mark = folder / _EXAMPLE_MARK
+        return mark.is_file() and mark.read_bytes() == (folder / HEAD).read_bytes()
+
+    def write_predictions(self, found: SearchResult, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows in their own order, with the prediction and any probabilities after them."""
+        added = {f"predicted {self.target}": found.predict(rows)}
+        if hasattr(found, "classes_"):
+            labels = (f"probability of {label}" for label in found.classes_)
+            added |= dict(zip(labels, found.predict_proba(rows).T, strict=True))
+        table = rows.copy()
+        for name, values in added.items():
+            while name in table:
+                name += " (new)"
+            table[name] = values
+        write_table(table, self.predictions)
+        return table
+
+
+def _names(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [str(name) for name in value]
+    return [
+        name.strip() for name in ("" if value is None else str(value)).split(",") if name.strip()
+    ]
+
+
+def _whole(target: pd.Series) -> pd.Series:
+    """A gap turns whole numbers into floats, and class 1 should not come back as 1.0."""
+    if target.dtype.kind == "f" and (target.dropna() % 1 == 0).all():
+        return target.astype("Int64")
+    return target
