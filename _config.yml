@@ -40,6 +40,14 @@ sphinx:
     nitpick_ignore_regex: [["py:class", ".*"]]
     bibtex_reference_style: author_year
     nb_merge_streams: true
+    nb_render_markdown_format: myst
+    latex_engine: xelatex
+    latex_show_urls: "no"
+    latex_elements:
+      papersize: a4paper
+      extraclassoptions: openany,oneside
+      preamble: \usepackage{adjustbox}
+      sphinxsetup: verbatimforcewraps=true
     html_static_path: [chapters/_static]
     html_css_files: [book.css]
     html_theme_options:

@@ -227,7 +227,7 @@ plots.legend_below(figure, 2)
 # A new learnware is compared with the anchors alone. It joins the nearest one's cluster or, if it is
 # further away than any present member is from its own anchor, it founds a cluster. Whenever the
 # market has grown by a quarter, PAM runs again. Divergences are kept, so only new pairs cost
-# anything. `Market.recluster` sets both rules.
+# anything. `Market.recluster` sets both rules. If an anchor is retired, its nearest member takes over.
 
 # %%
 X_known, y_known = rows_from([3], 200)
@@ -288,7 +288,7 @@ axis.set(xticks=[], yticks=range(4), xlabel="clusters", ylabel="level")
 axis.invert_yaxis()
 
 # %% [markdown]
-# Deeper trees examine fewer learnwares, and place more bets.
+# Deeper trees examine fewer learnwares, and place more bets. [A later chapter](scale.ipynb) grows one to 100,000.
 #
 # ## Exercises
 #

@@ -29,9 +29,9 @@ import pandas as pd
 from anchorware.experiments import paper, plots
 from anchorware.experiments.records import read_values, record
 
-digits, theory, methods, results = (
+digits, theory, methods, results, shared = (
     read_values(Path(folder, f"{name}.ipynb"))
-    for name in ("table1_digits", "bounds", "table3_methods", "table4_results")
+    for name in ("table1_digits", "bounds", "table3_methods", "table4_results", "sharing")
 )
 ratios = results["ratios"].set_index("index").loc[paper.DATA]
 examined = results["examined"].set_index("data")["share"][paper.DATA]
@@ -130,7 +130,8 @@ record("experiments", experiments, rel=0)
 # %% [markdown]
 # ## The anchor paper's theory
 #
-# The proofs and counterexamples are in [the chapter on bounds](bounds.ipynb).
+# The proofs and counterexamples are in [the chapter on bounds](bounds.ipynb), and the last row is from
+# [the audit of specifications](sharing.ipynb).
 
 # %% tags=["hide-input"]
 theorems = claims(
@@ -178,10 +179,10 @@ theorems = claims(
             verdict(theory["reuse_error"] <= theory["reuse_bound"]),
         ),
         (
-            "A specification leaks no data",
+            "A specification leaks no data (no point copies a row)",
             "asserted",
-            "the paper defines no measure",
-            "not testable here",
+            f"with its solver, {shared['paper_copies']} of {shared['paper_points']} points on two small tables are copies",
+            verdict(shared["paper_copies"] == 0),
         ),
     ]
 )

@@ -42,7 +42,7 @@ plots.method_bars(axis, relative.clip(upper=2))
 for bars, (_, values) in zip(axis.containers, relative.iterrows(), strict=True):
     axis.bar_label(bars, [f"{value:.2f}" + " ↑" * (value > 2) for value in values], fontsize=8)
 axis.axhline(1, ls="--", lw=0.8, color=plots.BLACK, zorder=0)
-axis.set_ylabel("loss over training locally")
+axis.set(xlabel="data set", ylabel="loss over training locally")
 names = ["validate every model", "the paper's anchor search", "the default search"]
 figure.legend(axis.containers, names, loc="outside lower center", ncols=3)
 plots.plt.show()
@@ -70,18 +70,23 @@ assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA
 #   It matches or beats the paper's search on all five data sets, and beats training locally on four. On heart rates it, too, loses to
 #   training locally.
 #
+# Through a tree of anchors, the same search serves [a market of 100,000](scale.ipynb). Weights from an unrelated table
+# [do not reliably save training](source_selection.ipynb).
+#
 # ## How to read on
 #
 # To understand the method
 # : read [specifications](rkme.ipynb), [the score](score.ipynb) and [anchors](anchors.ipynb), in that order. Each
-#   writes its idea out in plain code, then checks the library against it.
+#   writes its idea out in plain code, then checks the library against it. [Notation](reference/notation.md) lists the symbols.
 #
 # To use it
-# : read [the default search](cover.ipynb), then [the reference](reference/api.md) and its [limits](reference/limits.md).
+# : start with [your own data](your_data.ipynb), which runs on your files with one command. Then read
+#   [the default search](cover.ipynb), [the reference](reference/api.md) and its [limits](reference/limits.md).
 #
-# To check the paper
+# To check or extend the papers
 # : start from [the claims](claims.ipynb), which lead to [the theory](bounds.ipynb) and
-#   [the experiments](table4_results.ipynb).
+#   [the experiments](table4_results.ipynb). [Sweeps](sweeps.ipynb) rerun any chapter with other settings.
 #
-# Every chapter is a notebook that you can run again. Our numbers come from its code, and the paper's are marked as
-# the paper's.
+# Every chapter is a notebook that you can download and run in the project's environment. This one, the claims and the
+# sweeps read other chapters, from the folder in their parameter `folder`. Our numbers come from the chapters' code, and
+# the papers' are marked as theirs.

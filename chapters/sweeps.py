@@ -17,7 +17,7 @@
 
 # %% tags=["parameters"]
 anchor_counts = [0, 4, 8, 12, 24, 48]  # 0 is a mistake, on purpose
-seeds = [0, 1, 2]
+seeds = [0, 1]
 folder = "."  # where the chapters are
 scheduler = None  # a Dask scheduler's address; by default, this machine's cores
 
@@ -99,7 +99,7 @@ except ValueError as error:
 # %% [markdown]
 # A finished run is not repeated, so an interrupted sweep resumes, and a longer list costs only its new values. A run
 # is done again if the chapter, the package or a file named in its setting has changed. Failed runs are always tried
-# again.
+# again. A chapter with a parameter `output`, such as [your own data](your_data.ipynb), gets a folder for each run.
 #
 # ## On a cluster
 #

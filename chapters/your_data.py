@@ -38,7 +38,7 @@ output = "output"  # the folder to write to
 predictions_format = "csv"  # or "xlsx" or "parquet"
 
 # %% tags=["hide-input"]
-from IPython.display import HTML, display
+from IPython.display import display
 
 import anchorware as aw
 from anchorware.experiments import own_data, own_report, plots
@@ -99,6 +99,7 @@ learnwares
 
 # %%
 with own_data.noting(job.notes):
+    X, y = job.labelled_rows(learnwares)
     found = learnwares.search(X, y, X_unlabelled=X_new)
 found
 
@@ -132,7 +133,9 @@ if X_new is not None:
 
 # %% tags=["hide-input"]
 own_report.write_report(job.output / "report.html", job.target, found, figures, job.notes)
-display(HTML(own_report.notes_html(job.notes)))
+display(
+    {"text/html": own_report.notes_html(job.notes), "text/plain": "\n".join(job.notes)}, raw=True
+)
 
 # %% tags=["remove-input"]
 record("verdict", found.verdict, rel=None)

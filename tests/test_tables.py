@@ -86,6 +86,11 @@ FORMS = {
     "empty rows and columns": CLEAN.replace("\n", ",\n\n,,,,,\n"),
     "spaces": CLEAN.replace(",", " , "),
     "row numbers": EXPECTED.to_csv(),
+    "row numbers from R": "".join(
+        f"{n}," * (n > 0) + line + "\n" for n, line in enumerate(CLEAN.split())
+    ),
+    "comment": "# made, by, some, tool, v1\n" + CLEAN,
+    "month first with dots": edited(old=DATES, new="01.05.2024|02.17.2024|11.23.2024"),
     "thousands": edited(old="1234.5|12000|1500", new='"1,234.50"|"12,000"|"1,500"'),
     "accounts": edited(old="1234.5|-7.25", new="$1 234.5|($7.25)"),
     "day first": edited(old=DATES, new="05/01/2024|17/02/2024|23/11/2024"),
@@ -129,6 +134,9 @@ def test_headers_in_another_case_serve_the_same_market(read):
             "あ",
         ),
         (workbook(p=[["a", "b"], [1, 2]], q=[["a", "b"], [3, 4]]), "sheet=", {"sheet": "q"}, 4),
+        ('b,c\n1.250,"38,40"\n', "could be 1.25 or 1250", {"decimal": ".", "text": "c"}, 1.25),
+        ("b\nSmith, J\nDoe, K\n", "row 1 or row 2", {"separator": "\t"}, "Smith, J"),
+        (workbook(p=[["b"], [7]], q=[["a", "b"], [3, 4]]), "sheet=", {"sheet": "p"}, 7),
         ("a,a\na,b\nx,5\n", "header_row=", {"header_row": 2}, 5),
     ],
 )
@@ -143,6 +151,7 @@ def test_a_doubt_names_the_option_that_settles_it(content, message, option, expe
     [
         ("", "it is empty"),
         ("a,b\n", "no rows under it"),
+        ("a,,c\nAnn,x,Rome\nBob,y,Oslo\n", "'x' in column 2, which has no name"),
         ("1.5,2\n3,4\n", "row 1 should name the columns"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "row 4 has '7' in column 3"),
         ("a,b\n" + "1,2\n" * 300 + "5,6,7,8,9\n", "line 302"),
@@ -155,7 +164,7 @@ def test_a_doubt_names_the_option_that_settles_it(content, message, option, expe
         (zipped(a="x", b="y"), "must hold one table"),
         (",".join(f"c{i}" for i in range(10_001)) + "\n", "10,001 columns"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_file_is_named_with_its_cause(content, message, read):
     with pytest.raises(ValueError, match=f"table.dat: .*{message}"):
@@ -219,3 +228,23 @@ def test_random_numbers_survive_either_convention(seed, read):
     for options in ({}, {"sep": ";", "decimal": ","}, {"sep": "\t", "decimal": ","}):
         back = read(table.to_csv(index=False, **options))
         pd.testing.assert_frame_equal(back, table, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "content, options, expected",
+    [
+        (",n\nnorth,5\nsouth,6\n", {}, {"unnamed": ["north", "south"], "n": [5, 6]}),
+        (pd.DataFrame({"n": [5]}, ["north"]).to_parquet(), {}, {"unnamed": ["north"], "n": [5]}),
+        ("0,1\n10,25\n20,35\n", {"header_row": 1}, {"0": [10, 20], "1": [25, 35]}),
+        ("x\n1,5\n2,5\n", {}, {"x": [1.5, 2.5]}),
+        ("Title\nx,y\na,1\nb,2\n", {}, {"x": ["a", "b"], "y": [1, 2]}),
+        ("v,n\n1.2.10, $-  \n1.2.11,$5\n", {}, {"v": ["1.2.10", "1.2.11"], "n": [0, 5]}),
+        ("d\n03.01.2024\n", {}, {"d": [pd.Timestamp("2024-01-03")]}),
+        ("d\n03.01.2024\n", {"dayfirst": False}, {"d": [pd.Timestamp("2024-03-01")]}),
+        (workbook(s=[["n"], [-999], [2]]), {"missing": [-999]}, {"n": [-1, 2]}),
+        ("a,b\n1," + "x" * 200_000, {}, {"a": [1], "b": ["x" * 200_000]}),
+    ],
+    ids=range(10),
+)
+def test_small_tables_that_are_easy_to_misread(content, options, expected, read):
+    assert read(content, **options).replace(np.nan, -1).to_dict("list") == expected

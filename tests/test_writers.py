@@ -133,3 +133,52 @@ def test_a_backup_in_between_loses_no_change(pair, tmp_path_factory, tmp_path):
     second.save(backup)
     shutil.rmtree(tmp_path)
     assert working_names(backup) == set("012ab")
+
+
+def another_writer_adds(folder, name):
+    market = aw.Market.open(folder)
+    market.add(*plane(7)[:2], name=name)
+    market.save(folder)
+
+
+def test_merging_with_two_folders_drops_neither_writers_work(tmp_path):
+    market, first, second = planes(3), tmp_path / "f", tmp_path / "g"
+    for folder, name in [(first, "b"), (second, "c")]:
+        market.save(folder)
+        another_writer_adds(folder, name)
+    market.save(first)
+    with pytest.raises(FileExistsError, match="cannot be merged"):
+        market.save(second)
+    market.save(first)
+    assert (working_names(first), working_names(second)) == (set("012b"), set("012c"))
+
+
+def test_a_rollback_stands(pair, tmp_path):
+    market, earlier = pair
+    market.add(*plane(5)[:2], name="bad")
+    market.save(tmp_path)
+    earlier.save(tmp_path, overwrite=True)
+    market.add(*plane(6)[:2], name="n")
+    market.save(tmp_path)
+    assert working_names(tmp_path) == set("012n")
+
+
+def test_a_save_that_failed_while_tidying_can_be_repeated(pair, tmp_path, monkeypatch):
+    another_writer_adds(tmp_path, "b")
+    pair[0].add(*plane(5)[:2], name="a")
+    with monkeypatch.context() as broken, pytest.raises(TypeError):
+        broken.setattr("anchorware._storage.files.Folder.keep_only", None)
+        pair[0].save(tmp_path, tidy=True)
+    pair[0].save(tmp_path, tidy=True)
+    assert working_names(tmp_path) == set("012ab")
+
+
+def test_saving_again_or_elsewhere_gives_the_same_files(tmp_path):
+    market = planes(3)
+    for name in "fgf":
+        market.save(tmp_path / name, tidy=True)
+    assert len({(tmp_path / name / "market.json").read_text() for name in "fg"}) == 1
+    opened = aw.Market.open(tmp_path / "f")
+    opened.save(tmp_path / "h")
+    shutil.rmtree(tmp_path / "f")
+    assert len(opened.search(*plane(0)[1:], "validate").table) == 3

@@ -30,7 +30,7 @@ def papermill(root, folder, *extra):
 
 def test_messy_files_give_a_report_predictions_and_a_market(root, tmp_path):
     table = shop_table().rename(columns={"shop": "store"}).replace({"store": {"east": STORE}})
-    table["sales"] = np.where(table["sales"] > 6, HIGH, LOW)
+    table["sales"] = np.where(table["sales"] > 13, HIGH, LOW)
     site = table[table["store"] == STORE].drop(columns="store")[:200].reset_index(drop=True)
     table.loc[:2, "store"], table.loc[10:13, "sales"] = "kiosk", None
     german = table.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
@@ -97,3 +97,23 @@ def test_text_stays_text_in_a_workbook(tmp_path):
     first, second = openpyxl.load_workbook(tmp_path / "t.xlsx").active.columns
     assert [(cell.value, cell.data_type) for cell in first] == [(t, "s") for t in ["=head", *texts]]
     assert second[1].value == -1
+
+
+def test_signed_numbers_need_no_apostrophe(tmp_path):
+    write_table(pd.DataFrame({"a": ["-73.9", "-1+2"]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text("utf-8-sig").split() == ["a", "-73.9", "'-1+2"]
+
+
+def test_a_stray_word_in_the_target_is_named_before_training(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("s,x,y\n" + "".join(f"a,1,{i}.5\n" for i in range(30)) + "a,1,pending\n")
+    with pytest.raises(ValueError, match="numbers, but also 'pending'"):
+        job(tmp_path, table=path, labelled=path, target="y", split="s").training_table([None] * 2)
+
+
+def test_labels_of_digits_stay_text_for_a_market_of_text_classes(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x,y\n1,10\n2,20\n")
+    market = aw.Market([[1.0], [2.0]], "classification")
+    market.add(lambda X: np.full(len(X), "01"), [[1.0], [2.0]])
+    _, y = job(tmp_path, market="m", target="y", labelled=path).labelled_rows(market)
+    assert y.tolist() == ["10", "20"]

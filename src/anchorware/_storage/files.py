@@ -7,7 +7,7 @@ import re
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -119,6 +119,17 @@ class Source(ABC):
 
     def _damaged(self, path: str) -> DamagedFile:
         return DamagedFile(f"{self.where(path)} is damaged: it does not match its checksum.")
+
+
+def read_any(sources: Sequence[Source], kind: str, key: str) -> bytes:
+    """A file from the first source that has it whole; failing that, the first source's error."""
+    try:
+        return sources[0].read(kind, key)
+    except (DamagedFile, OSError):
+        for source in sources[1:]:
+            with suppress(DamagedFile, OSError):
+                return source.read(kind, key)
+        raise
 
 
 class Folder(Source):

@@ -35,15 +35,25 @@ Change = Added | Retired | Clustering
 
 
 @dataclass
+class Home:
+    """A folder's version when it was last opened or saved, and our changes since.
+
+    `changes` is None once they no longer tell the whole story, after a merge with another folder.
+    """
+
+    version: str
+    changes: list[Change] | None
+
+
+@dataclass
 class Ledger:
     trust: bool = False
     identity: str = ""
-    # Every version whose content this market has, and the one that its pages' keys describe.
-    versions: set[str] = field(default_factory=set)
+    # The version that the pages' keys describe.
     latest: str | None = None
-    # The files of the models that were added in memory, by arrival, as of `latest`.
+    # The files of the models that were added in memory, by arrival.
     model_keys: dict[int, str] = field(default_factory=dict)
-    unsaved: dict[Path, list[Change]] = field(default_factory=dict)
+    homes: dict[str, Home] = field(default_factory=dict)
 
     @classmethod
     def open(
@@ -61,17 +71,17 @@ class Ledger:
             source = Folder(Path(location).expanduser())
         version = source.head()
         keeper, identity = read_market(source, version, trust)
-        unsaved: dict[Path, list[Change]] = {source.path: []} if isinstance(source, Folder) else {}
-        return keeper, cls(trust, identity, {version}, version, unsaved=unsaved)
+        return keeper, cls(trust, identity, version, homes={source.location: Home(version, [])})
 
     def note(self, change: Change) -> None:
-        for changes in self.unsaved.values():
-            changes.append(change)
+        for home in self.homes.values():
+            if home.changes is not None:
+                home.changes.append(change)
 
     def save(
         self, keeper: AnchorKeeper, path: Path, trust: bool, overwrite: bool, tidy: bool
     ) -> AnchorKeeper:
-        """Returns what was saved: `keeper`, or its merge with another writer's version."""
+        """Returns `keeper`, which then holds any other writer's changes too."""
         folder = Folder(path)
         if folder.path.is_file():
             raise NotADirectoryError(f"{path} is a file, and a market is saved as a folder.")
@@ -79,32 +89,46 @@ class Ledger:
         self.identity = self.identity or uuid.uuid4().hex
         with FileLock(folder.path / ".lock"):  # the system releases it if the process dies
             current = folder.head() if (folder.path / HEAD).exists() and not overwrite else None
-            if current is None or current in self.versions:
-                present = self.model_keys if current and current == self.latest else None
+            if current is None or self._includes(folder, current):
+                saved, known = keeper, self.model_keys
+                changes_only = current is not None and current == self.latest
                 self.latest = None  # until this write is whole, the pages' keys describe nothing
             else:
-                keeper, present = self._merged(keeper, folder, current), {}
-            writer = Writer(keeper, folder, trust, None if tidy else present)
+                saved, known, changes_only = self._merged(keeper, folder, current), {}, True
+            copies = [Folder(Path(location)) for location in self.homes if "://" not in location]
+            writer = Writer(saved, folder, trust, changes_only and not tidy, known, copies)
             version = writer.write(self.identity)
             if version != current:
                 folder.publish(version)
+            if saved is not keeper:
+                vars(keeper).update(vars(saved))
+                for home in self.homes.values():
+                    home.changes = None
+            self.latest, self.model_keys = version, writer.model_keys
+            self.homes[folder.location] = Home(version, [])
+            if isinstance(keeper.store, SavedStore):
+                keeper.store.copies[folder.location] = folder
             if tidy or overwrite:
                 folder.keep_only(writer.keys)
-        self.versions.add(version)
-        self.latest, self.model_keys, self.unsaved[folder.path] = version, writer.model_keys, []
         return keeper
+
+    def _includes(self, folder: Folder, current: str) -> bool:
+        """Whether the folder holds nothing new to us. One we never met may be a copy of a home."""
+        home = self.homes.get(folder.location)
+        return current in {known.version for known in ([home] if home else self.homes.values())}
 
     def _merged(self, ours: AnchorKeeper, folder: Folder, current: str) -> AnchorKeeper:
         """The folder's version, with our changes made again on top of it."""
         merged, identity = read_market(folder, current, self.trust)
-        if identity != self.identity or folder.path not in self.unsaved:
+        home = self.homes.get(folder.location)
+        if identity != self.identity or home is None or home.changes is None:
             raise FileExistsError(
-                f"{folder.path} holds a market that this one did not come from. Choose another "
+                f"{folder.path} holds a market that this one cannot be merged with. Choose another "
                 "folder, or pass overwrite=True to replace it."
             )
         assert isinstance(merged.store, SavedStore)
         merged.store.loaded_models |= self._models_at_hand(ours)
-        for change in _net(self.unsaved[folder.path]):
+        for change in _net(home.changes):
             _replay(change, merged)
         return merged
 

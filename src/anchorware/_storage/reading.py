@@ -11,7 +11,7 @@ from .._learnware import Model
 from .._rkme import RKME
 from .._space import Space
 from .._store import Cluster, Entry, Node, Page, Route, Store
-from .files import INDEX, MODELS, SPECS, Source, parsing, relative_path
+from .files import INDEX, MODELS, SPECS, Source, parsing, read_any, relative_path
 from .packing import Unpacker, unpack
 from .values import from_json
 
@@ -27,6 +27,7 @@ class SavedStore(Store):
         self.size, self.arrivals = int(manifest["size"]), int(manifest["arrivals"])
         self.label_counts = Counter({from_json(label): n for label, n in manifest["labels"]})
         self.loaded_models: dict[str, Model] = {}  # by their files' keys
+        self.copies: dict[str, Source] = {}  # folders saved to, in case the source goes away
 
     def names(self) -> list[str]:
         for _ in self.root.leaves():
@@ -50,11 +51,14 @@ class SavedStore(Store):
             return super().model(name)
         if key not in self.loaded_models:
             with self._parsing(MODELS, key):
-                model = unpack(self.source.read(MODELS, key), self._trust)
+                model = unpack(self.model_file(key), self._trust)
                 if not isinstance(model, Model):
                     raise ValueError("it holds no model")
                 self.loaded_models[key] = model
         return self.loaded_models[key]
+
+    def model_file(self, key: str) -> bytes:
+        return read_any([self.source, *self.copies.values()], MODELS, key)
 
     def _parsing(self, kind: str, key: str) -> Any:
         return parsing(self.source.where(relative_path(kind, key)))

@@ -1,29 +1,37 @@
 """Writing one version of a market: each file before those that name it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from .._anchors import AnchorKeeper
 from .._store import Cluster, Page, Route
-from .files import INDEX, MODELS, SPECS, Folder
+from .files import INDEX, MODELS, SPECS, DamagedFile, Folder, read_any
 from .packing import Packer, json_bytes, pack
 from .reading import SavedStore
 from .values import to_json
 
 
 class Writer:
-    """`present` holds the keys of this market's models that the folder has, by arrival.
+    """With `changes_only`, the folder holds the version that the pages' keys describe, so only
+    changed pages are visited. Without it all are, and `keys` ends up as every file in use.
 
-    Given it, the folder holds the version that was last read or written, so only changed pages
-    are visited. Without it all are, and `keys` ends up as every file that the version needs.
+    `known` names the files that models added in memory were given before, by arrival. They are
+    taken from `copies` if need be, because skops never writes the same bytes twice.
     """
 
     def __init__(
-        self, keeper: AnchorKeeper, folder: Folder, trust: bool, present: dict[int, str] | None
+        self,
+        keeper: AnchorKeeper,
+        folder: Folder,
+        trust: bool,
+        changes_only: bool,
+        known: dict[int, str],
+        copies: list[Folder],
     ) -> None:
         self.keeper, self.store, self.folder, self.trust = keeper, keeper.store, folder, trust
-        self.changes_only = present is not None
-        self.model_keys = dict(present or {})
+        self.changes_only, self._known, self._copies = changes_only, known, [folder, *copies]
+        self.model_keys = dict(known) if changes_only else {}
         self.keys: set[str] = set()
 
     def write(self, identity: str) -> str:
@@ -66,15 +74,20 @@ class Writer:
         members = [self._listed(name) | {"offset": d} for name, d in cluster.members.items()]
         return {"children": children, "members": members}
 
+    def _model_file(self, name: str) -> bytes:
+        store, entry = self.store, self.store.entry(name)
+        if isinstance(store, SavedStore) and entry.model_key:
+            return store.model_file(entry.model_key)  # copied, never loaded
+        if entry.arrival in self._known:
+            with suppress(DamagedFile):
+                return read_any(self._copies, MODELS, self._known[entry.arrival])
+        return pack(store.model(name), self.trust)
+
     def _listed(self, name: str) -> dict[str, Any]:
         """A learnware's line in the index, once its files are written."""
         store, entry = self.store, self.store.entry(name)
         if entry.arrival not in self.model_keys and not (self.changes_only and entry.model_key):
-            if isinstance(store, SavedStore) and entry.model_key:
-                data = store.source.read(MODELS, entry.model_key)  # copied, never loaded
-            else:
-                data = pack(store.model(name), self.trust)
-            self.model_keys[entry.arrival] = self._file(MODELS, data)
+            self.model_keys[entry.arrival] = self._file(MODELS, self._model_file(name))
             if entry.spec_key not in self.keys:
                 self._file(SPECS, store.spec(name)._bytes())
         return {

@@ -20,12 +20,12 @@ _SAMPLE = 200
 
 @dataclass(frozen=True)
 class Conventions:
-    """The caller's options. `likely_decimal` is what the kind of file suggests."""
+    """The caller's options. A workbook has no `separator`."""
 
     decimal: str | None
     dayfirst: bool | None
     missing: Collection[str] | None
-    likely_decimal: str | None
+    separator: str | None
 
 
 class Cells:
@@ -35,6 +35,8 @@ class Cells:
         self.cells, self.given, self.is_text = cells, given, is_text
         if cells.dtype == object:  # or else True would equal 1
             cells = cells.map(lambda cell: str(cell).upper() if isinstance(cell, bool) else cell)
+            for gap in given.missing or ():  # such as -999, which a workbook holds as a number
+                cells = cells.mask(cells == spellings.as_number(gap, "."), "")
         self._codes, distinct = pd.factorize(cells)
         self._distinct = distinct.tolist()
         self._gaps = spellings.GAPS if given.missing is None else {"", *given.missing}
@@ -97,12 +99,15 @@ class Cells:
     def _decimal(self, marks: set[str]) -> str:
         if len(self.numbers) == 1 or self.numbers["."] == self.numbers[","]:
             return next(iter(self.numbers))
-        if len(marks) == 1:
+        # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
+        is_plain = self.given.separator != ";" and not any("," in text for text in self.texts)
+        # Between commas, a quoted "38,40" may be a list, and is too little to overrule 1.250.
+        if len(marks) == 1 and not (marks == {","} and is_plain and self.given.separator == ","):
             return next(iter(marks))
+        if is_plain and marks != {","}:
+            return "."
         readings = zip(self.texts, *self.numbers.values(), strict=True)
         text, point, comma = next(three for three in readings if three[1] != three[2])
-        if self.given.likely_decimal and not any("," in text for text in self.texts):
-            return self.given.likely_decimal
         raise ValueError(
             f"{self._where(text)} could be {point:.15g} or {comma:.15g}. "
             "Pass decimal='.' for the first, or decimal=',' for the second"
@@ -126,12 +131,14 @@ class Cells:
         for choices in (allowed if asked is None else {asked}, orders):
             if len(choices) == 1:
                 return next(iter(choices))
+        if doubtful and re.match(r"\d+\.", doubtful):  # with dots, the day comes first by custom
+            return True
         if doubtful:
             raise ValueError(
                 f"{self._where(doubtful)} could have its day or its month first. "
                 "Pass dayfirst=True or dayfirst=False"
             )
-        return False
+        return True
 
     def _as_dates(self, dayfirst: bool) -> pd.Series:
         texts = [*self.texts, *(cell.isoformat() for cell in self.typed)]

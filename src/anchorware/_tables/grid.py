@@ -11,11 +11,14 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from .layout import UNNAMED
 
 MOST_BYTES, MOST_CELLS, MOST_COLUMNS = 2 * 1024**3, 500_000_000, 10_000
 MOST_SHEET_CELLS = 50_000_000
@@ -80,10 +83,15 @@ def parquet_table(data: bytes) -> pd.DataFrame:
     shape = _arrow().parquet.read_metadata(io.BytesIO(data))
     _check_shape(shape.num_rows, shape.num_columns, MOST_CELLS)
     table = pd.read_parquet(io.BytesIO(data))
-    return table.reset_index(drop=not any(table.index.names))
+    if table.index.names == [None]:  # as in a text file: row numbers go, and labels stay
+        is_count = pd.api.types.is_integer_dtype(table.index)
+        return table.rename_axis(UNNAMED).reset_index(drop=is_count)
+    return table.reset_index()
 
 
-def text_grid(data: bytes, encoding: str | None, separator: str | None) -> tuple[pd.DataFrame, str]:
+def text_grid(
+    data: bytes, encoding: str | None, separator: str | None, header_row: int | None
+) -> tuple[pd.DataFrame, str]:
     """Every cell as text, indexed by row number from 1, and the separator."""
     text = _decode(data, encoding)
     if "\0" in text:
@@ -93,7 +101,9 @@ def text_grid(data: bytes, encoding: str | None, separator: str | None) -> tuple
     text = re.sub(r"\r\n?", "\n", text)
     if not text.strip():
         raise ValueError("it is empty")
-    separator = separator or max(_SEPARATORS, key=lambda option: _regularity(text, option))
+    separator = separator or max(
+        _SEPARATORS, key=lambda option: _regularity(text, option, header_row)
+    )
     width = max(map(len, _first_rows(text, separator))) + 1  # one spare, to notice longer rows
     _check_shape(text.count("\n"), width - 1, MOST_CELLS)
     try:
@@ -127,21 +137,26 @@ def _decode(data: bytes, encoding: str | None) -> str:
 
 
 def _first_rows(text: str, separator: str) -> list[list[str]]:
-    lines = io.StringIO(text[:_SAMPLE_CHARACTERS])
-    return list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _SAMPLE_ROWS))
+    rows = csv.reader(
+        io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=separator, skipinitialspace=True
+    )
+    sample: list[list[str]] = []
+    with suppress(csv.Error):  # a very long cell only ends the sample
+        sample.extend(islice(rows, _SAMPLE_ROWS))
+    return sample or [[""]]
 
 
-def _regularity(text: str, separator: str) -> tuple[int, int]:
-    """How many rows split into the usual number of cells, and that number."""
-    try:
-        rows = [row for row in _first_rows(text, separator) if "".join(row).strip()]
-    except csv.Error:
-        return 0, 0
+def _regularity(text: str, separator: str, header_row: int | None) -> tuple[int, bool]:
+    """How many rows split into the usual number of cells. A comma loses a tie."""
+    rows = _first_rows(text, separator)[(header_row or 1) - 1 :]
+    rows = [row for row in rows if "".join(row).strip()]
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    # A header holds words. Without one, the commas are those of decimal numbers.
-    first = next((row for row in rows if len(row) >= width), [])
-    is_named = any(character.isalpha() for character in "".join(first))
-    return (count if width > 1 and is_named else 0), (width > 1 and is_named) * (separator != ",")
+    first_full = "".join(next((row for row in rows if len(row) >= width), []))
+    # Under a header of one cell, commas between digits belong to the numbers.
+    is_decimal = separator == "," and width > 1 and len(rows[0]) == 1
+    if width < 2 or (is_decimal and not any(map(str.isalpha, first_full))):
+        return 0, False
+    return count, separator != ","
 
 
 def sheet_grids(data: bytes, sheet: str | int | None) -> dict[str, pd.DataFrame]:

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .spellings import GAPS
+
+UNNAMED = "unnamed"
 _SAMPLE_ROWS = 200
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,/: -]+")
@@ -39,6 +42,13 @@ def find_table(grid: pd.DataFrame, header_row: int | None, notes: list[str]) -> 
     elif header_row not in grid.index:
         raise ValueError(f"its row {header_row} is empty or absent, so it cannot be header_row")
     names, body = grid.loc[header_row].map(header_text), grid.loc[header_row + 1 :]
+    if (
+        len(body)
+        and names.iloc[-1] == ""
+        and (body.iloc[:, -1] != "").all()
+        and _has_row_names(names, body)
+    ):
+        names = names.shift(1, fill_value="")
     body = _without_extras(body, names, notes)
     if body.empty:
         raise ValueError(f"it has a header in row {header_row}, and no rows under it")
@@ -48,7 +58,7 @@ def find_table(grid: pd.DataFrame, header_row: int | None, notes: list[str]) -> 
         if not filled.any() or (is_first and _counts_rows(body[column])):
             names = names.drop(column)
         elif is_first:
-            names[column] = "unnamed"
+            names[column] = UNNAMED
         else:
             row = filled.idxmax()
             raise ValueError(
@@ -67,17 +77,47 @@ def _find_header(grid: pd.DataFrame) -> int:
     # A title can outnumber the rows of a tiny table, so single cells do not vote.
     votes = Counter(counts[counts > 1] if (counts > 1).sum() > 1 else counts)
     usual = max(votes, key=lambda count: (votes[count], count))
-    # Row labels have no name above them.
-    unnamed_first = ~filled.iloc[:, 0] & (usual > 2 or _counts_rows(sample.iloc[1:, 0]))
-    row = int((counts + unnamed_first >= usual).idxmax())
+    full = counts.index[counts >= usual]
+    row = int(full[0])
+    if str(sample.at[row, sample.columns[0]]).startswith("# ") and len(full) > 1:  # a comment
+        row = int(full[1]) if _heads_values(sample, int(full[1])) else row
+    above = row - 1
+    if above in sample.index and not _heads_values(sample, row):
+        # A header can lack a name, and then the first full row is already data.
+        names, body = sample.loc[above], sample.loc[row:]
+        if names.iloc[-1] != "" or (counts[above] == usual - 1 and _has_row_names(names, body)):
+            row = above
+        elif counts[above] == usual - 1:
+            raise ValueError(
+                f"either row {above} or row {row} could be its header. Pass header_row=, or, if it "
+                "has one column only, separator='\\t'"
+            )
     cells = [cell for cell in grid.loc[row] if cell != ""]
-    numeric = [not isinstance(c, str) or bool(_NUMBER_LIKE.fullmatch(c)) for c in cells]
-    if all(numeric) or any(re.fullmatch(r"-?\d+[.,]\d+", str(cell)) for cell in cells):
+    if all(map(_is_value, cells)) or any(re.fullmatch(r"-?\d+[.,]\d+", str(c)) for c in cells):
         raise ValueError(
             f"row {row} should name the columns, but it holds numbers: {cells[:5]}. Add a header, "
             "or pass header_row="
         )
     return row
+
+
+def _is_value(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(_NUMBER_LIKE.fullmatch(cell))
+
+
+def _heads_values(sample: pd.DataFrame, row: int) -> bool:
+    """Whether the row has a word over some column of numbers or dates, as only a header does."""
+    for _, cells in sample.loc[row:].items():
+        name, below = cells.iloc[0], [cell for cell in cells.iloc[1:] if cell != ""]
+        is_word = name not in GAPS and not _is_value(name)
+        if is_word and below and np.mean([_is_value(cell) for cell in below]) > 0.5:
+            return True
+    return False
+
+
+def _has_row_names(names: pd.Series, body: pd.DataFrame) -> bool:
+    """R writes its row numbers with no cell above them, so its header is one short."""
+    return bool((names.iloc[:-1] != "").all()) and _counts_rows(body.iloc[:, 0]) and len(body) > 1
 
 
 def _counts_rows(cells: pd.Series) -> bool:

@@ -1,6 +1,5 @@
 """`read_table`."""
 
-import csv
 import lzma
 import warnings
 import zipfile
@@ -17,13 +16,13 @@ from . import grid
 from .cells import Conventions, read_columns
 from .layout import find_table, header_text, trimmed
 
+_MOST_NOTES = 10
 # What the readers of the various formats raise for a cut or garbled file.
 _DAMAGE = (
     OSError,
     EOFError,
     KeyError,
     SyntaxError,
-    csv.Error,
     zlib.error,
     lzma.LZMAError,
     zipfile.BadZipFile,
@@ -92,12 +91,11 @@ def read_table(
             if data.startswith((grid.XLSX, grid.XLS)):
                 cells, separator = _one_sheet(grid.sheet_grids(data, sheet)), None
             else:
-                cells, separator = grid.text_grid(data, encoding, separator)
+                cells, separator = grid.text_grid(data, encoding, separator, header_row)
                 cells = trimmed(cells)
             body = _named(find_table(cells, header_row, notes), _listed(expect))
             gaps = None if missing is None else _listed(missing)
-            # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
-            given = Conventions(decimal, dayfirst, gaps, None if separator == ";" else ".")
+            given = Conventions(decimal, dayfirst, gaps, separator)
             table = read_columns(body, given, set(map(fold, _listed(text))), notes)
     except PermissionError:
         raise
@@ -118,10 +116,15 @@ def _one_sheet(grids: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """The only sheet with a table; others may be empty, or hold a few lines of notes."""
     grids = {name: trimmed(cells) for name, cells in grids.items()}
     filled = [name for name, cells in grids.items() if not cells.empty]
-    tables = [name for name in filled if min(grids[name].shape) > 1] or filled
+    tables = [name for name in filled if not _is_notes(grids[name])] or filled
     if len(tables) > 1:
         raise ValueError(f"it has tables on the sheets {tables}. Choose one with sheet=")
     return grids[tables[0]] if tables else pd.DataFrame()
+
+
+def _is_notes(cells: pd.DataFrame) -> bool:
+    is_text = all(isinstance(cell, str) for cell in cells.iloc[:, 0])
+    return len(cells) == 1 or (cells.shape[1] == 1 and is_text and len(cells) <= _MOST_NOTES)
 
 
 def _named(table: pd.DataFrame, expect: list[str]) -> pd.DataFrame:

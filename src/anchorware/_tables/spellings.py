@@ -16,7 +16,7 @@ GAPS_AMONG_NUMBERS = frozenset([".", "na", "n/a", "nan", "none", "null", "nil", 
 BOOLEANS = {"true": True, "false": False}
 
 _MOST_DIGITS = 15  # a float holds no more; longer numbers are identifiers
-_UNITS = re.compile(r"^([-+(]?)[$€£¥] ?| ?[$€£¥%](?=\)?$)")
+_UNITS = re.compile(r"^([-+(]?)[$€£¥] *| ?[$€£¥%](?=\)?$)")
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -35,8 +35,10 @@ _TO_PLAIN = {
 
 
 def as_number(text: str, decimal: str) -> float | None:
-    if not _NUMBERS[decimal].fullmatch(text):
+    if not _NUMBERS[decimal].fullmatch(original := text):
         text = _UNITS.sub(r"\1", unicodedata.normalize("NFKC", text).replace("−", "-"))
+        if text.strip() == "-" != original:  # an accountant's zero, as in "$ -"
+            return 0.0
         if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):  # as accountants write them
             text = f"-{negative[1] or negative[2]}"
         if not _NUMBERS[decimal].fullmatch(text):
@@ -52,8 +54,8 @@ _MONTH = (
 )
 _DATE = re.compile(
     r"(?:(?P<iso>[12]\d{3}[-/.]\d\d?[-/.]\d\d?)"
-    r"|(?P<dotted>\d\d?\.\d\d?\.[12]\d{3}|\d\d\.\d\d\.\d\d)"
-    r"|(?P<first>\d\d?)(?P<mark>[-/])(?P<second>\d\d?)(?P=mark)(?:[12]\d)?\d\d"
+    r"|(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)"  # 1.2.10 is a version
+    r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?:[12]\d)?\d\d"
     rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}}){_CLOCK}",
     re.IGNORECASE | re.ASCII,
 )
@@ -80,7 +82,7 @@ def as_dates(texts: Sequence[str], dayfirst: bool) -> pd.Series:
     """NaT where a text is no real date. If any has a time zone, all are in UTC."""
     parts = [match for text in texts if (match := _DATE.fullmatch(text))]
     spelled = pd.Series(texts, dtype=object)
-    swapped = pd.Series([bool(p["dotted"] or (p["first"] and dayfirst)) for p in parts])
+    swapped = pd.Series([bool(p["first"] and dayfirst) for p in parts])
     dates = pd.concat(
         pd.to_datetime(some, format="mixed", dayfirst=bool(order), utc=True, errors="coerce")
         for order, some in spelled.groupby(swapped)

@@ -96,19 +96,22 @@ def _fresh_source(root: Path, builder: str) -> Path:
 def _render(root: Path, builder: str) -> None:
     source = root / "_build" / "source"
     for path in source.glob("chapters/*.ipynb"):
-        _caption_figures(path)
+        _prepare_outputs(path)
     program = shutil.which("jupyter-book", path=Path(sys.executable).parent) or "jupyter-book"
     flags = ["-W", "-n", "--keep-going", "-q", "--path-output", str(root), "--builder", builder]
     subprocess.run([program, "build", str(source), *flags], check=True, stdout=subprocess.DEVNULL)
 
 
-def _caption_figures(path: Path) -> None:
-    """Turn a cell's short `caption` and `alt` into the nested metadata that MyST-NB reads."""
+def _prepare_outputs(path: Path) -> None:
+    """Put captions and LaTeX tables in the forms that MyST-NB reads."""
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
         if "caption" in cell.metadata:
             figure, image = {"caption": cell.metadata["caption"]}, {"alt": cell.metadata["alt"]}
             cell.metadata["mystnb"] = {"figure": figure, "image": image}
+        for forms in (output.get("data", {}) for output in cell.get("outputs", [])):
+            if "text/latex" in forms:  # it would be set as mathematics
+                forms["text/markdown"] = f"```{{raw}} latex\n{forms.pop('text/latex')}\n```"
     nbformat.write(notebook, path)
 
 

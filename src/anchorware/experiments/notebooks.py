@@ -75,6 +75,7 @@ def execute(
             None,
             dict(parameters or {}),
             kernel_name="python3",
+            language="python",
             # papermill's own `cwd` would move every thread of this process.
             resources={"metadata": {"path": str(cwd or script.parent)}},
             progress_bar=False,

@@ -21,6 +21,7 @@ from .._tables.reading import read_table
 from .data import flights
 from .spreadsheets import ENDINGS, write_table
 
+_MOST_NUMBERED_CLASSES = 20
 _EXAMPLE_MARK = ".example"
 _ROLES = ("table", "labelled", "predict")
 
@@ -104,18 +105,20 @@ class Job:
             if path.resolve() == self.predictions.resolve():
                 raise ValueError(f"The predictions would replace {path}. Choose another output.")
 
-    def read(self, role: str, *expect: str) -> pd.DataFrame:
+    def read(self, role: str, *expect: str, as_text: bool = False) -> pd.DataFrame:
         """Options under a file's role hold for it alone. Columns that are no features stay text."""
         options = {name: v for name, v in self.read_options.items() if name not in _ROLES}
         options |= self.read_options.get(role, {})
-        text = [*_names(options.pop("text", None)), *self.split, *self.ignore]
+        text = [*_names(options.pop("text", None)), *self.split, *self.ignore, *expect * as_text]
         with noting(self.notes):
             return read_table(getattr(self, role), expect=expect, text=text, **options)
 
-    def labelled_rows(self) -> tuple[pd.DataFrame, pd.Series]:
-        rows = self.read("labelled", self.target)
+    def labelled_rows(self, market: Market | None = None) -> tuple[pd.DataFrame, pd.Series]:
+        """Given a market whose classes are text, the labels stay text even if all are digits."""
+        as_text = market is not None and any(isinstance(c, str) for c in market._store.labels)
+        rows = self.read("labelled", self.target, as_text=as_text)
         unknown = rows[self.target].isna()
-        if unknown.any():
+        if unknown.any() and market is None:
             self.notes.append(
                 f"Left out {unknown.sum():,} of the {len(rows):,} labelled rows, whose target is "
                 f"missing; the first is data row {unknown.argmax() + 1}."
@@ -130,6 +133,8 @@ class Job:
             if rows is not None:
                 find_columns(features, rows.columns, f"Unless you ignore them in the table, {name}")
         table[self.target] = target = _whole(table[self.target])
+        if target.dtype.kind not in "iufb" and not self.task:
+            _refuse_stray_text(target)
         is_number = target.dtype.kind in "iuf" and target.nunique() > 2
         task = self.task or ("regression" if is_number else "classification")
         if not self.task:
@@ -173,6 +178,17 @@ def _names(value: Any) -> list[str]:
     return [
         name.strip() for name in ("" if value is None else str(value)).split(",") if name.strip()
     ]
+
+
+def _refuse_stray_text(target: pd.Series) -> None:
+    """One word among many numbers is a slip, and must not turn them all into classes."""
+    values = target.dropna().drop_duplicates().astype(str)
+    words = values[~values.str.fullmatch(r"[-+($€£¥]*\d[\d., ]*[)%]?")]
+    if len(values) - len(words) > max(_MOST_NUMBERED_CLASSES, len(words)) and len(words):
+        raise ValueError(
+            f"The target {target.name!r} holds numbers, but also {words.iloc[0]!r}. Correct that, "
+            "list it under 'missing' in read_options, or set task to classification."
+        )
 
 
 def _whole(target: pd.Series) -> pd.Series:

@@ -78,9 +78,30 @@ def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> 
     )
     index = not isinstance(table.index, pd.RangeIndex)
     html = cells.to_html(border=0, index=index, classes="prose" if prose else None)
-    display(
-        {"text/html": as_plain_html(html), "text/plain": cells.to_string(index=index)}, raw=True
+    forms = {
+        "text/html": as_plain_html(html),
+        "text/latex": _latex(cells, index, prose),
+        "text/plain": cells.to_string(index=index),
+    }
+    display(forms, raw=True)
+
+
+def _latex(cells: pd.DataFrame, index: bool, prose: bool) -> str:
+    """For the PDF: prose wraps in equal columns, and numbers shrink to fit the page."""
+    styler = cells.style.format(escape="latex")
+    for axis in (0, 1):
+        styler.format_index(escape="latex", axis=axis)
+    labels, width = cells.index.nlevels * index, cells.shape[1]
+    wrapping = rf">{{\raggedright\arraybackslash}}p{{{0.9 / (labels + width):.2f}\linewidth}}"
+    table = (styler if index else styler.hide()).to_latex(
+        column_format=wrapping * (labels + width) if prose else "l" * labels + "r" * width,
+        hrules=True,
+        multirow_align="naive",
+        multicol_align="c",
     )
+    spacing = r"\renewcommand{\arraystretch}{1.4}" * prose
+    fitted = rf"\adjustbox{{max width=\linewidth}}{{{table}}}"
+    return rf"\begin{{center}}\small{spacing}{fitted}\end{{center}}"
 
 
 def method_bars(axis: Any, values: pd.DataFrame) -> None:

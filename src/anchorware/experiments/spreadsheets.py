@@ -10,7 +10,7 @@ import pandas as pd
 from .._storage.files import write_whole
 
 ENDINGS = (".csv", ".xlsx", ".parquet")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_FORMULA = re.compile(r"(?![-+][\d.,]+\Z)(\s*[=+\-@]|[\t\r])")  # a signed number runs nothing
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

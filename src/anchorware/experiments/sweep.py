@@ -5,6 +5,7 @@ import hashlib
 import json
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -15,7 +16,7 @@ import papermill
 import yaml
 from tqdm import tqdm
 
-from .._storage.files import write_whole
+from .._storage.files import HEAD, write_whole
 from .._workers import as_finished
 from .cache import PACKAGE, code_key
 from .notebooks import check_parameters, execute
@@ -67,17 +68,18 @@ def _like(default: Any, value: Any) -> Any:
 def _run_key(source: str, setting: dict[str, Any]) -> str:
     """Changes with the chapter, the setting, any file that the setting names, and the package."""
     code = [code_key(str(module)) for module in sorted(PACKAGE.rglob("*.py"))]
-    named = [Path(value) for value in setting.values() if isinstance(value, str)]
-    stamps = [(path.stat().st_size, path.stat().st_mtime_ns) for path in named if _is_file(path)]
+    stamps = [_stamp(value) for value in setting.values() if isinstance(value, str)]
     text = json.dumps([source, setting, code, stamps], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # text that is too long for a name
-        return False
+def _stamp(text: str) -> tuple[int, int] | None:
+    """The size and time of the file, or the saved market, that a value names."""
+    with suppress(OSError, RuntimeError, ValueError):  # most text is no path
+        path = Path(text).expanduser()
+        status = (path / HEAD if path.is_dir() else path).stat()
+        return status.st_size, status.st_mtime_ns
+    return None
 
 
 def _run(name: str, source: str, setting: dict[str, Any], folder: Path) -> tuple[bytes, str]:
@@ -103,6 +105,8 @@ def sweep(
     pending = {
         p: setting for p, setting in zip(paths, grid.settings, strict=True) if not p.exists()
     }
+    if "output" in check_parameters(grid.script, ()):  # runs must not write over each other
+        pending = {p: {"output": str(p.with_suffix(""))} | given for p, given in pending.items()}
     tasks = [(grid.script.name, source, setting, Path.cwd()) for setting in pending.values()]
     results = as_finished(_run, tasks, n_jobs, scheduler) if tasks else iter(())
     waiting, errors = list(pending), {}

@@ -1,0 +1,190 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # A hundred thousand learnwares
+#
+# The point of anchors is a cost that grows more slowly than the market, and the paper stops at 1,050 learnwares.
+# Here the market grows a hundredfold. We measure what a search then costs, and what it loses by not looking at
+# everything.
+
+# %% tags=["parameters"]
+sizes = [1000, 3000, 10_000, 30_000, 100_000]
+n_users = 30
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+from anchorware.experiments import plots, scale, scale_markets, summary
+from anchorware.experiments.records import record
+
+plots.use_style()
+largest = max(sizes)
+as_written = largest == 100_000 and n_users == 30
+
+# %% [markdown]
+# ## The market
+#
+# Three quarters of [Covertype](reference/data.md)'s cells, drawn at random, belong to developers. Each developer takes the
+# 150 of them nearest to a random cell, in the ten standardised measures. Neighbourhoods can overlap, and those with
+# almost one class are passed over. On each we fit ten logistic regressions for the forest cover, with different
+# penalties and rows, and one specification of ten points. Each market contains the smaller ones.
+
+# %% tags=["hide-input"]
+learnwares = scale_markets.learnwares(largest)
+distinct = {learnware.model.fitted.core.layers[0][0].tobytes() for learnware in learnwares}
+record("n_models", len(learnwares), rel=0)
+record("n_distinct", len(distinct), rel=0)
+record("n_specs", len({learnware.spec for learnware in learnwares}), rel=0)
+assert len(distinct) > 0.999 * largest
+del learnwares, distinct
+
+# %% [markdown]
+# Of the largest market's {glue:text}`n_models` models, {glue:text}`n_distinct` have distinct coefficients, on {glue:text}`n_specs`
+# neighbourhoods.
+#
+# A user mixes the surroundings of three random cells, taken from an eighth of the data that no developer has. There
+# are 100 labelled rows, and about 260 to test on. The last eighth gave the users on whom we tuned the index. Cells next to
+# each other on the ground fall in different parts, so errors here are lower than on new land. That helps every method
+# below alike.
+#
+# ## An index without all pairs
+#
+# PAM needs every pair's divergence, and 100,000 learnwares have five billion pairs. Past 2,000 learnwares the library
+# does as CLARA does {cite:p}`kaufman1990`:
+#
+# 1. Draw a sample of 120 learnwares, and choose 16 anchors among them by PAM.
+# 2. Compare every other learnware with those anchors only, and give it to the nearest.
+# 3. Do the same inside each cluster, until none has more than 100 members.
+#
+# Each level costs 16 divergences a learnware, so building is close to linear in the market.
+#
+# We changed one thing in Eq. 5. With its two terms balanced, neighbourhoods that lie side by side but predict different
+# classes part at the root, and a search that descends by inputs misses many of them. So a deep tree weights distance up to
+# 16 times more, and less where the specifications are alike.
+#
+# The [default search](cover.ipynb) goes down level by level. At each it opens the clusters whose anchors best explain the
+# user's inputs, until it has met 150 new specifications. We run it in three ways:
+#
+# Tree
+# : through that index. The market of 1,000 would be flat by default, and gets two levels here.
+#
+# Flat anchors
+# : through the paper's one level of $\sqrt C$ anchors.
+#
+# Traversal
+# : reading every specification and running every model. Beside its usual candidates, each fold gets its greedy cover over
+#   all models, and the ten best alone.
+#
+# ## Results
+
+# %% tags=["hide-input"] caption="Cost and loss against the market's size. Time is the median to identify the candidates, in memory; the other panels are means over users. Traversal's cost grows with the market, and the tree's barely does." alt="Four panels against market size on a logarithmic axis: seconds, models run, megabytes read and error. In the first three, traversal rises in a straight line far above the other two."
+runs = scale.compare(tuple(sizes), n_users)
+# Traversal reads every file.
+whole = runs[runs["way"] == scale.TREE].groupby("size")["market_bytes"].first()
+runs["MB"] = runs["bytes"].mask(runs["way"] == scale.TRAVERSAL, runs["size"].map(whole)) / 1e6
+by_way = runs.groupby(["way", "size"])
+means = by_way.mean().assign(
+    identifying=by_way["identifying"].median(), reusing=by_way["reusing"].median()
+)
+
+colours = {scale.TRAVERSAL: plots.SKY, scale.FLAT: plots.BLUE, scale.TREE: plots.GREEN}
+labels = {
+    "identifying": "seconds to identify",
+    "models_run": "models run",
+    "MB": "MB read from disk",
+    "loss": "test error",
+}
+figure, axes = plots.panels(2, 2, height=2.6)
+for axis, (column, label) in zip(axes, labels.items(), strict=True):
+    for (way, colour), style in zip(colours.items(), ["s:", "^--", "o-"], strict=True):
+        axis.plot(means.loc[way, column], style, color=colour, label=way, ms=4)
+    axis.set(xscale="log", yscale="linear" if column == "loss" else "log")
+    axis.set(xlabel="learnwares in the market", ylabel=label)
+plots.legend_below(figure)
+
+# %% [markdown]
+# The largest market, with one more way: reading every specification, but running only the usual 100 models.
+
+# %% tags=["hide-input"]
+ways = [scale.TREE, scale.FLAT, scale.EVERY_SPEC, scale.TRAVERSAL]
+at_largest = means.xs(largest, level="size").loc[ways]
+losses = runs[runs["size"] == largest].pivot(index="user", columns="way", values="loss")
+ratios = pd.DataFrame(
+    [summary.paired_ratio(losses[scale.TREE], losses[way]) for way in ways],
+    ways,
+    ["ratio", "low", "high"],
+)
+table = {
+    "seconds to identify": at_largest["identifying"],
+    "seconds to reuse": at_largest["reusing"],
+    "specifications read": at_largest["specs_read"],
+    "models run": at_largest["models_run"],
+    "test error": at_largest["loss"],
+    "the tree's over this": summary.with_interval(ratios)[1:],
+}
+plots.show(pd.DataFrame(table).loc[ways].T)
+
+tree = means.loc[scale.TREE]
+record("loss", at_largest["loss"].reset_index(), abs=0.06)
+record("specs_read", at_largest["specs_read"].reset_index(), rel=0.3)
+record("first_loss", tree["loss"].iloc[0], ".1%", abs=0.06)
+record("last_loss", tree["loss"].iloc[-1], ".1%", abs=0.06)
+record("megabytes", tree["MB"].iloc[-1], ".1f", rel=0.3)
+record("market_megabytes", whole[largest] / 1e6, ".0f", rel=0.1)
+record("opening", tree["bytes_to_open"].iloc[-1] / 1e3, ".0f", rel=0.2)
+for name, way in {"traversal": scale.TRAVERSAL, "specs": scale.EVERY_SPEC}.items():
+    record(f"over_{name}", summary.with_interval(ratios)[way], rel=None)
+
+# %% [markdown]
+# RESULTS
+#
+# Opening that market reads {glue:text}`opening` kB, and a search reads {glue:text}`megabytes` of its {glue:text}`market_megabytes` MB. These times were taken
+# with two searches running at once; [the benchmarks](reference/benchmarks.md) time one alone.
+#
+# ## Ten million learnwares: an estimate
+#
+# **Nothing in this section was measured at that size.** We extend the three largest sizes above. The tree's costs get
+# a straight line in $\log C$, since a search pays for each level. The other ways' costs get a power of $C$. The market's
+# bytes grow in proportion.
+
+
+# %% tags=["hide-input"]
+def extended(way, column, size=1e7):
+    known = means.loc[way, column].iloc[-3:]
+    if way == scale.TREE:
+        return max(
+            np.polyval(np.polyfit(np.log(known.index), known, 1), np.log(size)), known.iloc[-1]
+        )
+    return np.exp(np.polyval(np.polyfit(np.log(known.index), np.log(known), 1), np.log(size)))
+
+
+costs = {"seconds to identify": "identifying", "specifications read": "specs_read", "MB read": "MB"}
+estimate = pd.DataFrame({way: {k: extended(way, v) for k, v in costs.items()} for way in colours})
+plots.show(estimate.rename(columns="{}, estimated".format))
+
+assert not as_written or estimate.loc["seconds to identify"].idxmin() == scale.TREE
+record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f", rel=0.1)
+
+# %% [markdown]
+# Searching would stay cheap. The market would take about {glue:text}`gigabytes` GB in ten million small files. Building it is
+# what would not scale as it stands: choosing anchors holds every model in memory, which would need a hundred times the
+# memory that the benchmarks report. And we cannot extend the loss: a fixed budget for each level may miss more in a deeper
+# tree.
+#
+# ## Exercise
+#
+# A tree splits 16 ways until its clusters have about 40 members. How many more levels do ten million learnwares need than
+# 100,000?
+#
+# :::{dropdown} Solution
+# $\log_{16} 100 \approx 1.7$, so one or two, at 150 specifications each. Real clusters are unequal, so some branches go deeper.
+# :::
