@@ -42,9 +42,13 @@ sphinx:
     nb_merge_streams: true
     nb_render_markdown_format: myst
     latex_engine: xelatex
+    latex_domain_indices: false
     latex_show_urls: "no"
     latex_elements:
       papersize: a4paper
+      makeindex: ""
+      printindex: ""
+      tableofcontents: \renewcommand{\contentsname}{Contents}\sphinxtableofcontents
       extraclassoptions: openany,oneside
       preamble: \usepackage{adjustbox}
       sphinxsetup: verbatimforcewraps=true

@@ -16,7 +16,7 @@
 # everything.
 
 # %% tags=["parameters"]
-sizes = [1000, 3000, 10_000, 30_000, 100_000]
+sizes = [1000, 3000, 10_000, 100_000]
 n_users = 30
 
 # %% tags=["hide-input"]

@@ -133,12 +133,13 @@ audits = {
     for label, method in [("the paper's solver", "paper"), ("the default", "lbfgs")]
 }
 
-# %% tags=["hide-input"] caption="How far reduced points lie from their nearest training row, over that row's distance to its own neighbour. Points left of the dashed line are copies. The paper's solver leaves many at zero." alt="Two histograms. The paper's solver has a tall bar at zero in each, and the default has nothing left of the dashed line."
+# %% tags=["hide-input"]
 copies = pd.DataFrame(
     {key: (len(a), a["copy"].sum()) for key, a in audits.items()}, ["points", "copies"]
 ).T
 plots.show(copies)
 
+# %% tags=["hide-input"] caption="How far reduced points lie from their nearest training row, over that row's distance to its own neighbour. Points left of the dashed line are copies. The paper's solver leaves many at zero." alt="Two histograms. The paper's solver has a tall bar at zero in each, and the default has nothing left of the dashed line."
 figure, axes = plots.panels(2, height=2.6)
 for axis, name in zip(axes, data, strict=True):
     labels = copies.loc[name].index

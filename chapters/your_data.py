@@ -107,8 +107,10 @@ found
 # Both estimates below are cross-validated on the labelled rows. With so few rows the intervals are wide, and
 # where they overlap much, neither way is clearly better.
 
-# %% tags=["hide-input"] caption="Left, if any learnware was chosen: which one serves each labelled row. Right: the estimated loss with the market and without it." alt="A heat map of learnwares against labelled rows, beside two estimates of loss with their intervals."
+# %% tags=["hide-input"]
 plots.show(own_report.comparison(found))
+
+# %% tags=["hide-input"] caption="Left, if any learnware was chosen: which one serves each labelled row. Right: the estimated loss with the market and without it." alt="A heat map of learnwares against labelled rows, beside two estimates of loss with their intervals."
 figures = {"Who serves which rows": found.plot()}
 display(*figures.values())
 
@@ -118,10 +120,13 @@ display(*figures.values())
 # The file holds the rows to predict, in their own order, with the prediction in a new column. In CSV, text
 # that a spreadsheet would run as a formula gets an apostrophe in front; the other two formats need none.
 
-# %% tags=["hide-input"] caption="The labelled targets beside the predictions. If the two differ much, the labelled rows may not be like those to predict." alt="Bars that compare the spread of the labelled targets with that of the predictions."
+# %%
 if X_new is not None:
     written = job.write_predictions(found, X_new)
     plots.show(written.head(3))
+
+# %% tags=["hide-input"] caption="The labelled targets beside the predictions. If the two differ much, the labelled rows may not be like those to predict." alt="Bars that compare the spread of the labelled targets with that of the predictions."
+if X_new is not None:
     classify = learnwares.task == "classification"
     spread = own_report.spread_figure(y, written.iloc[:, X_new.shape[1]], classify)
     display(figures.setdefault("Targets and predictions", spread))
@@ -192,6 +197,7 @@ _ = optimiser.step(loss)
 airports = aw.Market(rows[["miles", "month"]], task="regression", spec_size=20)
 airports.add(pipeline, ewr, name="EWR")
 airports.add(booster, jfk, name="JFK")
+airports
 
 # %% [markdown]
 # An owner who will not hand over rows makes the specification at home, with a copy of the market, and sends

@@ -40,6 +40,8 @@ def test_the_notebook_was_executed_cleanly_from_the_top(name):
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     assert sum("parameters" in cell.metadata.get("tags", []) for cell in cells) == 1
     for cell in cells:
+        shown = [o for o in cell.outputs if "anchorware" not in o.get("metadata", {})]
+        assert "caption" not in cell.metadata or len(shown) == 1  # each would get the caption
         for output in cell.outputs:
             assert output.output_type != "error" and output.get("name") != "stderr"
             assert "image/png" not in output.get("data", {}) or cell.metadata["caption"]

@@ -26,7 +26,7 @@ HEAVY: dict[str, dict[str, Any]] = {
     "table2_markets": {"small": True},
     "table4_results": {"small": True, "draws": 2},
     "cover": {"small": True, "draws": 2},
-    "scale": {"sizes": [500, 3000], "n_users": 2},
+    "scale": {"sizes": [500, 2500], "n_users": 2},
     "sweeps": {"anchor_counts": [0, 12], "seeds": [0]},
     "weight_transfer": {"small": True},
     "source_selection": {"small": True},
@@ -96,16 +96,18 @@ def _fresh_source(root: Path, builder: str) -> Path:
 def _render(root: Path, builder: str) -> None:
     source = root / "_build" / "source"
     for path in source.glob("chapters/*.ipynb"):
-        _prepare_outputs(path)
+        _prepare_outputs(path, builder)
     program = shutil.which("jupyter-book", path=Path(sys.executable).parent) or "jupyter-book"
     flags = ["-W", "-n", "--keep-going", "-q", "--path-output", str(root), "--builder", builder]
     subprocess.run([program, "build", str(source), *flags], check=True, stdout=subprocess.DEVNULL)
 
 
-def _prepare_outputs(path: Path) -> None:
+def _prepare_outputs(path: Path, builder: str) -> None:
     """Put captions and LaTeX tables in the forms that MyST-NB reads."""
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
+        if builder == "latex" and "hide-input" in cell.metadata.get("tags", []):
+            cell.metadata["tags"] = ["remove-input"]  # paper cannot fold code
         if "caption" in cell.metadata:
             figure, image = {"caption": cell.metadata["caption"]}, {"alt": cell.metadata["alt"]}
             cell.metadata["mystnb"] = {"figure": figure, "image": image}

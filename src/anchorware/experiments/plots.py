@@ -106,5 +106,6 @@ def _latex(cells: pd.DataFrame, index: bool, prose: bool) -> str:
 
 def method_bars(axis: Any, values: pd.DataFrame) -> None:
     """Grouped bars from a table with a row for each method and a column for each data set."""
-    values.T.plot.bar(ax=axis, color=METHOD_COLOURS, width=0.85, rot=0, legend=False, xlabel="")
+    values.T.plot.bar(ax=axis, color=METHOD_COLOURS, width=0.85, rot=0, legend=False)
+    axis.set_xlabel("data set")
     axis.axhline(0, color=BLACK, lw=0.6)
