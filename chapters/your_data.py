@@ -97,7 +97,7 @@ learnwares
 # The [default search](cover.ipynb) has nothing to tune. Its verdict says whether to reuse, to blend with a
 # local model, or to train locally and forget the market.
 
-# %%
+# %% tags=["nbval-ignore-output"]
 with own_data.noting(job.notes):
     X, y = job.labelled_rows(learnwares)
     found = learnwares.search(X, y, X_unlabelled=X_new)

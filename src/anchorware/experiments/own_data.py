@@ -18,6 +18,7 @@ from .._names import find_columns
 from .._result import SearchResult
 from .._storage.files import HEAD
 from .._tables.reading import read_table
+from . import WORKER_REPLACED
 from .data import flights
 from .spreadsheets import ENDINGS, write_table
 
@@ -32,6 +33,7 @@ def noting(notes: list[str]) -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("ignore", WORKER_REPLACED)
         yield
     notes += [text for text in dict.fromkeys(str(w.message) for w in caught) if text not in notes]
 
