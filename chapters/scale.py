@@ -86,7 +86,7 @@ del learnwares, distinct
 #
 # ## Results
 
-# %% tags=["hide-input"] caption="Cost and loss against the market's size. Time is the median to identify the candidates, in memory; the other panels are means over users. Traversal's cost grows with the market, and the tree's barely does." alt="Four panels against market size on a logarithmic axis: seconds, models run, megabytes read and error. In the first three, traversal rises in a straight line far above the other two."
+# %% tags=["hide-input"] caption="Cost and loss against the market's size. Time is the median to identify the candidates, in memory; the other panels are means over users (five of them for the disk). Traversal's cost grows with the market, and the other two barely do; they pay for that in error at the largest size." alt="Four panels against market size on a logarithmic axis: seconds, models run, megabytes read and error. In the first three, traversal rises in a straight line far above the other two."
 runs = scale.compare(tuple(sizes), n_users)
 # Traversal reads every file.
 whole = runs[runs["way"] == scale.TREE].groupby("size")["market_bytes"].first()
@@ -141,30 +141,45 @@ record("last_loss", tree["loss"].iloc[-1], ".1%", abs=0.06)
 record("megabytes", tree["MB"].iloc[-1], ".1f", rel=0.3)
 record("market_megabytes", whole[largest] / 1e6, ".0f", rel=0.1)
 record("opening", tree["bytes_to_open"].iloc[-1] / 1e3, ".0f", rel=0.2)
-for name, way in {"traversal": scale.TRAVERSAL, "specs": scale.EVERY_SPEC}.items():
-    record(f"over_{name}", summary.with_interval(ratios)[way], rel=None)
+record("over_traversal", summary.with_interval(ratios)[scale.TRAVERSAL], rel=None)
+if as_written:
+    error = means["loss"].unstack("way")
+    gap = error.div(error[scale.TRAVERSAL], axis=0)
+    assert (gap[scale.TREE].loc[:10_000] < 1.02).all() and tree["loss"].is_monotonic_decreasing
+    assert (
+        gap.loc[largest, scale.EVERY_SPEC]
+        < 1.02
+        < gap.loc[largest, scale.TREE]
+        < gap.loc[largest, scale.FLAT]
+    )
+    assert tree["identifying"].max() < 4 * tree["identifying"].min() < tree["reusing"].min()
 
 # %% [markdown]
-# RESULTS
+# **The tree's cost hardly grows**, and a larger market still pays: its error falls from {glue:text}`first_loss` to
+# {glue:text}`last_loss`. Most of a search's time is then reuse, which cross-validates the local model and does not depend on
+# the market. Traversal's time here includes its covers over all models.
+#
+# **At 100,000 the shortcut has a price.** We aimed to stay within 2% of the search over everything, and missed: the tree's
+# error is {glue:text}`over_traversal` times traversal's, with a 95% interval from resampling users. Up to 10,000 there is no
+# such gap. Reading every specification closes it, with no more models run, so what the tree loses is specifications
+# that it never meets. Flat anchors cost about as little as the tree at these sizes, and lose more; they also keep
+# Eq. 5's balanced weight.
 #
 # Opening that market reads {glue:text}`opening` kB, and a search reads {glue:text}`megabytes` of its {glue:text}`market_megabytes` MB. These times were taken
 # with two searches running at once; [the benchmarks](reference/benchmarks.md) time one alone.
 #
 # ## Ten million learnwares: an estimate
 #
-# **Nothing in this section was measured at that size.** We extend the three largest sizes above. The tree's costs get
-# a straight line in $\log C$, since a search pays for each level. The other ways' costs get a power of $C$. The market's
-# bytes grow in proportion.
+# **Nothing in this section was measured at that size.** We fit a straight line to the three largest sizes above: in
+# $\log C$ for the tree, which pays for each level, in $\sqrt C$ for flat anchors, and in $C$ for traversal. No estimate
+# is let fall below the last measurement.
 
 
 # %% tags=["hide-input"]
 def extended(way, column, size=1e7):
     known = means.loc[way, column].iloc[-3:]
-    if way == scale.TREE:
-        return max(
-            np.polyval(np.polyfit(np.log(known.index), known, 1), np.log(size)), known.iloc[-1]
-        )
-    return np.exp(np.polyval(np.polyfit(np.log(known.index), np.log(known), 1), np.log(size)))
+    law = {scale.TREE: np.log, scale.FLAT: np.sqrt, scale.TRAVERSAL: np.asarray}[way]
+    return max(np.polyval(np.polyfit(law(known.index), known, 1), law(size)), known.iloc[-1])
 
 
 costs = {"seconds to identify": "identifying", "specifications read": "specs_read", "MB read": "MB"}
@@ -177,8 +192,8 @@ record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f", rel=0.1)
 # %% [markdown]
 # Searching would stay cheap. The market would take about {glue:text}`gigabytes` GB in ten million small files. Building it is
 # what would not scale as it stands: choosing anchors holds every model in memory, which would need a hundred times the
-# memory that the benchmarks report. And we cannot extend the loss: a fixed budget for each level may miss more in a deeper
-# tree.
+# memory that the benchmarks report. And we cannot extend the loss: the tree's gap opened in the last tenfold step, and may
+# well widen.
 #
 # ## Exercise
 #
