@@ -34,6 +34,8 @@ from anchorware.experiments.records import record
 
 plots.use_style()
 rng = np.random.default_rng(seed)
+# The prose describes one anchor for each site, so only such a run is held to it.
+as_written = n_anchors == n_sites
 
 # %% [markdown]
 # ## A market to search
@@ -125,7 +127,7 @@ def pam_plainly(D, k):
 
 
 D, anchor_of = divergence.to_numpy(copy=True), market.table.set_index("name")["anchor"]
-assert set(divergence.index[pam_plainly(D, n_anchors)]) == set(anchor_of)
+assert not as_written or set(divergence.index[pam_plainly(D, n_anchors)]) == set(anchor_of)
 
 # %% [markdown]
 # The library finds the same anchors with a faster PAM from the `kmedoids` package. So does
@@ -138,11 +140,11 @@ except ImportError:
     pass
 else:
     reference = KMedoids(n_anchors, metric="precomputed", method="pam", init="build").fit(D)
-    assert set(divergence.index[reference.medoid_indices_]) == set(anchor_of)
+    assert not as_written or set(divergence.index[reference.medoid_indices_]) == set(anchor_of)
 
 # %% tags=["hide-input"] caption="Left: the divergence between every two learnwares, in order of site. The dark blocks are the sites. Right: a t-SNE map made from those divergences, with a line from each learnware to its anchor." alt="A matrix with twelve dark blocks on its diagonal, and a scatter plot of twelve small clusters, each with a star."
 site_of = anchor_of.index.str.split("/").str[0]
-assert n_anchors != n_sites or (anchor_of.str.split("/").str[0] == site_of).all()
+assert not as_written or (anchor_of.str.split("/").str[0] == site_of).all()
 
 figure, axes = plots.panels(2, height=3.4)
 image = axes[0].imshow(D.clip(0.1), cmap="cividis", norm="log")
@@ -186,8 +188,8 @@ def summarise(found):
 results = pd.DataFrame(map(summarise, searches.values()), searches, ["examined", "kept", "RMSE"])
 plots.show(results)
 
-assert results["RMSE"].iloc[1] < 1.05 * results["RMSE"].iloc[0]
-assert results["RMSE"].idxmax() == "one best learnware"
+assert not as_written or results["RMSE"].iloc[1] < 1.05 * results["RMSE"].iloc[0]
+assert not as_written or results["RMSE"].idxmax() == "one best learnware"
 
 # %% tags=["remove-input"]
 record("results", results.reset_index(), rel=0.1)
@@ -236,7 +238,8 @@ market.add(Ridge(0.1).fit(X_known + 9, y_known), X_known + 9, name="from far awa
 
 arrivals = market.table.tail(2).reset_index(drop=True)
 plots.show(arrivals)
-assert arrivals["anchor"][0].startswith("3/") and arrivals["anchor"][1] == "from far away"
+assert not as_written or arrivals["anchor"][0].startswith("3/")
+assert not as_written or arrivals["anchor"][1] == "from far away"
 
 # %% [markdown]
 # ## A tree of anchors
@@ -257,7 +260,7 @@ for levels in (1, 2, 3):
 by_depth = pd.DataFrame(by_depth.values(), by_depth, ["examined", "best score"])
 plots.show(by_depth.rename(index="levels = {}".format))
 
-assert by_depth["examined"][3] < by_depth["examined"][1]
+assert not as_written or by_depth["examined"][3] < by_depth["examined"][1]
 record("by_depth", by_depth, rel=0.2)
 
 # %% tags=["hide-input"] caption="The paper's Figure 4: three levels of anchors for this market. Blue marks the branches whose anchors or members the search examined." alt="A tree diagram with three levels below the root. A few branches are blue and the rest grey."

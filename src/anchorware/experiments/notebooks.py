@@ -79,6 +79,8 @@ def execute(
             # papermill's own `cwd` would move every thread of this process.
             resources={"metadata": {"path": str(cwd or script.parent)}},
             progress_bar=False,
+            # A kernel that is being shut down may log its own interruption as an error.
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             config=_local_sockets(Path(scratch)),
         )
     # Times and paths would change the file on every run.
