@@ -65,3 +65,17 @@ def test_only_changes_beyond_a_records_tolerance_count():
     assert differences(run(100, 1, 0.0), run(104, 9, 0.05)) == []
     assert len(differences(run(100, 1, 0.0), run(106, 1, 0.2))) == 2
     assert len(differences(run(100, 1, 0.0), {})) == 3
+
+
+def test_prose_gets_a_recorded_number_exactly_as_formatted(tmp_path):
+    from myst_nb.core.variables import format_plain_text
+
+    from anchorware.experiments.records import GLUED_TEXT
+
+    texts = ["100,000", "1.00", "+18", "5%"]
+    cell = nbformat.v4.new_code_cell()
+    cell.outputs = [nbformat.v4.new_output("display_data", {GLUED_TEXT: text}) for text in texts]
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path := tmp_path / "n.ipynb")
+    book._prepare_outputs(path, "html")
+    outputs = nbformat.read(path, as_version=4).cells[0].outputs
+    assert [format_plain_text(output.data[GLUED_TEXT], "") for output in outputs] == texts

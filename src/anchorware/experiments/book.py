@@ -18,7 +18,7 @@ import nbformat
 import papermill
 
 from .notebooks import execute
-from .records import Record, read_records
+from .records import GLUED_TEXT, Record, read_records
 
 # Chapters that need data or take minutes, each with the parameters of its small run.
 HEAVY: dict[str, dict[str, Any]] = {
@@ -103,7 +103,7 @@ def _render(root: Path, builder: str) -> None:
 
 
 def _prepare_outputs(path: Path, builder: str) -> None:
-    """Put captions and LaTeX tables in the forms that MyST-NB reads."""
+    """Put captions, glued numbers and LaTeX tables in the forms that MyST-NB reads."""
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
         if builder == "latex" and "hide-input" in cell.metadata.get("tags", []):
@@ -112,6 +112,8 @@ def _prepare_outputs(path: Path, builder: str) -> None:
             figure, image = {"caption": cell.metadata["caption"]}, {"alt": cell.metadata["alt"]}
             cell.metadata["mystnb"] = {"figure": figure, "image": image}
         for forms in (output.get("data", {}) for output in cell.get("outputs", [])):
+            if GLUED_TEXT in forms:  # glue evaluates it, and would read 1,050 as a pair
+                forms[GLUED_TEXT] = repr(forms[GLUED_TEXT])
             if "text/latex" in forms:  # it would be set as mathematics
                 forms["text/markdown"] = f"```{{raw}} latex\n{forms.pop('text/latex')}\n```"
     nbformat.write(notebook, path)

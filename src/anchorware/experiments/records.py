@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 _GLUE = "application/papermill.record/"  # the prefix under which MyST-NB looks for glued output
+GLUED_TEXT = _GLUE + "text/plain"
 _KEY = "anchorware"
 
 Record = dict[str, Any]
@@ -36,7 +37,7 @@ def record(
         "scrapbook": {"name": name, "mime_prefix": _GLUE},
         _KEY: {"name": name, "value": value, "text": text, "rel": rel, "abs": abs},
     }
-    display({_GLUE + "text/plain": text}, raw=True, metadata=metadata)
+    display({GLUED_TEXT: text}, raw=True, metadata=metadata)
 
 
 def records_in(outputs: Iterable[Mapping[str, Any]]) -> dict[str, Record]:
