@@ -19,6 +19,7 @@ from sklearn.linear_model import RidgeClassifier
 import anchorware as aw
 from anchorware.experiments import scale, scale_markets, summary
 from anchorware.experiments.timing import timed
+from anchorware.experiments.users import REPORTED
 
 SIZES, N_USERS, N_TIMED = (1000, 10_000, 100_000), 30, 10
 
@@ -39,7 +40,7 @@ def _one_size(size: int) -> dict[str, Any]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
-    users = scale_markets.users(scale_markets.REPORTED, N_USERS)
+    users = scale_markets.users(REPORTED, N_USERS)
     scale.search(market, users[0])
     models, searches, every = [learnware.model.fitted for learnware in learnwares], [], []
     for number, user in enumerate(users if size == SIZES[-1] else users[:N_TIMED]):

@@ -72,7 +72,7 @@ del learnwares, distinct
 # 16 times more, and less where the specifications are alike.
 #
 # The [default search](cover.ipynb) goes down level by level. At each it opens the clusters whose anchors best explain the
-# user's inputs, until it has met 150 new specifications. We run it in three ways:
+# user's inputs, until it has met 500 new specifications. We run it in three ways:
 #
 # Tree
 # : through that index. The market of 1,000 would be flat by default, and gets two levels here.
@@ -201,5 +201,5 @@ record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f", rel=0.1)
 # 100,000?
 #
 # :::{dropdown} Solution
-# $\log_{16} 100 \approx 1.7$, so one or two, at 150 specifications each. Real clusters are unequal, so some branches go deeper.
+# $\log_{16} 100 \approx 1.7$, so one or two, at 500 specifications each. Real clusters are unequal, so some branches go deeper.
 # :::

@@ -86,7 +86,7 @@ selectors = {
 results = {name: choose.evaluate(selector) for name, selector in selectors.items()}
 epochs, errors = (
     pd.DataFrame(
-        {name: selection.with_interval(r[value]) for name, r in results.items()},
+        {name: selection.family_interval(r[value]) for name, r in results.items()},
         ["ratio", "low", "high"],
     ).T
     for value in ("epochs", "held_out")

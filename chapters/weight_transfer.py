@@ -245,7 +245,7 @@ plots.show(controls, ".0%")
 
 fair = controls["chosen on other seeds"]
 lead = fair_wins(spearman[outside]) - fair_wins(of_kind["restart"])
-_, lead_low, lead_high = selection.with_interval(lead, np.mean)
+_, lead_low, lead_high = selection.family_interval(lead, np.mean)
 assert small or fair["transfer, any source"] > fair["transfer, other families"] > fair["restarts"]
 assert small or (lead_low < 0 < lead_high and fair["shuffled"] < 0.4)
 record("lead_low", 100 * lead_low, "+.0f", abs=30)
@@ -310,7 +310,7 @@ errors = pd.DataFrame(
     {label: some.groupby("target")["held_out"].median() for label, (some, _) in lines.items()}
 )
 relative = errors.drop(columns="random start").div(errors["random start"], axis=0)
-held_out = relative.apply(selection.with_interval).set_axis(["median", "low", "high"]).T
+held_out = relative.apply(selection.family_interval).set_axis(["median", "low", "high"]).T
 plots.show(held_out, ".2f")
 assert small or held_out.loc["chosen source", "low"] <= 1 <= held_out.loc["chosen source", "high"]
 record("held_out", held_out.loc["chosen source", "median"], ".2f", rel=0.3)

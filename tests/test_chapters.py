@@ -5,7 +5,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from anchorware.experiments import book
+from anchorware.experiments import book, rendering
 from anchorware.experiments.notebooks import check_parameters, read_script
 from anchorware.experiments.records import differences
 
@@ -76,6 +76,6 @@ def test_prose_gets_a_recorded_number_exactly_as_formatted(tmp_path):
     cell = nbformat.v4.new_code_cell()
     cell.outputs = [nbformat.v4.new_output("display_data", {GLUED_TEXT: text}) for text in texts]
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path := tmp_path / "n.ipynb")
-    book._prepare_outputs(path, "html")
+    rendering._prepare_outputs(path, "html")
     outputs = nbformat.read(path, as_version=4).cells[0].outputs
     assert [format_plain_text(output.data[GLUED_TEXT], "") for output in outputs] == texts

@@ -12,6 +12,7 @@ import pytest
 
 import anchorware as aw
 from anchorware._tables import grid
+from anchorware.experiments.data import uci
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -205,7 +206,7 @@ def test_codes_that_are_all_digits_in_one_file_still_match_the_market(read):
     [
         ("a,b\nx,1\ny,2\nTotal,3\n", "left out row 4", 2),
         ("a,b\nx,1\ny,2\n\nSource: us\n", "left out row 5", 2),
-        ("a,b\nx,1\na,b\ny,2\n", "repeats of the header, first in row 3", 2),
+        ("a,b\nx,1\na,b\ny,2\n", "1 repeat of the header, first in row 3", 2),
         ("a,b\n" + "x,1\n" * 9 + "y,12O\n", "'12O' in row 11 of column 'b'", 10),
         ("a,b\nEU,1\nNA,2\n", "'NA' in row 3 .* kept as a code", 2),
     ],
@@ -248,3 +249,10 @@ def test_random_numbers_survive_either_convention(seed, read):
 )
 def test_small_tables_that_are_easy_to_misread(content, options, expected, read):
     assert read(content, **options).replace(np.nan, -1).to_dict("list") == expected
+
+
+def test_an_old_excel_workbook_reads_as_pandas_reads_it():
+    path = uci.FILE_OF["concrete"].path()
+    table = aw.read_table(path)
+    assert table.shape == (1030, 9)
+    np.testing.assert_array_equal(table, pd.read_excel(path))

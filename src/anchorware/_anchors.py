@@ -30,6 +30,11 @@ class AnchorKeeper:
         self.space, self.store, self.upkeep = space, store, upkeep
         self.divergences = Divergences(store, space.encoder, space.loss)
 
+    def take_over(self, other: "AnchorKeeper") -> None:
+        """Hold another version of the same market from now on."""
+        self.space, self.store, self.upkeep = other.space, other.store, other.upkeep
+        self.divergences = other.divergences
+
     def recluster(self, settings: Clustering | None = None) -> None:
         settings = settings or self.upkeep.settings
         if not len(self.store):

@@ -12,7 +12,8 @@ from ._cover import Answers, cover, gates_at, match_inputs, stack
 from ._score import Examination
 from ._store import Node
 
-_SPECS_PER_LEVEL = 150
+# Fewer miss more of a deep tree; more cost time and files. Set on the tuning users.
+_SPECS_PER_LEVEL = 500
 # The share of the budget that is spent before any label is seen.
 _LABEL_FREE = 0.8
 _ROUNDS = 2

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ._auto import Outcome
+from ._wording import counted, three_digits
 
 _MOST_SHOWN = 10
-_BLUE, _ORANGE = "#0072B2", "#E69F00"
+BLUE, ORANGE = "#0072B2", "#E69F00"
 
 
 def headline(method: str, n_chosen: int, outcome: Outcome | None, loss: str) -> list[str]:
-    chosen = f"{n_chosen} learnware{'' if n_chosen == 1 else 's'}"
+    chosen = counted(n_chosen, "learnware")
     if outcome is None:
         return [f"Search by {method}: {chosen} chosen."]
     local = f"a local {outcome.local_kind} model"
@@ -24,7 +25,7 @@ def headline(method: str, n_chosen: int, outcome: Outcome | None, loss: str) -> 
     elif local_weight > 0:
         meaning = f"The predictions mix {chosen} ({1 - local_weight:.0%}) with {local}."
     found, alone = (
-        f"{loss:.3g} ({low:.3g} to {high:.3g})" for loss, low, high in outcome.estimates.to_numpy()
+        "{} ({} to {})".format(*map(three_digits, row)) for row in outcome.estimates.to_numpy()
     )
     return [
         f"Verdict: {outcome.verdict}. {meaning}",
@@ -38,17 +39,17 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rest(table: pd.DataFrame) -> list[str]:
-    return [f"{len(table) - _MOST_SHOWN} more are in .table."] * (len(table) > _MOST_SHOWN)
+    return [f"All {len(table)} are in .table."] * (len(table) > _MOST_SHOWN)
 
 
 def as_text(summary: list[str], table: pd.DataFrame) -> str:
-    body = [_shown(table).to_string(index=False, float_format="{:.3g}".format)] * bool(len(table))
+    body = [_shown(table).to_string(index=False, float_format=three_digits)] * bool(len(table))
     return "\n".join([*summary, *body, *_rest(table)])
 
 
 def as_html(summary: list[str], table: pd.DataFrame) -> str:
     first, *others = map(escape, summary)
-    body = _shown(table).to_html(index=False, float_format="{:.3g}".format, border=0)
+    body = _shown(table).to_html(index=False, float_format=three_digits, border=0)
     text = "<br>".join([f"<strong>{first}</strong>", *others])
     rest = "".join(f"<p>{line}</p>" for line in _rest(table))
     return as_plain_html(f"<p>{text}</p>{body if len(table) else ''}{rest}")
@@ -93,11 +94,11 @@ def _draw_scores(
     axis: Any, table: pd.DataFrame, names: list[str], U: float | None, loss: str
 ) -> None:
     if U is None:
-        axis.barh(names, table["loss"], color=_ORANGE)
+        axis.barh(names, table["loss"], color=ORANGE)
     else:
         weighted = U * table["distance"]
-        axis.barh(names, weighted, color=_BLUE, label="U × distance")
-        axis.barh(names, table["reweighted_loss"], left=weighted, color=_ORANGE, label="loss")
+        axis.barh(names, weighted, color=BLUE, label="U × distance")
+        axis.barh(names, table["reweighted_loss"], left=weighted, color=ORANGE, label="loss")
         axis.figure.legend(loc="outside upper right", ncols=2, frameon=False)
     axis.set_xlabel(f"{loss} loss" if U is None else "score (lower is better)")
     axis.invert_yaxis()
@@ -115,7 +116,7 @@ def _draw_shares(axis: Any, shares: np.ndarray, names: list[str]) -> None:
 def _draw_estimates(axis: Any, outcome: Outcome, loss: str) -> None:
     middle, low, high = outcome.estimates.to_numpy().T
     axis.errorbar(
-        ["found", "local"], middle, [middle - low, high - middle], fmt="o", color=_BLUE, capsize=4
+        ["found", "local"], middle, [middle - low, high - middle], fmt="o", color=BLUE, capsize=4
     )
     axis.set(
         xlim=(-0.5, 1.5),

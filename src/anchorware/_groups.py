@@ -18,6 +18,7 @@ from ._privacy import CopiedRowsWarning
 from ._space import Space
 from ._targets import Classes, as_targets, check_target, squared
 from ._threads import one_thread
+from ._wording import counted
 from ._workers import as_finished
 from ._zoo import FAMILIES, train
 
@@ -87,7 +88,7 @@ def split_groups(keys: pd.DataFrame) -> dict[str, Array]:
     if too_small:
         named = dict(list(too_small.items())[:_MOST_NAMED])
         warnings.warn(
-            f"Left out {len(too_small)} groups with under {LEAST_ROWS} rows: {named}"
+            f"Left out {counted(len(too_small), 'group')} with under {LEAST_ROWS} rows: {named}"
             f"{' and more' if len(named) < len(too_small) else ''}.",
             stacklevel=3,
         )
@@ -125,8 +126,8 @@ def train_groups(
     trained = {name: done[position] for position, name in enumerate(groups)}
     if copying := [name for name, (_, copies) in trained.items() if copies]:
         warnings.warn(
-            f"The specifications of {len(copying)} groups, such as {copying[0]!r}, copy rows that "
-            "repeat many times.",
+            f"In {counted(len(copying), 'group')}, the first being {copying[0]!r}, the "
+            "specification copies rows that repeat many times.",
             CopiedRowsWarning,
             stacklevel=3,
         )

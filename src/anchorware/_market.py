@@ -24,6 +24,7 @@ from ._store import Store
 from ._submission import submitted
 from ._targets import TASKS, check_target, loss_name
 from ._threads import one_thread
+from ._wording import counted
 
 _RECENT_SPECS = 256
 _MOST_IN_DIVERGENCES = 10_000
@@ -183,8 +184,7 @@ class Market:
         """
         if "://" in str(folder):
             raise ValueError("save needs a local folder. Publish that folder to serve the market.")
-        path = Path(folder).expanduser()
-        self._keeper = self._ledger.save(self._keeper, path, trust, overwrite, tidy)
+        self._ledger.save(self._keeper, Path(folder).expanduser(), trust, overwrite, tidy)
 
     @property
     def task(self) -> str:
@@ -208,8 +208,8 @@ class Market:
         return len(self._store)
 
     def __repr__(self) -> str:
-        n_anchors = len(self._store.root.children)
-        return f"Market({len(self)} learnwares, {n_anchors} anchors, task={self.task!r})"
+        anchors = counted(len(self._store.root.children), "anchor")
+        return f"Market({counted(len(self), 'learnware')}, {anchors}, task={self.task!r})"
 
     def specify(self, X: Any) -> RKME:
         """The specification of training rows, in this market's kernel space."""

@@ -1,6 +1,6 @@
 """Chosen models and a way to mix them: all that is needed to predict, with no market."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from ._arrays import Array, blocks
 from ._blend import Blend
 from ._encoder import Encoder
 from ._learnware import Model
+from ._score import Examination
 from ._selector import Selector
 from ._storage.predictor_file import load_predictor, save_predictor
 from ._targets import Classes
@@ -40,18 +41,12 @@ class Predictor:
         self._classes, self._shown = classes, shown
 
     @classmethod
-    def _of(
-        cls,
-        encoder: Encoder,
-        models: Sequence[Model],
-        reuser: Selector | Blend,
-        classes: Classes | None,
-        user_labels: Sequence[Any],
-    ) -> "Predictor":
-        """One that shows only the classes of the user and of these models."""
-        labels = [*user_labels, *(label for model in models for label in model.labels)]
+    def _of(cls, exam: Examination, names: Iterable[str], reuser: Selector | Blend) -> "Predictor":
+        """One that shows only the classes of the user and of these learnwares."""
+        models, classes = [exam.store.model(name) for name in names], exam.classes
+        labels = [*exam.y, *(label for model in models for label in model.labels)]
         shown = np.zeros(1, int) if classes is None else np.unique(classes.columns(labels))
-        return cls(encoder, models, reuser, classes, shown)
+        return cls(exam.space.encoder, models, reuser, classes, shown)
 
     def save(self, path: str | PathLike[str], *, trust: bool = False) -> None:
         """Write one file with the chosen models in it. `trust` is as in `Market.save`."""

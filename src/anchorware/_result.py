@@ -9,6 +9,7 @@ from ._arrays import Array
 from ._auto import Outcome
 from ._predictor import Predictor
 from ._score import Examination
+from ._wording import counted
 
 
 class SearchResult:
@@ -86,7 +87,7 @@ class SearchResult:
     def _summary(self) -> list[str]:
         lines = _display.headline(self.method, len(self.table), self._outcome, self._loss)
         lines.append(
-            f"Ran {self.models_run:,} of {self._market_size:,} models "
-            f"and read {self.specs_read:,} specifications."
+            f"Ran {self.models_run:,} of {counted(self._market_size, 'model')} "
+            f"and read {counted(self.specs_read, 'specification')}."
         )
         return lines + [f"Skipped: {error}" for error in self.skipped.values()]

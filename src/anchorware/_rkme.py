@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, Seed, as_matrix, as_seed, check_choice, check_count, check_number
+from ._atomic import write_whole
 from ._kernel import embedding_at, gamma_from, gaussian, inner_product
 from ._privacy import CopiedRowsWarning, audit
 from ._reduction import reduce_rows
@@ -146,13 +147,13 @@ class RKME:
         }
         if self.fingerprint is not None:
             content["fingerprint"] = self.fingerprint
-        Path(path).write_text(json.dumps(content), encoding="utf-8")
+        write_whole(Path(path).expanduser(), json.dumps(content).encode())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "RKME":
         """Read a file written by `save` or by the ``learnware`` package."""
         try:
-            content = json.loads(Path(path).read_bytes())
+            content = json.loads(Path(path).expanduser().read_bytes())
             if content.get("type", _FILE_TYPE) != _FILE_TYPE:
                 raise ValueError(f"its type is {content['type']!r}, not {_FILE_TYPE!r}")
             optional = content.get("num_points"), content.get("fingerprint")

@@ -20,6 +20,7 @@ from ._result import SearchResult
 from ._score import Examination
 from ._selector import Selector
 from ._targets import as_vector
+from ._wording import counted
 
 _DEFAULT_K, _DEFAULT_OPEN = 6, 3
 _MOST_UNLABELLED = 2000
@@ -112,9 +113,9 @@ def search(exam: Examination, request: Request) -> SearchResult:
         reuser = Selector.of(specs, encoder, route=exam.classes is not None, seed=request.seed)
     if exam.skipped:
         first = next(iter(exam.skipped.values()))
-        warnings.warn(f"Skipped {len(exam.skipped)} failing model(s). {first}", stacklevel=3)
-    models = [exam.store.model(name) for name in table["name"]]
-    predictor = Predictor._of(encoder, models, reuser, exam.classes, list(exam.y))
+        failing = counted(len(exam.skipped), "failing model")
+        warnings.warn(f"Skipped {failing}. {first}", stacklevel=3)
+    predictor = Predictor._of(exam, table["name"], reuser)
     return SearchResult(request.method, exam, table, predictor, U, outcome)
 
 

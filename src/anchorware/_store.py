@@ -99,7 +99,7 @@ class Store:
         self._entries: dict[str, Entry] = {}
         self._specs: dict[str, RKME] = {}
         self._spec_users: Counter[str] = Counter()
-        self._models: dict[str, Model] = {}
+        self.added_models: dict[str, Model] = {}  # not those that a saved store reads
 
     def __len__(self) -> int:
         return self.size
@@ -124,13 +124,15 @@ class Store:
 
     def look_up(self, name: str) -> Entry:
         """For any name in the store."""
-        return {member: self._entries[member] for member in self.path(name)[-1].members}[name]
+        members = self.path(name)[-1].members  # a saved store meets them as it reads their leaf
+        assert name in members
+        return self.entry(name)
 
     def spec(self, name: str) -> RKME:
         return self._specs[self._entries[name].spec_key]
 
     def model(self, name: str) -> Model:
-        return self._models[name]
+        return self.added_models[name]
 
     def path(self, name: str) -> list[Node]:
         """The nodes from the root to a learnware's leaf."""
@@ -144,7 +146,7 @@ class Store:
         model, spec = learnware.model, learnware.spec
         self._specs.setdefault(spec._key, spec)
         self._spec_users[spec._key] += 1
-        self._models[model.name] = model
+        self.added_models[model.name] = model
         self._entries[model.name] = Entry(
             spec._key, learnware.own_loss, self.arrivals, model.labels
         )
@@ -168,7 +170,7 @@ class Store:
             self.directory.edit()
             del self._bucket(name).edit()[name]
         entry = self._entries.pop(name)
-        if self._models.pop(name, None) is not None:
+        if self.added_models.pop(name, None) is not None:
             self._spec_users[entry.spec_key] -= 1
             if not self._spec_users[entry.spec_key]:
                 del self._specs[entry.spec_key], self._spec_users[entry.spec_key]

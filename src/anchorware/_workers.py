@@ -18,7 +18,7 @@ def as_finished(
         return
     # Fresh processes with one thread each: a forked child can hang after OpenMP.
     with parallel_config("loky", inner_max_num_threads=1):
-        results = Parallel(n_jobs, return_as="generator_unordered")(
+        results = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
             delayed(_numbered)(call) for call in calls
         )
     yield from results

@@ -46,7 +46,7 @@ def embedding_error(n_rows: int, delta: float = 0.05) -> float:
     >>> round(embedding_error(10_000), 4)
     0.0345
     """
-    return (1 + sqrt(2 * _log_inverse(delta))) / sqrt(check_count(n_rows, "n_rows"))
+    return _sampling_error(check_count(n_rows, "n_rows"), delta)
 
 
 def rkme_error(n_rows: int, size: int, delta: float = 0.05) -> float:
@@ -101,8 +101,7 @@ def threshold(
     own_rows = rows_from_component(n_labels, weight, each)
     if own_rows <= 0:
         return inf
-    sampling = (1 + sqrt(2 * _log_inverse(each))) / sqrt(own_rows)
-    return epsilon + U * (3 * rkme_error(n_rows, size, each) + 2 * sampling)
+    return epsilon + U * (3 * rkme_error(n_rows, size, each) + 2 * _sampling_error(own_rows, each))
 
 
 def helpful_loss(
@@ -132,6 +131,10 @@ def reuse_loss(model_loss: float, selector_loss: float, lipschitz: float) -> flo
     0.5
     """
     return model_loss + lipschitz * selector_loss
+
+
+def _sampling_error(n_rows: float, delta: float) -> float:
+    return (1 + sqrt(2 * _log_inverse(delta))) / sqrt(n_rows)
 
 
 def _log_inverse(delta: float) -> float:

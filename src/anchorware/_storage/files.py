@@ -5,13 +5,13 @@ import json
 import os
 import re
 import time
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from .._atomic import write_whole
 from .._learnware import ModelError
 
 HEAD = "market.json"
@@ -68,22 +68,6 @@ def read_header(data: bytes, kind: str, where: object) -> str:
         f"{where} has format version {version!r}, and this Anchorware reads version {VERSION}. "
         "Upgrade Anchorware."
     )
-
-
-def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
-    """Whenever the process dies, the path holds either what it held before or all of `data`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
 
 
 class Source(ABC):

@@ -38,7 +38,7 @@ Change = Added | Retired | Clustering
 class Home:
     """A folder's version when it was last opened or saved, and our changes since.
 
-    `changes` is None once they no longer tell the whole story, after a merge with another folder.
+    `changes` is None where they cannot be replayed, as after a merge with another folder.
     """
 
     version: str
@@ -71,7 +71,9 @@ class Ledger:
             source = Folder(Path(location).expanduser())
         version = source.head()
         keeper, identity = read_market(source, version, trust)
-        return keeper, cls(trust, identity, version, homes={source.location: Home(version, [])})
+        # Nothing can be saved to a URL, so its changes are never replayed.
+        home = Home(version, [] if isinstance(source, Folder) else None)
+        return keeper, cls(trust, identity, version, homes={source.location: home})
 
     def note(self, change: Change) -> None:
         for home in self.homes.values():
@@ -80,8 +82,8 @@ class Ledger:
 
     def save(
         self, keeper: AnchorKeeper, path: Path, trust: bool, overwrite: bool, tidy: bool
-    ) -> AnchorKeeper:
-        """Returns `keeper`, which then holds any other writer's changes too."""
+    ) -> None:
+        """Afterwards `keeper` holds any other writer's changes too."""
         folder = Folder(path)
         if folder.path.is_file():
             raise NotADirectoryError(f"{path} is a file, and a market is saved as a folder.")
@@ -95,22 +97,24 @@ class Ledger:
                 self.latest = None  # until this write is whole, the pages' keys describe nothing
             else:
                 saved, known, changes_only = self._merged(keeper, folder, current), {}, True
-            copies = [Folder(Path(location)) for location in self.homes if "://" not in location]
+            copies = self._folders()
             writer = Writer(saved, folder, trust, changes_only and not tidy, known, copies)
             version = writer.write(self.identity)
             if version != current:
                 folder.publish(version)
             if saved is not keeper:
-                vars(keeper).update(vars(saved))
+                keeper.take_over(saved)
                 for home in self.homes.values():
                     home.changes = None
             self.latest, self.model_keys = version, writer.model_keys
             self.homes[folder.location] = Home(version, [])
             if isinstance(keeper.store, SavedStore):
-                keeper.store.copies[folder.location] = folder
+                keeper.store.copies = self._folders()
             if tidy or overwrite:
                 folder.keep_only(writer.keys)
-        return keeper
+
+    def _folders(self) -> list[Folder]:
+        return [Folder(Path(location)) for location in self.homes if "://" not in location]
 
     def _includes(self, folder: Folder, current: str) -> bool:
         """Whether the folder holds nothing new to us. One we never met may be a copy of a home."""
@@ -137,7 +141,7 @@ class Ledger:
         store = keeper.store
         held = {
             self.model_keys[store.entry(name).arrival]: model
-            for name, model in store._models.items()
+            for name, model in store.added_models.items()
             if store.entry(name).arrival in self.model_keys
         }
         return held | (store.loaded_models if isinstance(store, SavedStore) else {})

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from .files import DamagedFile, checksum, header, parsing, read_header, write_whole
+from .._atomic import write_whole
+from .files import DamagedFile, checksum, header, parsing, read_header
 from .packing import pack, unpack
 
 _LONGEST_HEADER = 1000

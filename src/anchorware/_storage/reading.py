@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class SavedStore(Store):
         self.size, self.arrivals = int(manifest["size"]), int(manifest["arrivals"])
         self.label_counts = Counter({from_json(label): n for label, n in manifest["labels"]})
         self.loaded_models: dict[str, Model] = {}  # by their files' keys
-        self.copies: dict[str, Source] = {}  # folders saved to, in case the source goes away
+        self.copies: Sequence[Source] = ()  # folders saved to, in case the source goes away
 
     def names(self) -> list[str]:
         for _ in self.root.leaves():
@@ -58,7 +59,7 @@ class SavedStore(Store):
         return self.loaded_models[key]
 
     def model_file(self, key: str) -> bytes:
-        return read_any([self.source, *self.copies.values()], MODELS, key)
+        return read_any([self.source, *self.copies], MODELS, key)
 
     def _parsing(self, kind: str, key: str) -> Any:
         return parsing(self.source.where(relative_path(kind, key)))
@@ -101,6 +102,5 @@ def read_market(source: Source, key: str, trust: bool) -> tuple[AnchorKeeper, st
     with parsing(source.where(relative_path(INDEX, key))):
         manifest = json.loads(source.read(INDEX, key))
         space, upkeep = Unpacker({})([manifest["space"], manifest["upkeep"]])
-        return AnchorKeeper(space, SavedStore(source, space, manifest, trust), upkeep), manifest[
-            "id"
-        ]
+        store = SavedStore(source, space, manifest, trust)
+        return AnchorKeeper(space, store, upkeep), manifest["id"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._wording import counted
 from .spellings import GAPS
 
 UNNAMED = "unnamed"
@@ -130,9 +131,8 @@ def _without_extras(body: pd.DataFrame, names: pd.Series, notes: list[str]) -> p
     """Leave out repeats of the header, and the totals and remarks that end a report."""
     repeats = (body == names).all(axis=1)
     if repeats.any():
-        notes.append(
-            f"left out {repeats.sum()} repeats of the header, first in row {repeats.idxmax()}"
-        )
+        how_many = counted(repeats.sum(), "repeat")
+        notes.append(f"left out {how_many} of the header, first in row {repeats.idxmax()}")
         body = body[~repeats]
     while len(body) > 1 and body.shape[1] > 1:
         row, cells = body.index[-1], [str(cell) for cell in body.iloc[-1] if cell != ""]

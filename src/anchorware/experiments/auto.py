@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._blend import EXPERTS, Blend
-from .._encoder import Encoder
-from .._local import fit_local
 from .._result import SearchResult
 from .._targets import LOSSES
-from .._zoo import standardise_target
+from .baselines import local_loss
 from .cache import run_table
 from .markets import Study
 from .timing import timed
@@ -27,15 +25,6 @@ def search(trial: Trial, draw: int, **options: Any) -> SearchResult:
     blocks = trial.study.data.table.get("block")
     groups = None if blocks is None else blocks[trial.user.draw(draw)]
     return trial.market().search(*trial.labelled(draw), **{"groups": groups, **options})
-
-
-def _local_loss(trial: Trial, draw: int, kind: str) -> float:
-    X, y = trial.labelled(draw)
-    encoder, targets, level, unit = Encoder.of(X), trial.as_targets(y.to_numpy()), 0.0, 1.0
-    if not trial.classify:
-        targets, level, unit = standardise_target(targets)
-    model = fit_local(kind, encoder.rows(X).encoded, targets, trial.classify, seed=0)
-    return trial.loss(level + unit * model(encoder.rows(trial.X_test).encoded))
 
 
 def _search_user(
@@ -65,7 +54,8 @@ def _search_user(
         }
         loss = trial.loss_of_predictions(found.predict(trial.X_test))
         rows.append(trial.row(AUTO, draw, loss, **details))
-        rows.append(trial.row(LOCAL, draw, _local_loss(trial, draw, found._outcome.local_kind)))
+        alone = local_loss(trial, *trial.labelled(draw), found._outcome.local_kind)
+        rows.append(trial.row(LOCAL, draw, alone))
     return rows
 
 

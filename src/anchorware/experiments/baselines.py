@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from .._arrays import Array
 from .._encoder import Encoder
 from .._identify import Keep
 from .._local import fit_local
@@ -15,7 +14,7 @@ from .._rkme import RKME
 from .._score import Examination
 from .._simplex import project, stack_weights
 from .._targets import Classes
-from .._zoo import Trees, boost, train
+from .._zoo import Trees, boost, standardise_target, train
 from .data.recipe import MARKET
 from .markets import Study
 from .trial import Trial
@@ -67,9 +66,18 @@ def stack_loss(trial: Trial, exam: Examination, names: Sequence[str]) -> float:
     return trial.loss(np.tensordot(weights[used], trial.outputs([names[i] for i in used]), 1))
 
 
-def local_losses(trial: Trial, X: pd.DataFrame, y: Array) -> dict[str, float]:
+def local_loss(trial: Trial, X: pd.DataFrame, y: pd.Series, kind: str) -> float:
+    """One of the default search's local models, by itself."""
+    encoder, targets, level, unit = Encoder.of(X), trial.as_targets(y.to_numpy()), 0.0, 1.0
+    if not trial.classify:
+        targets, level, unit = standardise_target(targets)
+    model = fit_local(kind, encoder.rows(X).encoded, targets, trial.classify, seed=0)
+    return trial.loss(level + unit * model(encoder.rows(trial.X_test).encoded))
+
+
+def local_losses(trial: Trial, X: pd.DataFrame, labels: pd.Series) -> dict[str, float]:
     """Methods that see the user's labelled rows alone."""
-    encoder, targets = Encoder.of(X), trial.as_targets(y)
+    encoder, y = Encoder.of(X), labels.to_numpy()
     known, test = encoder.rows(X).encoded, encoder.rows(trial.X_test).encoded
     if trial.classify:
         seen = Classes(y)
@@ -79,9 +87,9 @@ def local_losses(trial: Trial, X: pd.DataFrame, y: Array) -> dict[str, float]:
         predictions = train("lightgbm", 0, known, y, 0, 0).outputs(test)[:, 0]
     return {
         "From-scratch": trial.loss_of_predictions(predictions),
-        "Constant": trial.loss(np.tile(targets.mean(axis=0), (len(test), 1))),
-        "Ridge": trial.loss(fit_local("ridge", known, targets, trial.classify, 0)(test)),
-        "Forest": trial.loss(fit_local("forest", known, targets, trial.classify, 0)(test)),
+        "Constant": trial.loss(np.tile(trial.as_targets(y).mean(axis=0), (len(test), 1))),
+        "Ridge": local_loss(trial, X, labels, "ridge"),
+        "Forest": local_loss(trial, X, labels, "forest"),
     }
 
 

@@ -3,8 +3,6 @@
 import argparse
 import json
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import threading
@@ -14,11 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import papermill
 
 from .notebooks import execute
-from .records import GLUED_TEXT, Record, read_records
+from .records import Record, read_records
+from .rendering import build_pdf, fresh_source, render
 
 # Chapters that need data or take minutes, each with the parameters of its small run.
 HEAVY: dict[str, dict[str, Any]] = {
@@ -55,7 +53,7 @@ def run_small(folder: Path, name: str) -> dict[str, Record]:
 
 def build(root: Path) -> None:
     """The web pages, with the quick chapters executed afresh."""
-    chapters = _fresh_source(root, "html") / "chapters"
+    chapters = fresh_source(root, "html") / "chapters"
     quick = quick_names(chapters)
     with ProcessPoolExecutor(2) as pool:
         for wave in (
@@ -65,58 +63,8 @@ def build(root: Path) -> None:
             print("Executing", ", ".join(wave), flush=True)
             scripts = [chapters / f"{name}.py" for name in wave]
             list(pool.map(execute, scripts, [script.with_suffix(".ipynb") for script in scripts]))
-    _render(root, "html")
+    render(root, "html")
     print(f"Open {(root / '_build' / 'html' / 'index.html').as_uri()}")
-
-
-def build_pdf(root: Path) -> None:
-    """One PDF of the stored outputs."""
-    if not (shutil.which("latexmk") and shutil.which("xelatex")):
-        sys.exit("The PDF needs latexmk and XeLaTeX; the README lists the packages.")
-    _fresh_source(root, "latex")
-    _render(root, "latex")
-    command = ["latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "anchorware.tex"]
-    folder = root / "_build" / "latex"
-    if subprocess.run(command, cwd=folder, capture_output=True).returncode:
-        sys.exit(f"LaTeX failed: see {folder / 'anchorware.log'}.")
-    print(f"Open {(folder / 'anchorware.pdf').as_uri()}")
-
-
-def _fresh_source(root: Path, builder: str) -> Path:
-    """Build from a copy, so that the checkout stays clean and no stale page hides an error."""
-    for stale in ("source", ".doctrees", "jupyter_execute", builder):
-        shutil.rmtree(root / "_build" / stale, ignore_errors=True)
-    source = root / "_build" / "source"
-    shutil.copytree(root / "chapters", source / "chapters")
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copy(root / name, source)
-    return source
-
-
-def _render(root: Path, builder: str) -> None:
-    source = root / "_build" / "source"
-    for path in source.glob("chapters/*.ipynb"):
-        _prepare_outputs(path, builder)
-    program = shutil.which("jupyter-book", path=Path(sys.executable).parent) or "jupyter-book"
-    flags = ["-W", "-n", "--keep-going", "-q", "--path-output", str(root), "--builder", builder]
-    subprocess.run([program, "build", str(source), *flags], check=True, stdout=subprocess.DEVNULL)
-
-
-def _prepare_outputs(path: Path, builder: str) -> None:
-    """Put captions, glued numbers and LaTeX tables in the forms that MyST-NB reads."""
-    notebook = nbformat.read(path, as_version=4)
-    for cell in notebook.cells:
-        if builder == "latex" and "hide-input" in cell.metadata.get("tags", []):
-            cell.metadata["tags"] = ["remove-input"]  # paper cannot fold code
-        if "caption" in cell.metadata:
-            figure, image = {"caption": cell.metadata["caption"]}, {"alt": cell.metadata["alt"]}
-            cell.metadata["mystnb"] = {"figure": figure, "image": image}
-        for forms in (output.get("data", {}) for output in cell.get("outputs", [])):
-            if GLUED_TEXT in forms:  # glue evaluates it, and would read 1,050 as a pair
-                forms[GLUED_TEXT] = repr(forms[GLUED_TEXT])
-            if "text/latex" in forms:  # it would be set as mathematics
-                forms["text/markdown"] = f"```{{raw}} latex\n{forms.pop('text/latex')}\n```"
-    nbformat.write(notebook, path)
 
 
 @contextmanager

@@ -5,18 +5,18 @@ import hashlib
 import os
 import pickle
 import time
-import uuid
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-import joblib
 import pandas as pd
 import pooch
 from tqdm import tqdm
+
+from .._atomic import write_whole
+from .._workers import as_finished
 
 T = TypeVar("T")
 
@@ -66,10 +66,7 @@ def cached(kind: str, key: Any, compute: Callable[[], T]) -> T:
     if path.exists():
         return pickle.loads(path.read_bytes())  # only ever written below, by this user
     result = compute()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
-    draft.write_bytes(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
-    draft.replace(path)  # an interrupted write leaves no result
+    write_whole(path, pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
     return result
 
 
@@ -85,16 +82,10 @@ def run_cached(label: str, key: Any, work: Callable[..., T], tasks: Sequence[tup
     kind = work.__name__.strip("_")
     calls = [(kind, (key, task), partial(work, *task)) for task in tasks]
     pending = [call for call in calls if not _path(*call[:2]).exists()]
-    with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
-        # loky replaces a worker that has grown by loading a market; no work is lost.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        done: Iterator[T] = joblib.Parallel(-1, return_as="generator_unordered", batch_size=1)(
-            joblib.delayed(cached)(*call) for call in pending
-        )
-        start = time.monotonic()
-        for count, _ in enumerate(done, 1):
-            elapsed = time.monotonic() - start
-            report(tqdm.format_meter(count, len(pending), elapsed, ncols=90, prefix=label))
+    start = time.monotonic()
+    for count, _ in enumerate(as_finished(cached, pending, n_jobs=-1, scheduler=None), 1):
+        elapsed = time.monotonic() - start
+        report(tqdm.format_meter(count, len(pending), elapsed, ncols=90, prefix=label))
     return [cached(*call) for call in calls]
 
 

@@ -74,7 +74,7 @@ class Study:
 
 def clone(market: Market) -> Market:
     """A market with its own index and anchors, which shares the models."""
-    shared = [market._encoder, *market._store._models.values(), *market._store._specs.values()]
+    shared = [market._encoder, *market._store.added_models.values(), *market._store._specs.values()]
     return deepcopy(market, {id(thing): thing for thing in shared})
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._atomic import write_whole
 from .._display import as_plain_html, plain_label
 from .._result import SearchResult
-from .._storage.files import write_whole
+from .._wording import three_digits
 from . import plots
 
 _STYLE = (
@@ -57,7 +58,7 @@ def write_report(
     path: Path, target: str, found: SearchResult, figures: dict[str, Any], notes: list[str]
 ) -> None:
     def table(frame: pd.DataFrame, index: bool) -> str:
-        return frame.to_html(border=0, index=index, float_format=plots.three_digits)
+        return frame.to_html(border=0, index=index, float_format=three_digits)
 
     sections = {
         "Verdict": "".join(f"<p>{escape(line)}</p>" for line in found._summary()),

@@ -5,10 +5,11 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from .._display import as_plain_html
+from .._display import BLUE, ORANGE, as_plain_html
+from .._wording import three_digits
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
-BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+GREEN, RED = "#009E73", "#D55E00"
 SKY, PINK, GREY, BLACK = "#56B4E9", "#CC79A7", "#8C8C8C", "#222222"
 YELLOW = "#D6C800"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW, GREY]
@@ -56,10 +57,6 @@ def legend_below(figure: Any, columns: int = 4) -> None:
         for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
     }
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-
-
-def three_digits(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
 def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> None:

@@ -40,7 +40,7 @@ def _without_labels(trial: Trial, tuned: Tuned) -> list[dict[str, object]]:
 
 def _with_labels(trial: Trial, tuned: Tuned, draw: int) -> list[dict[str, object]]:
     X, y = trial.labelled(draw)
-    local = baselines.local_losses(trial, X, y.to_numpy())
+    local = baselines.local_losses(trial, X, y)
     rows = [trial.row(method, draw, loss) for method, loss in local.items()]
     market = trial.market(tuned.width)
     exam = market._examine(X, y)

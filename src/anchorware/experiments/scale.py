@@ -16,8 +16,9 @@ from .._threads import one_thread
 from . import scale_markets
 from .cache import cached, code_key, run_table
 from .exhaustive import EveryModel, EverySpecification
-from .scale_markets import REPORTED, User, users
+from .scale_markets import User, users
 from .timing import timed
+from .users import REPORTED
 
 TREE, FLAT, TRAVERSAL, EVERY_SPEC = "tree", "flat anchors", "traversal", "every specification"
 _N_COLD = 5  # users whose search is repeated from the disk
@@ -51,8 +52,7 @@ def search(market: Market, user: User, scout: type[Scout] = Scout) -> dict[str, 
     with one_thread():
         outcome, reusing = timed(identified.run)
     exam = identified.exam
-    models = [exam.store.model(name) for name in outcome.table["name"]]
-    predictor = Predictor._of(market._encoder, models, outcome.blend, exam.classes, list(exam.y))
+    predictor = Predictor._of(exam, outcome.table["name"], outcome.blend)
     return {
         "identifying": identifying,
         "reusing": reusing,

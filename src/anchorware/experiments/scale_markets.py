@@ -14,11 +14,11 @@ from .._market import Market
 from .._space import Space
 from .cache import cached, code_key, report
 from .data import covertype, files
+from .users import REPORTED, TUNING
 
 FEATURES = [*covertype.MEASURES, "wilderness"]
 NEIGHBOURS, MODELS_EACH, SPEC_SIZE = 150, 10, 10
 LABELLED, PLACES = 100, 3
-TUNING, REPORTED = "tuning", "reported"
 _PARTS = ("market",) * 6 + (TUNING, REPORTED)
 _LEAST_MINORITY, _USER_NEIGHBOURS = 10, 120
 _CHUNK = 100  # neighbourhoods in one cached piece

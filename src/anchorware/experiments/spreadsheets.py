@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._storage.files import write_whole
+from .._atomic import write_whole
 
 ENDINGS = (".csv", ".xlsx", ".parquet")
 _FORMULA = re.compile(r"(?![-+][\d.,]+\Z)(\s*[=+\-@]|[\t\r])")  # a signed number runs nothing

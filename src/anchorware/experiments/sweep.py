@@ -16,7 +16,8 @@ import papermill
 import yaml
 from tqdm import tqdm
 
-from .._storage.files import HEAD, write_whole
+from .._atomic import write_whole
+from .._storage.files import HEAD
 from .._workers import as_finished
 from .cache import PACKAGE, code_key
 from .notebooks import check_parameters, execute

@@ -188,7 +188,7 @@ def _winners(probed: pd.DataFrame, epochs: int) -> pd.DataFrame:
     )
 
 
-def with_interval(
+def family_interval(
     by_target: pd.Series, statistic: Callable[..., float] = np.median
 ) -> tuple[float, float, float]:
     """A statistic over targets, with a 95% interval from resampling whole families."""

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.signal import welch
 
 from . import files
-from .recipe import GAP, Prepared, cap_rows, roles_in_order
+from .recipe import GAP, LABEL, MARKET, TEST, Prepared, cap_rows, roles_in_order
 
 URL = files.UCI + "00495/data.zip"
 
@@ -67,7 +67,7 @@ def prepare() -> Prepared:
     # Pauses are too short to split, so they take the three roles in turn.
     pauses = windows[windows["activity"] == "TRANSIENT"]
     turn = run[pauses.index].groupby(pauses["subject"]).rank(method="dense").astype(int) % 4
-    turns = turn.map({0: "market", 1: "market", 2: "label", 3: "test"})
+    turns = turn.map({0: MARKET, 1: MARKET, 2: LABEL, 3: TEST})
     ends = pauses.groupby(run[pauses.index]).cumcount(ascending=False) < _WINDOW // _STEP - 1
     role[pauses.index] = turns.where(~ends, GAP)
     table = windows.assign(role=role, partition=partition, group=windows["subject"])
@@ -83,11 +83,9 @@ class _ArraysOnly(pickle.Unpickler):
     """The recordings are pickles. Let them build arrays and nothing else."""
 
     def find_class(self, module: str, name: str) -> Any:
-        allowed = {"_reconstruct", "ndarray", "dtype", "scalar"}
-        if (module.split(".")[0] == "numpy" and name in allowed) or (module, name) == (
-            "_codecs",
-            "encode",
-        ):
+        array_parts = {"_reconstruct", "ndarray", "dtype", "scalar"}
+        builds_arrays = module.split(".")[0] == "numpy" and name in array_parts
+        if builds_arrays or (module, name) == ("_codecs", "encode"):
             return super().find_class(module, name)
         raise ValueError(f"A PPG-DaLiA recording holds only arrays, but this has {module}.{name}.")
 

@@ -1,0 +1,21 @@
+"""Writing a file so that no reader ever sees half of it."""
+
+import os
+import uuid
+from pathlib import Path
+
+
+def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
+    """Whenever the process dies, the path holds either what it held before or all of `data`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
