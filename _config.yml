@@ -39,6 +39,8 @@ sphinx:
     default_role: literal
     nitpick_ignore_regex: [["py:class", ".*"]]
     bibtex_reference_style: author_year
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     nb_merge_streams: true
     nb_render_markdown_format: myst
     latex_engine: xelatex

@@ -51,17 +51,21 @@ centres = 4 * np.column_stack([np.cos(angles), np.sin(angles)])
 
 def rows_from(sites, n):
     X = centres[rng.choice(sites, n)] + 0.5 * rng.normal(size=(n, 2))
-    return X, np.sin(0.8 * X[:, 0]) + np.cos(0.8 * X[:, 1]) + 0.1 * rng.normal(size=n)
+    surface = np.sin(0.8 * X[:, 0]) + np.cos(0.8 * X[:, 1])
+    return X, surface + 0.1 * rng.normal(size=n)
 
 
 X_reference = rows_from(n_sites, 500)[0]
-market = aw.Market(X_reference, task="regression", scale=False, gamma=0.3, spec_size=10)
+market = aw.Market(
+    X_reference, task="regression", scale=False, gamma=0.3, spec_size=10
+)
 learnwares = {}
 for site in range(n_sites):
     for number in range(models_per_site):
         X, y = rows_from([site], 40)
         model, spec = Ridge(0.1).fit(X, y), market.specify(X)
-        learnwares[market.add(model, spec=spec, name=f"{site}/{number}")] = model, spec
+        name = market.add(model, spec=spec, name=f"{site}/{number}")
+        learnwares[name] = model, spec
 
 # %% [markdown]
 # ## When are two learnwares alike?
@@ -84,7 +88,10 @@ U = 2.0
 
 def divergence_plainly(i, j):
     (f, mu), (g, nu) = learnwares[i], learnwares[j]
-    apart = [s.weights @ (f.predict(s.points) - g.predict(s.points)) ** 2 for s in (mu, nu)]
+    apart = [
+        s.weights @ (f.predict(s.points) - g.predict(s.points)) ** 2
+        for s in (mu, nu)
+    ]
     return U * mu.distance(nu) + min(apart)
 
 
@@ -119,44 +126,65 @@ def pam_plainly(D, k):
     for _ in range(k):
         medoids = min(([*medoids, j] for j in range(len(D))), key=cost)
     while True:
-        swaps = ([*medoids[:i], j, *medoids[i + 1 :]] for i in range(k) for j in range(len(D)))
+        swaps = (
+            [*medoids[:i], j, *medoids[i + 1 :]]
+            for i in range(k)
+            for j in range(len(D))
+        )
         best = min(swaps, key=cost)
         if cost(best) >= cost(medoids):
             return medoids
         medoids = best
 
 
-D, anchor_of = divergence.to_numpy(copy=True), market.table.set_index("name")["anchor"]
-assert not as_written or set(divergence.index[pam_plainly(D, n_anchors)]) == set(anchor_of)
+D = divergence.to_numpy(copy=True)
+anchor_of = market.table.set_index("name")["anchor"]
+
+# %% tags=["remove-input"]
+assert not as_written or set(divergence.index[pam_plainly(D, n_anchors)]) == set(
+    anchor_of
+)
 
 # %% [markdown]
 # The library finds the same anchors with a faster PAM from the `kmedoids` package. So does
 # scikit-learn-extra, which we check wherever it can be imported; it does not work with NumPy 2.
 
-# %%
+# %% tags=["hide-input"]
 try:
     from sklearn_extra.cluster import KMedoids
 except ImportError:
     pass
 else:
-    reference = KMedoids(n_anchors, metric="precomputed", method="pam", init="build").fit(D)
-    assert not as_written or set(divergence.index[reference.medoid_indices_]) == set(anchor_of)
+    reference = KMedoids(
+        n_anchors, metric="precomputed", method="pam", init="build"
+    ).fit(D)
+    assert not as_written or set(
+        divergence.index[reference.medoid_indices_]
+    ) == set(anchor_of)
 
 # %% tags=["hide-input"] caption="Left: the divergence between every two learnwares, in order of site. The dark blocks are the sites. Right: a t-SNE map made from those divergences, with a line from each learnware to its anchor." alt="A matrix with twelve dark blocks on its diagonal, and a scatter plot of twelve small clusters, each with a star."
 site_of = anchor_of.index.str.split("/").str[0]
 assert not as_written or (anchor_of.str.split("/").str[0] == site_of).all()
 
-figure, axes = plots.panels(2, height=3.4)
+figure, axes = plots.panels(2, height=3.4, gridspec_kw={"wspace": 0.1})
 image = axes[0].imshow(D.clip(0.1), cmap="cividis", norm="log")
 figure.colorbar(image, label="divergence")
 axes[0].set(xlabel="learnware", ylabel="learnware")
-embedding = TSNE(metric="precomputed", init="random", perplexity=40, random_state=seed)
+embedding = TSNE(
+    metric="precomputed", init="random", perplexity=40, random_state=seed
+)
 place = pd.DataFrame(embedding.fit_transform(np.sqrt(D)), divergence.index)
 for name, anchor in anchor_of.items():
-    axes[1].plot(*place.loc[[name, anchor]].to_numpy().T, color=plots.GREY, lw=0.5)
-axes[1].scatter(place[0], place[1], s=8, color=plots.SKY, label="learnware", zorder=2)
+    axes[1].plot(
+        *place.loc[[name, anchor]].to_numpy().T, color=plots.GREY, lw=0.5
+    )
+axes[1].scatter(
+    place[0], place[1], s=8, color=plots.SKY, label="learnware", zorder=2
+)
 anchors = place.loc[anchor_of.unique()].to_numpy()
-axes[1].scatter(*anchors.T, s=50, marker="*", color=plots.BLACK, label="anchor", zorder=3)
+axes[1].scatter(
+    *anchors.T, s=50, marker="*", color=plots.BLACK, label="anchor", zorder=3
+)
 axes[1].set(xlabel="first axis of the map", ylabel="second axis")
 plots.legend_below(figure)
 
@@ -185,13 +213,18 @@ def summarise(found):
     return found.models_run, len(found.table), error
 
 
-results = pd.DataFrame(map(summarise, searches.values()), searches, ["examined", "kept", "RMSE"])
+results = pd.DataFrame(
+    map(summarise, searches.values()), searches, ["examined", "kept", "RMSE"]
+)
 plots.show(results)
 
-assert not as_written or results["RMSE"].iloc[1] < 1.05 * results["RMSE"].iloc[0]
-assert not as_written or results["RMSE"].idxmax() == "one best learnware"
-
 # %% tags=["remove-input"]
+assert not as_written or results["RMSE"].iloc[1] < 1.05 * results["RMSE"].iloc[0]
+assert (
+    not as_written
+    or results["RMSE"]["anchors only"] < 1.2 * results["RMSE"].iloc[0]
+)
+assert not as_written or results["RMSE"].idxmax() == "one best learnware"
 record("results", results.reset_index(), rel=0.1)
 record("examined", searches["anchor, by threshold"].models_run, rel=0)
 record("market_size", len(market), rel=0)
@@ -199,7 +232,7 @@ record("market_size", len(market), rel=0)
 # %% [markdown]
 # By threshold, anchors match the error of traversal after examining {glue:text}`examined` of
 # {glue:text}`market_size` learnwares. The last two rows are the paper's variants. One stops at the
-# anchors. The other follows the plain loss to a single learnware, which cannot serve two sites.
+# anchors, which is enough here, where a cluster's members are near copies. The other follows the plain loss to a single learnware, which cannot serve two sites.
 
 # %% tags=["hide-input"] caption="The deploying stage of the paper's Figure 2, on this market. Each column is a cluster. Only the clusters whose anchors fall under the threshold are opened." alt="Scores by cluster. Twelve stars mark the anchors; two lie under a dashed threshold line, and only their columns have filled dots."
 scores = searches["traversal"].examined.set_index("name")["score"]
@@ -209,12 +242,22 @@ is_anchor = column.index.isin(anchor_of)
 beside = column + rng.uniform(-0.3, 0.3, len(column))
 figure, (axis,) = plots.panels(height=3.4)
 for rows, style in [
-    (~seen, {"fc": "none", "ec": plots.GREY, "lw": 0.5, "label": "never examined"}),
+    (
+        ~seen,
+        {"fc": "none", "ec": plots.GREY, "lw": 0.5, "label": "never examined"},
+    ),
     (seen & ~is_anchor, {"color": plots.SKY, "label": "step 2: members"}),
 ]:
     axis.scatter(beside[rows], scores[column.index[rows]], s=12, **style)
 anchor_scores = scores[column.index[is_anchor]]
-axis.scatter(column[is_anchor], anchor_scores, 70, plots.BLACK, marker="*", label="step 1: anchors")
+axis.scatter(
+    column[is_anchor],
+    anchor_scores,
+    70,
+    plots.BLACK,
+    marker="*",
+    label="step 1: anchors",
+)
 axis.axhline(0.5, ls="--", color=plots.ORANGE, label="threshold")
 axis.set(xlabel="cluster", ylabel="score", yscale="log")
 plots.legend_below(figure, 2)
@@ -234,10 +277,14 @@ plots.legend_below(figure, 2)
 # %%
 X_known, y_known = rows_from([3], 200)
 market.add(Ridge(0.1).fit(X_known, y_known), X_known, name="another of site 3")
-market.add(Ridge(0.1).fit(X_known + 9, y_known), X_known + 9, name="from far away")
+market.add(
+    Ridge(0.1).fit(X_known + 9, y_known), X_known + 9, name="from far away"
+)
 
 arrivals = market.table.tail(2).reset_index(drop=True)
 plots.show(arrivals)
+
+# %% tags=["remove-input"]
 assert not as_written or arrivals["anchor"][0].startswith("3/")
 assert not as_written or arrivals["anchor"][1] == "from far away"
 
@@ -260,6 +307,7 @@ for levels in (1, 2, 3):
 by_depth = pd.DataFrame(by_depth.values(), by_depth, ["examined", "best score"])
 plots.show(by_depth.rename(index="levels = {}".format))
 
+# %% tags=["remove-input"]
 assert not as_written or by_depth["examined"][3] < by_depth["examined"][1]
 record("by_depth", by_depth, rel=0.2)
 

@@ -80,9 +80,11 @@ rng = np.random.default_rng(seed)
 # positive height.
 
 
-# %%
+# %% tags=["hide-input"] caption="Where their premises hold, both propositions hold: no trial lies above the diagonal. The first is often nearly tight." alt="Two scatter plots of true loss against its bound. All points lie on or under the diagonal."
 def random_spec():
-    return aw.RKME(rng.normal(rng.normal(), 1, (6, 1)), rng.dirichlet(np.ones(6)), gamma=1.0)
+    return aw.RKME(
+        rng.normal(rng.normal(), 1, (6, 1)), rng.dirichlet(np.ones(6)), gamma=1.0
+    )
 
 
 def own_loss(spec, loss):
@@ -93,32 +95,46 @@ def trial_1():
     spec, X = random_spec(), rng.normal(size=(12, 1))
     loss = Bumps(rng.normal(size=(2, 1)), rng.normal(size=2), gamma=0.5).squared()
     weights, distance = aw.reweight(spec, X)
-    return bounds.score(distance, weights @ loss(X), U=loss.norm), own_loss(spec, loss)
+    return bounds.score(distance, weights @ loss(X), U=loss.norm), own_loss(
+        spec, loss
+    )
 
 
 def trial_2():
     mu, nu = random_spec(), random_spec()
-    f, g = (Bumps(rng.normal(size=(2, 1)), rng.random(2), gamma=1.0) for _ in range(2))
-    apart = min(own_loss(spec, lambda x: np.abs(f(x) - g(x))) for spec in (mu, nu))
+    f, g = (
+        Bumps(rng.normal(size=(2, 1)), rng.random(2), gamma=1.0) for _ in range(2)
+    )
+    apart = min(
+        own_loss(spec, lambda x: np.abs(f(x) - g(x))) for spec in (mu, nu)
+    )
     divergence = max(f.norm, g.norm) * mu.distance(nu) + apart
     return bounds.member_loss(own_loss(mu, f), divergence)[1], own_loss(nu, g)
 
 
-trials = [np.array([trial() for _ in range(n_trials)]) for trial in (trial_1, trial_2)]
+trials = [
+    np.array([trial() for _ in range(n_trials)]) for trial in (trial_1, trial_2)
+]
 violations = [int((loss > bound).sum()) for bound, loss in (t.T for t in trials)]
 assert violations == [0, 0]
 record("n_trials", n_trials, rel=0)
 record("violations_1", violations[0], rel=0)
 record("violations_2", violations[1], rel=0)
 
-# %% tags=["hide-input"] caption="Where their premises hold, both propositions hold: no trial lies above the diagonal. The first is often nearly tight." alt="Two scatter plots of true loss against its bound. All points lie on or under the diagonal."
 figure, axes = plots.panels(2)
 titles = ["Proposition 1, squared loss", "Proposition 2, absolute loss"]
 for axis, results, title in zip(axes, trials, titles, strict=True):
     axis.scatter(*results.T, s=5, color=plots.BLUE)
     axis.axline((1, 1), (2, 2), color=plots.ORANGE)
-    axis.set(title=title, xlabel="bound", ylabel="true loss", xscale="log", yscale="log")
+    axis.set(
+        title=title,
+        xlabel="bound",
+        ylabel="true loss",
+        xscale="log",
+        yscale="log",
+    )
     axis.minorticks_off()
+plots.plain_log_ticks(axes[1].xaxis)
 
 # %% [markdown]
 # ## The two lemmas
@@ -178,9 +194,9 @@ for axis, results, title in zip(axes, trials, titles, strict=True):
 # :label: theorem-2
 #
 # Suppose that each chosen model has loss at most $\epsilon'$ on its own part of the user's
-# distribution, that the selector has loss $\varepsilon$, and that a unit of the selector's loss adds
+# distribution, that the selector has loss $s$, and that a unit of the selector's loss adds
 # at most $\lambda$ to the task's. Then the combined predictor has loss at most
-# $\epsilon' + \lambda \varepsilon$.
+# $\epsilon' + \lambda s$.
 # ```
 #
 # *Proof.* A perfect selector would have loss at most $\epsilon'$. The real one differs from it by at
@@ -189,36 +205,50 @@ for axis, results, title in zip(axes, trials, titles, strict=True):
 # The paper takes $\epsilon'$ from {prf:ref}`theorem-1`, and pays one more term of order $r$ because
 # the selector is trained on imitated points. Its Eq. 27 drops $\lambda$.
 #
-# For a normal distribution $\mu_P$ has a closed form, so we can measure each error exactly.
+# We test the lemmas and {prf:ref}`theorem-1` on normal distributions. There $\mu_P$ has a closed form, so we can measure each error exactly.
 
-# %%
+# %% tags=["hide-input"] caption="The largest error in repeated trials stays under its bound as N, M and the number of labels grow. Lemma 1 has the right slope; the other two bounds are far from tight." alt="Three log-log plots, each with a falling bound above a falling measured error."
 home, elsewhere = Normal(-2, 1), Normal(2, 1)
 loss = Bumps(np.array([[1.0]]), np.ones(1), gamma=0.5).squared()
 epsilon, U = home.mean_of(loss), loss.norm
 
 
 def embedding_error(N):
-    error = home.distance(aw.RKME(home.sample(N, rng), np.full(N, 1 / N), gamma=1.0))
+    error = home.distance(
+        aw.RKME(home.sample(N, rng), np.full(N, 1 / N), gamma=1.0)
+    )
     return error, bounds.embedding_error(N, delta)
 
 
 def rkme_error(M, N=2000):
-    return home.distance(aw.RKME.fit(home.sample(N, rng), M, 1.0)), bounds.rkme_error(N, M, delta)
+    return home.distance(
+        aw.RKME.fit(home.sample(N, rng), M, 1.0)
+    ), bounds.rkme_error(N, M, delta)
 
 
 key_spec = aw.RKME.fit(home.sample(2000, rng), 30, gamma=1.0)
 
 
 def key_score(N_t):
-    X = np.where(rng.random((N_t, 1)) < 0.5, home.sample(N_t, rng), elsewhere.sample(N_t, rng))
+    X = np.where(
+        rng.random((N_t, 1)) < 0.5,
+        home.sample(N_t, rng),
+        elsewhere.sample(N_t, rng),
+    )
     weights, distance = aw.reweight(key_spec, X)
     score = bounds.score(distance, weights @ loss(X), U)
-    assert epsilon <= bounds.helpful_loss(score, U, 2000, 30, n_learnwares=1, delta=delta)
-    return score, bounds.threshold(epsilon, U, 2000, 30, N_t, weight=0.5, delta=delta)
+    assert epsilon <= bounds.helpful_loss(
+        score, U, 2000, 30, n_learnwares=1, delta=delta
+    )
+    return score, bounds.threshold(
+        epsilon, U, 2000, 30, N_t, weight=0.5, delta=delta
+    )
 
 
 def worst(measure, sizes):
-    runs = [np.max([measure(size) for _ in range(repeats)], axis=0) for size in sizes]
+    runs = [
+        np.max([measure(size) for _ in range(repeats)], axis=0) for size in sizes
+    ]
     return pd.DataFrame(runs, sizes, ["measured", "bound"])
 
 
@@ -227,16 +257,27 @@ curves = {
     "Lemma 2": worst(rkme_error, [1, 2, 4, 8, 16, 32]),
     "Theorem 1": worst(key_score, [20, 50, 120, 300, 800]),
 }
-assert all((curve["measured"] < curve["bound"]).all() for curve in curves.values())
+assert all(
+    (curve["measured"] < curve["bound"]).all() for curve in curves.values()
+)
 
-# %% tags=["hide-input"] caption="The largest error in repeated trials stays under its bound as N, M and the number of labels grow. Lemma 1 has the right slope; the other two bounds are far from tight." alt="Three log-log plots, each with a falling bound above a falling measured error."
 figure, axes = plots.panels(3, height=2.8)
-labels = [("rows, $N$", "distance"), ("points, $M$", "distance"), ("labels, $N_t$", "key score")]
-for axis, (title, curve), (x, y) in zip(axes, curves.items(), labels, strict=True):
+labels = [
+    ("rows, $N$", "distance"),
+    ("points, $M$", "distance"),
+    ("labels, $N_t$", "key score"),
+]
+for axis, (title, curve), (x, y) in zip(
+    axes, curves.items(), labels, strict=True
+):
     axis.loglog(curve["bound"], "s--", color=plots.ORANGE, label="bound")
-    axis.loglog(curve["measured"], "o-", color=plots.BLUE, label="largest measured")
+    axis.loglog(
+        curve["measured"], "o-", color=plots.BLUE, label="largest measured"
+    )
     axis.set(title=title, xlabel=x, ylabel=y)
+    axis.set_xticks(curve.index, curve.index)
     axis.minorticks_off()
+    plots.plain_log_ticks(axis.yaxis)
 plots.legend_below(figure)
 slack = curves["Theorem 1"]["bound"] / curves["Theorem 1"]["measured"]
 record("least_slack", slack.min(), ".0f", rel=0.3)
@@ -245,9 +286,11 @@ record("least_slack", slack.min(), ".0f", rel=0.3)
 # For {prf:ref}`theorem-2` we reuse two real learnwares. Each is a constant, right on its own half of
 # a mixture and wrong by 1 on the other, so $\epsilon' = 0$ but for the overlap, and $\lambda = 1$.
 
-# %%
+# %% tags=["hide-input"]
 parts = [home.sample(1000, rng), elsewhere.sample(1000, rng)]
-market = aw.Market(np.vstack(parts), "classification", scale=False, gamma=1.0, spec_size=20)
+market = aw.Market(
+    np.vstack(parts), "classification", scale=False, gamma=1.0, spec_size=20
+)
 for label, rows in enumerate(parts):
     market.add(lambda X, label=label: np.full(len(X), label), rows)
 
@@ -256,9 +299,13 @@ X_new, source = (
     np.repeat([0, 1], 5000),
 )
 truth = (X_new[:, 0] > 0).astype(int)
-routed = market.search(X_new[::100], truth[::100], "traversal", k=2).predict(X_new)
+routed = market.search(X_new[::100], truth[::100], "traversal", k=2).predict(
+    X_new
+)
 reuse_error = (routed != truth).mean()
-reuse_bound = bounds.reuse_loss((source != truth).mean(), (routed != source).mean(), lipschitz=1)
+reuse_bound = bounds.reuse_loss(
+    (source != truth).mean(), (routed != source).mean(), lipschitz=1
+)
 
 assert reuse_error <= reuse_bound
 record("reuse_error", reuse_error, ".3f", abs=0.02)
@@ -281,8 +328,11 @@ for name, value in [("anchor", 1.0), ("member", 2.0)]:
     pair.add(DummyRegressor().fit([[0.0]], [value]), spec=point, name=name)
 
 losses = pair.search([[0.0]], [0.0], "validate").table.set_index("name")["loss"]
-_, promised = bounds.member_loss(losses["anchor"], pair.divergences().loc["anchor", "member"])
+_, promised = bounds.member_loss(
+    losses["anchor"], pair.divergences().loc["anchor", "member"]
+)
 
+# %% tags=["remove-input"]
 assert losses["member"] > promised
 record("member_loss", losses["member"], ".0f", rel=0)
 record("promised", promised, ".0f", rel=0)
@@ -306,10 +356,14 @@ def step_norm(n):
     return np.sqrt(step @ np.linalg.solve(rbf_kernel(x, gamma=1.0), step))
 
 
-norms = pd.DataFrame({n: [step_norm(n)] for n in (5, 9, 13, 17, 21)}, index=["least norm"])
+norms = pd.DataFrame(
+    {n: [step_norm(n)] for n in (5, 9, 13, 17, 21)}, index=["least norm"]
+)
 plots.show(norms.rename(columns="{} points".format))
-assert norms.iloc[0].is_monotonic_increasing and norms[21].item() > 100 * norms[5].item()
 
+# %% tags=["hide-input"]
+assert norms.iloc[0].is_monotonic_increasing
+assert norms[21].item() > 100 * norms[5].item()
 # A model errs at its one reduced point, and is right at the user's one row, just beside it.
 weights, distance = aw.reweight(point, [[0.05]])
 step_score = bounds.score(distance, reweighted_loss=0.0, U=1.0)
@@ -319,8 +373,8 @@ record("step_score", step_score, ".2f")
 
 # %% [markdown]
 # The norm grows without limit, so no $U$ is large enough. With $U = 1$, which does bound the loss's
-# *values*, the last lines give a score of {glue:text}`step_score` to a model whose loss on its own
-# point is 1. On real tasks the score is a sensible ranking, and certifies nothing.
+# *values*, a model whose loss on its own point is 1 can score
+# {glue:text}`step_score`: it need only be right on a user's row just beside that point. On real tasks the score is a sensible ranking, and certifies nothing.
 #
 # ### Theorem 1 says nothing at the paper's sizes
 #
@@ -329,21 +383,36 @@ record("step_score", step_score, ".2f")
 # training rows, and $\delta$ for each event, as the paper has it.
 
 
-# %%
+# %% tags=["hide-input"]
 def theta(n_labels, weight):
-    return bounds.threshold(0.0, 1.0, 10**18, 100, n_labels, weight, delta=3 * delta)
+    return bounds.threshold(
+        0.0, 1.0, 10**18, 100, n_labels, weight, delta=3 * delta
+    )
 
 
 thresholds = pd.DataFrame(
-    {f"w = 1/{parts}": [theta(n, 1 / parts) for n in (50, 120)] for parts in (1, 3, 6, 12)},
+    {
+        f"w = 1/{parts}": [theta(n, 1 / parts) for n in (50, 120)]
+        for parts in (1, 3, 6, 12)
+    },
     index=["50 labels", "120 labels"],
 )
 plots.show(thresholds, ".2f")
 
 assert thresholds.min(axis=None) > 1
 record("best_theta", thresholds.min(axis=None), ".2f", rel=0.001)
-record("hoeffding_rows", bounds.rows_from_component(120, 1 / 6, delta), ".1f", rel=0.001)
-record("exact_rows", bounds.rows_from_component(120, 1 / 6, delta, exact=True), ".0f", rel=0)
+record(
+    "hoeffding_rows",
+    bounds.rows_from_component(120, 1 / 6, delta),
+    ".1f",
+    rel=0.001,
+)
+record(
+    "exact_rows",
+    bounds.rows_from_component(120, 1 / 6, delta, exact=True),
+    ".0f",
+    rel=0,
+)
 
 # %% [markdown]
 # Even in the best case the threshold is {glue:text}`best_theta` times $U$. Where the table says `inf`,

@@ -18,20 +18,24 @@
 # published. "Contradicted" therefore means that the claim failed on [our recipes](table2_markets.ipynb), and
 # not that the paper's own runs were wrong.
 
-# %% tags=["parameters"]
-folder = "."  # where the executed chapters are
+# %% tags=["parameters", "remove-input"]
+folder = ""  # of the other chapters; by default this one, or else the project's
 
 # %% tags=["hide-input"]
-from pathlib import Path
-
 import pandas as pd
 
 from anchorware.experiments import paper, plots
-from anchorware.experiments.records import read_values, record
+from anchorware.experiments.records import find_chapter, read_values, record
 
 digits, theory, methods, results, shared = (
-    read_values(Path(folder, f"{name}.ipynb"))
-    for name in ("table1_digits", "bounds", "table3_methods", "table4_results", "sharing")
+    read_values(find_chapter(f"{name}.ipynb", folder))
+    for name in (
+        "table1_digits",
+        "bounds",
+        "table3_methods",
+        "table4_results",
+        "sharing",
+    )
 )
 ratios = results["ratios"].set_index("index").loc[paper.DATA]
 examined = results["examined"].set_index("data")["share"][paper.DATA]
@@ -46,7 +50,11 @@ def verdict(holds):
     holds = pd.Series(holds)
     if holds.all():
         return "reproduced"
-    return f"contradicted on {', '.join(holds.index[~holds])}" if holds.any() else "contradicted"
+    return (
+        f"contradicted on {', '.join(holds.index[~holds])}"
+        if holds.any()
+        else "contradicted"
+    )
 
 
 def beats(rival):
@@ -104,24 +112,38 @@ experiments = claims(
         ),
         (
             "Anchors are faster than traversal (times)",
-            listed(paper.SECONDS.loc["Ours-traversal"] / paper.SECONDS.loc["Ours-anchor"], ".1f"),
+            listed(
+                paper.SECONDS.loc["Ours-traversal"]
+                / paper.SECONDS.loc["Ours-anchor"],
+                ".1f",
+            ),
             listed(speed_up, ".1f"),
             verdict(speed_up > 1),
         ),
         (
             "Anchors keep traversal's loss (ratio at most 1.1)",
-            listed(paper.LOSS.loc["Ours-anchor"] / paper.LOSS.loc["Ours-traversal"]),
+            listed(
+                paper.LOSS.loc["Ours-anchor"] / paper.LOSS.loc["Ours-traversal"]
+            ),
             listed(kept),
             verdict(kept <= 1.1),
         ),
-        *map(beats, ["Random", "From-scratch", "RKME-task", "RKME-instance", "Validate"]),
+        *map(
+            beats,
+            ["Random", "From-scratch", "RKME-task", "RKME-instance", "Validate"],
+        ),
         (
             "Table 3 describes the methods",
             f"{methods['cells']} cells",
             f"{methods['agreeing']} agree",
             "contradicted in two cells",
         ),
-        ("The losses of Table 4", "see there", "other data and features", "not testable here"),
+        (
+            "The losses of Table 4",
+            "see there",
+            "other data and features",
+            "not testable here",
+        ),
     ]
 )
 assert methods["cells"] - methods["agreeing"] == 2
@@ -195,7 +217,8 @@ record("theorems", theorems, rel=0)
 
 # %% tags=["hide-input"]
 moved, chosen = (
-    read_values(Path(folder, f"{n}.ipynb")) for n in ("weight_transfer", "source_selection")
+    read_values(find_chapter(f"{n}.ipynb", folder))
+    for n in ("weight_transfer", "source_selection")
 )
 theirs = paper.TRANSFER_WINS
 transfer = claims(

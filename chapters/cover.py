@@ -19,7 +19,7 @@
 # %% tags=["parameters"]
 datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
 draws = 5
-small = False  # a few groups and three models each, as the tests run it
+small = False  # a few groups of three models, as the tests run it
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -38,31 +38,42 @@ as_written = not small and len(datasets) == 5 and draws == 5
 # %% [markdown]
 # ## The failure, and the cure
 #
-# Our user is an airline with routes of many lengths. The market has models for each destination.
+# Our example is one of the tuning users, an airline with routes of many lengths. The market has models for each destination.
 
 # %%
 flights = Study("flights", small)
-airline = Trial(flights, flights.users("tuning")[0])
+airline = Trial(flights, flights.users("tuning")[0 if small else 3])
 market, (X, y) = airline.market(), airline.labelled(0)
 
 best_k = market.search(X, y, method="traversal", k=6)
 found = market.search(X, y)
 
-# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. The default search, which here blends models from the whole range with a local one, follows the truth." alt="Two scatter plots of air time against distance. On the left the predictions are flat while the true times rise. On the right they follow the true times."
-truth = flights.target(airline.user.test)
-figure, axes = plots.panels(2, sharey=True)
+# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. A set that covers the task follows the truth, with no local model. The default search blends such a set with one." alt="Three scatter plots of air time against distance. In the first the predictions are flat while the true times rise. In the other two they follow the true times."
+from anchorware._cover import Answers, _grow, cover, gates_at
+
+view, names = market._examine(X, y), list(found.examined["name"])
+specs = [view.spec(name) for name in names]
+outputs = np.array([view.outputs(name) for name in names])
+log_gates = gates_at(specs, view.rows.encoded)
+covering = cover(Answers(outputs, log_gates), view.targets, np.ones((1, len(y))))
+on_test = Answers(airline.outputs(names), gates_at(specs, airline.rows.encoded))
+ways = {
+    "the six best scores": (best_k.predict(airline.X_test), plots.SKY),
+    "a cover alone": (covering(on_test)[:, 0], plots.RED),
+    "the default search": (found.predict(airline.X_test), plots.GREEN),
+}
+
+truth, distance = flights.target(airline.user.test), airline.X_test["distance"]
+figure, axes = plots.panels(3, sharey=True)
 errors = []
-for axis, result, method in zip(
-    axes, [best_k, found], ["Ours-traversal", "Default search"], strict=True
-):
-    predicted, distance = result.predict(airline.X_test), airline.X_test["distance"]
+for axis, (way, (predicted, colour)) in zip(axes, ways.items(), strict=True):
     errors.append(airline.loss_of_predictions(predicted))
-    axis.scatter(distance, truth, s=6, color="0.8", label="true")
-    axis.scatter(distance, predicted, s=6, color=plots.METHOD_COLOURS[method], label=method)
+    axis.scatter(distance, truth, s=14, color="0.8", label="true")
+    axis.scatter(distance, predicted, s=6, color=colour, label=way)
     axis.set(title=f"RMSE {errors[-1]:.0f} minutes", xlabel="distance, miles")
 axes[0].set_ylabel("air time, minutes")
 plots.legend_below(figure)
-assert small or errors[1] < 0.5 * errors[0]
+assert small or max(errors[1:]) < 0.5 * errors[0]
 
 # %% [markdown]
 # The cure is to judge a *set*. Give each learnware a *gate* that says how much at home it is at $x$, and
@@ -82,7 +93,8 @@ assert small or errors[1] < 0.5 * errors[0]
 # %%
 def cover_plainly(outputs, gates, y):
     def loss(chosen):
-        return np.mean((np.average(outputs[chosen], axis=0, weights=gates[chosen]) - y) ** 2)
+        F = np.average(outputs[chosen], axis=0, weights=gates[chosen])
+        return np.mean((F - y) ** 2)
 
     chosen = []
     while len(chosen) < 30:
@@ -94,17 +106,13 @@ def cover_plainly(outputs, gates, y):
 
 
 # %% tags=["hide-input"]
-from anchorware._cover import _grow, gates_at
-
-view, names = market._examine(X, y), found.examined["name"]
-outputs = np.array([view.outputs(name) for name in names])
-gates = np.exp(gates_at([view.spec(name) for name in names], view.rows.encoded).clip(-200))
+gates = np.exp(log_gates.clip(-200))
 errors = (outputs - view.targets).transpose(0, 2, 1).copy()
 weights, _ = _grow(np.zeros(0, np.int64), gates, errors, np.ones(len(y)), False)
 assert np.allclose(weights, cover_plainly(outputs[..., 0], gates, view.y))
 
 # %% [markdown]
-# The library's steps agree with these. It adds three safeguards. It also grows a cover from the best
+# The library's steps agree with these. It adds three safeguards. It grows a second cover from the best
 # model of each specification that the rows fall in, since a greedy start can get stuck. It raises the
 # gates to a power if the kernel is too wide to keep tasks apart. And it averages covers over
 # bootstrap weightings of the rows.
@@ -165,21 +173,30 @@ results = summary.all_methods(studies, draws)
 users, rivals = summary.with_best_baseline(summary.per_user(results))
 ours = results[results["method"] == auto.AUTO]
 against = {
-    r: summary.ratios(users, auto.AUTO, r) for r in ("Best baseline", "Ours-traversal", auto.LOCAL)
+    r: summary.ratios(users, auto.AUTO, r)
+    for r in ("Best baseline", "Ours-traversal", auto.LOCAL)
 }
 harmed = users[auto.AUTO] > 1.1 * users[auto.LOCAL]
-cost = ours.groupby("data", sort=False)[["models_run", "examined", "specs_read"]].mean()
+cost = ours.groupby("data", sort=False)[
+    ["models_run", "examined", "specs_read"]
+].mean()
 verdicts = pd.crosstab(ours["data"], ours["verdict"], normalize="index")
 headline = {
     "best baseline": rivals,
-    **{f"loss / {name}": summary.with_interval(table) for name, table in against.items()},
+    **{
+        f"loss / {name}": summary.with_interval(table)
+        for name, table in against.items()
+    },
     "models run": cost["models_run"].map("{:.0f}".format),
     "share of the market": cost["examined"].map("{:.1%}".format),
     "specifications read": cost["specs_read"].map("{:.0f}".format),
     "users over 10% worse than local": harmed.groupby("data").agg(
         lambda h: f"{h.sum()} of {len(h)}"
     ),
-    **{f"verdict: {verdict}": verdicts[verdict].map("{:.0%}".format) for verdict in verdicts},
+    **{
+        f"verdict: {verdict}": verdicts[verdict].map("{:.0%}".format)
+        for verdict in verdicts
+    },
 }
 plots.show(pd.DataFrame(headline).loc[cost.index].T)
 
@@ -196,12 +213,22 @@ for study in studies:
     record(f"gain_{name}", 1 - ratio.loc[title, "Ours-traversal"], ".0%", abs=0.4)
     record(f"harmed_{name}", int(harmed[title].sum()), abs=2)
     if name == "ppg_dalia":
-        ungrouped = auto.evaluate(study, 2, grouped=False).query("method == @auto.AUTO")
+        ungrouped = auto.evaluate(study, 2, grouped=False).query(
+            "method == @auto.AUTO"
+        )
         same_draws = ours[(ours["data"] == title) & (ours["draw"] < 2)]
-        record("ungrouped", ungrouped["loss"].mean() / same_draws["loss"].mean(), ".2f", rel=0.5)
+        record(
+            "ungrouped",
+            ungrouped["loss"].mean() / same_draws["loss"].mean(),
+            ".2f",
+            rel=0.5,
+        )
 if as_written:
     best = ratio["Best baseline"]
-    assert best[["Covertype", "Flights"]].max() < 1 and best[["M5", "PFS"]].between(1, 1.03).all()
+    assert (
+        best[["Covertype", "Flights"]].max() < 1
+        and best[["M5", "PFS"]].between(1, 1.03).all()
+    )
     assert best["PPG-DaLiA"] > 1.2 and rivals["PPG-DaLiA"] == "Forest"
     assert (rivals[["M5", "PFS"]] == "RKME-instance").all()
     assert 0.75 < ratio.loc["Covertype", "Ours-traversal"] < 1
@@ -222,14 +249,20 @@ if as_written:
 # cross-validation than it is. Without `groups`, tried after seeing these results, the loss is
 # {glue:text}`ungrouped` times as large. Choose `groups` to match how new rows will differ from the labelled ones.
 
-# %% tags=["hide-input"] caption="Loss against the share of models run, for every method that a user could run. Lower left is better. Methods that run no model to choose stand at the left edge, and losses over 3 times the best are drawn at the top edge." alt="One scatter plot for each data set. The default search is a green star at a small share."
+# %% tags=["hide-input"] caption="Loss against the share of models run, for every method that a user could run. Lower left is better, and the default search is there on all but PPG-DaLiA. Methods that run no model to choose stand at the left edge, and losses over 3 times the best are drawn at the top edge." alt="One scatter plot for each data set. The default search is a green star at a small share."
 loss, share = summary.by_data(results), summary.by_data(results, "examined")
-loss = loss.drop(["Pooled model", "Best single (hindsight)", "Certified", "Traversal, untuned"])
+loss = loss.drop(
+    ["Pooled model", "Best single (hindsight)", "Certified", "Traversal, untuned"]
+)
 figure, axes = plots.panels(3, 2, height=2.5)
 for axis, title in zip(axes, loss, strict=False):
     for method, marker in zip(loss.index, "os^v<>DdPXphH8*+x", strict=False):
         relative = min(loss.loc[method, title] / loss[title].min(), 3)
-        style = {"marker": "*", "s": 160} if method == auto.AUTO else {"marker": marker, "s": 28}
+        style = (
+            {"marker": "*", "s": 160}
+            if method == auto.AUTO
+            else {"marker": marker, "s": 28}
+        )
         colour = plots.METHOD_COLOURS.get(method, plots.BLACK)
         axis.scatter(
             100 * share[title].get(method, 0),
@@ -241,7 +274,12 @@ for axis, title in zip(axes, loss, strict=False):
         )
     axis.set_xscale("symlog", linthresh=3)
     axis.set_xticks([0, 5, 20, 100], [0, 5, 20, 100])
-    axis.set(title=title, xlabel="models run, %", ylabel="loss over the best", xlim=(-0.7, 160))
+    axis.set(
+        title=title,
+        xlabel="models run, %",
+        ylabel="loss over the best",
+        xlim=(-0.7, 160),
+    )
 for axis in axes[len(loss.columns) :]:
     axis.remove()
 plots.legend_below(figure, 5)
@@ -257,10 +295,14 @@ plots.legend_below(figure, 5)
 covers = pd.DataFrame(
     {
         "test rows": ours["loss"].between(ours["low"], ours["high"]),
-        "rows of the same period": ours["same_period_loss"].between(ours["low"], ours["high"]),
+        "rows of the same period": ours["same_period_loss"].between(
+            ours["low"], ours["high"]
+        ),
     }
 )
-coverage = covers.groupby(ours["data"], sort=False).mean().T.assign(all=covers.mean())
+coverage = (
+    covers.groupby(ours["data"], sort=False).mean().T.assign(all=covers.mean())
+)
 plots.show(coverage, ".0%")
 record("coverage", coverage.loc["test rows", "all"], ".1%", abs=0.15)
 record("n_draws", len(ours), rel=0)
@@ -280,7 +322,9 @@ if as_written:
 # default. "Only" keeps one expert, except where the verdict was to train locally.
 
 # %% tags=["hide-input"]
-variants = summary.by_data(summary.gather(studies, lambda study: auto.ablate(study, (10, 20))))
+variants = summary.by_data(
+    summary.gather(studies, lambda study: auto.ablate(study, (10, 20)))
+)
 variants = (variants / variants.loc["default"]).drop("default")
 plots.show(variants, ".2f")
 record("ablation", variants.reset_index(), rel=0.4)
@@ -322,7 +366,8 @@ if as_written:
 
 # %% tags=["hide-input"]
 exact, certified = (
-    results[results["method"] == m].set_index("data") for m in ("Ours-traversal", "Certified")
+    results[results["method"] == m].set_index("data")
+    for m in ("Ours-traversal", "Certified")
 )
 assert (exact["loss"].to_numpy() == certified["loss"].to_numpy()).all()
 work = ["models_run", "specs_read"]

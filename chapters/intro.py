@@ -23,27 +23,40 @@
 # tuning and runs fewer models. It then asks, with {cite:t}`felix2016`, whether a network trained on an
 # unrelated table can at least make training faster.
 
-# %% tags=["parameters"]
-folder = "."  # where the executed chapters are
+# %% tags=["parameters", "remove-input"]
+folder = ""  # of the other chapters; by default this one, or else the project's
 
-# %% tags=["hide-input"] caption="Loss relative to a model trained on the user's rows alone (the dashed line). Lower is better. The paper's search is tuned for each data set, and the default search is not." alt="Grouped bars for five data sets, comparing validation of every model, the paper's anchor search and the default search."
-from pathlib import Path
-
+# %% tags=["hide-input"] caption="Loss relative to a model trained on the user's rows alone (the dashed line). Lower is better, and bars stop at 2. The paper's search is tuned for each data set, and the default search is not." alt="Grouped bars for five data sets, comparing validation of every model, the paper's anchor search and the default search."
 from anchorware.experiments import plots
-from anchorware.experiments.records import read_values, record
+from anchorware.experiments.records import find_chapter, read_values, record
 
-results, cover = (read_values(Path(folder, f"{n}.ipynb")) for n in ("table4_results", "cover"))
+results, cover = (
+    read_values(find_chapter(f"{n}.ipynb", folder))
+    for n in ("table4_results", "cover")
+)
 loss = results["loss"].set_index("method")
-relative = (loss / loss.loc["Local model"]).loc[["Validate", "Ours-anchor", "Default search"]]
+relative = (loss / loss.loc["Local model"]).loc[
+    ["Validate", "Ours-anchor", "Default search"]
+]
 
 plots.use_style()
-figure, axis = plots.plt.subplots(figsize=(7, 3.2))
+figure, axis = plots.plt.subplots(figsize=(7.6, 3.4))
 plots.method_bars(axis, relative.clip(upper=2))
 for bars, (_, values) in zip(axis.containers, relative.iterrows(), strict=True):
-    axis.bar_label(bars, [f"{value:.2f}" + " ↑" * (value > 2) for value in values], fontsize=8)
+    axis.bar_label(
+        bars,
+        [f"{value:.2f}" + "↑" * (value > 2) for value in values],
+        fontsize=8,
+        padding=1.5,
+        bbox={"fc": "white", "ec": "none", "pad": 0.2},
+    )
 axis.axhline(1, ls="--", lw=0.8, color=plots.BLACK, zorder=0)
 axis.set(xlabel="data set", ylabel="loss over training locally")
-names = ["validate every model", "the paper's anchor search", "the default search"]
+names = [
+    "validate every model",
+    "the paper's anchor search",
+    "the default search",
+]
 figure.legend(axis.containers, names, loc="outside lower center", ncols=3)
 plots.plt.show()
 
@@ -56,19 +69,26 @@ for name, source in [
     ("most_share", cover),
 ]:
     record(name, source[name], ".0%", rel=1e-6)
+record(
+    "most_lost",
+    (loss.loc["Ours-anchor"] / loss.loc["Ours-traversal"]).max() - 1,
+    ".0%",
+    rel=1e-6,
+)
+assert 0.95 < relative.loc["Default search", "Flights"] < 1
 assert (relative.loc["Default search"] < relative.loc["Ours-anchor"]).all()
 assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA"]
 
 # %% [markdown]
 # The short answer has three parts.
 #
-# - **Anchors work as a shortcut.** They examine {glue:text}`least_examined` to {glue:text}`most_examined` of a market, and lose
-#   little against scoring all of it.
+# - **Anchors work as a shortcut.** They examine {glue:text}`least_examined` to {glue:text}`most_examined` of a market, at a loss at most
+#   {glue:text}`most_lost` above that of scoring all of it. On most data sets, though, a random subset does as well.
 # - **The paper's score is the weak link.** It ranks models one by one, so near copies crowd out the rest, and it can
 #   do far worse than no market at all.
 # - **Choosing a set that covers the task does better**, running {glue:text}`least_share` to {glue:text}`most_share` of the models.
-#   It matches or beats the paper's search on all five data sets, and beats training locally on four. On heart rates it, too, loses to
-#   training locally.
+#   It matches or beats the paper's search on all five data sets, and beats training locally on three. On the flights
+#   it ties with training locally, and on heart rates (PPG-DaLiA) it loses.
 #
 # Through a tree of anchors, the same search serves [a market of 100,000](scale.ipynb), at a small cost in error. Weights from an unrelated table
 # [do not reliably save training](source_selection.ipynb).
@@ -87,6 +107,5 @@ assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA
 # : start from [the claims](claims.ipynb), which lead to [the theory](bounds.ipynb) and
 #   [the experiments](table4_results.ipynb). [Sweeps](sweeps.ipynb) rerun any chapter with other settings.
 #
-# Every chapter is a notebook that you can download and run in the project's environment. This one, the claims and the
-# sweeps read other chapters, from the folder in their parameter `folder`. Our numbers come from the chapters' code, and
-# the papers' are marked as theirs.
+# Every chapter is a notebook that you can download and run in the project's environment. Our numbers come from the
+# chapters' code, and the papers' are marked as theirs.

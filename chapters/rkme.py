@@ -66,13 +66,16 @@ def kernel(A, B):
 
 
 def squared_distance(a, X, b, Z):
-    a, X, b, Z = (v if torch.is_tensor(v) else torch.tensor(v) for v in (a, X, b, Z))
+    a, X, b, Z = (
+        v if torch.is_tensor(v) else torch.tensor(v) for v in (a, X, b, Z)
+    )
     return a @ kernel(X, X) @ a - 2 * a @ kernel(X, Z) @ b + b @ kernel(Z, Z) @ b
 
 
 angle = rng.uniform(0, np.pi, n_rows)
 arc = 3 * np.column_stack([np.cos(angle), np.sin(angle)])
-X = np.where(rng.random((n_rows, 1)) < 0.7, arc, [0, -0.5]) + 0.35 * rng.normal(size=(n_rows, 2))
+X = np.where(rng.random((n_rows, 1)) < 0.7, arc, [0, -0.5])
+X += 0.35 * rng.normal(size=(n_rows, 2))
 equal = np.full(n_rows, 1 / n_rows)
 
 # %% [markdown]
@@ -103,7 +106,9 @@ for _ in range(400):
     (beta @ kernel(points, points) @ beta - 2 * beta @ cross).backward()
     optimiser.step()
 
-plain = aw.RKME(points.detach().numpy(), logits.softmax(dim=0).detach().numpy(), gamma)
+plain = aw.RKME(
+    points.detach().numpy(), logits.softmax(dim=0).detach().numpy(), gamma
+)
 
 # %% [markdown]
 # The library does the same job in 30 steps of L-BFGS. At each step it solves for the best weights
@@ -124,11 +129,11 @@ error = {
 plots.show(pd.DataFrame({"distance to the rows' embedding": error}))
 
 all_rows = aw.RKME(X, equal, gamma)
+
+# %% tags=["remove-input"]
 assert np.isclose(specs["library"].distance(all_rows), error["library"])
 assert error["library"] < 1.5 * error["plain optimiser"]
 assert error["library"] < error["the paper's three steps"] < error["random rows"]
-
-# %% tags=["remove-input"]
 for name, key in zip(specs, ["sample", "paper", "plain", "library"], strict=True):
     record(key, error[name], ".2g", rel=0.25)
 record("size", size, rel=0)
@@ -142,16 +147,23 @@ record("n_rows", n_rows, rel=0)
 
 # %% tags=["hide-input"] caption="The reduced points (sized by weight) give almost the same embedding as all the rows. Contours are drawn at the same levels in both panels." alt="Two scatter plots with matching contours: an arc and a blob of many grey rows, and the same shape traced by twenty blue points."
 spec = specs["library"]
-xs, ys = np.meshgrid(np.linspace(-4.5, 4.5, 60), np.linspace(-2.2, 4.5, 50))
+xs, ys = np.meshgrid(np.linspace(-4.8, 4.8, 60), np.linspace(-2.7, 4.9, 50))
 grid = torch.tensor(np.column_stack([xs.ravel(), ys.ravel()]))
-heights = [kernel(grid, torch.tensor(s.points)).numpy() @ s.weights for s in (all_rows, spec)]
+heights = [
+    kernel(grid, torch.tensor(s.points)).numpy() @ s.weights
+    for s in (all_rows, spec)
+]
 assert np.abs(heights[0] - heights[1]).max() <= error["library"]
 
 figure, axes = plots.panels(2, sharey=True)
 axes[0].scatter(*X.T, s=3, color=plots.GREY)
 axes[1].scatter(*spec.points.T, s=900 * spec.weights, color=plots.BLUE)
-for axis, height, title in zip(axes, heights, ["all rows", "the specification"], strict=True):
-    axis.contour(xs, ys, height.reshape(xs.shape), [0.04, 0.1, 0.16], colors=plots.ORANGE)
+for axis, height, title in zip(
+    axes, heights, ["all rows", "the specification"], strict=True
+):
+    axis.contour(
+        xs, ys, height.reshape(xs.shape), [0.04, 0.1, 0.16], colors=plots.ORANGE
+    )
     axis.set(title=title, xlabel="$x_1$", ylabel="$x_2$", aspect="equal")
 
 # %% [markdown]
@@ -159,19 +171,28 @@ for axis, height, title in zip(axes, heights, ["all rows", "the specification"],
 #
 # The error falls quickly as points are added. It need not fall far: the rows are themselves a
 # sample, and two samples of one distribution differ by up to about $\sqrt{2/N}$. The library works
-# in single precision for speed, which levels it off near 0.001, well under that.
+# in single precision for speed, which levels it off near 0.001, well under that. With many points the
+# paper's three steps catch up, since k-means centres are then close to the best.
 
 # %% tags=["hide-input"] caption="Optimised points reach a given error with far fewer points than random rows do." alt="A log-log plot of error against the number of points. The line for random rows falls slowly, the paper's recipe faster, and the library's fastest until it levels off."
 sizes = [5, 10, 20, 40, 80]
 makers = {
     "random rows": lambda m: aw.RKME(X[:m], np.full(m, 1 / m), gamma),
-    "the paper's three steps": lambda m: aw.RKME.fit(X, m, gamma, seed, method="paper"),
+    "the paper's three steps": lambda m: aw.RKME.fit(
+        X, m, gamma, seed, method="paper"
+    ),
     "library": lambda m: aw.RKME.fit(X, m, gamma, seed),
 }
-curves = {name: [make(m).distance(all_rows) for m in sizes] for name, make in makers.items()}
+curves = {
+    name: [make(m).distance(all_rows) for m in sizes]
+    for name, make in makers.items()
+}
+assert curves["the paper's three steps"][-1] < 3 * curves["library"][-1]
 assert curves["library"][2] < curves["random rows"][-1]
 figure, (axis,) = plots.panels()
-for name, colour in zip(curves, [plots.GREY, plots.ORANGE, plots.BLUE], strict=True):
+for name, colour in zip(
+    curves, [plots.GREY, plots.ORANGE, plots.BLUE], strict=True
+):
     axis.loglog(sizes, curves[name], "o-", color=colour, label=name)
 axis.set(xlabel="points, $M$", ylabel="distance to the rows' embedding")
 axis.set_xticks(sizes, sizes)

@@ -40,7 +40,9 @@ as_written = largest == 100_000 and n_users == 30
 
 # %% tags=["hide-input"]
 learnwares = scale_markets.learnwares(largest)
-distinct = {learnware.model.fitted.core.layers[0][0].tobytes() for learnware in learnwares}
+distinct = {
+    learnware.model.fitted.core.layers[0][0].tobytes() for learnware in learnwares
+}
 record("n_models", len(learnwares), rel=0)
 record("n_distinct", len(distinct), rel=0)
 record("n_specs", len({learnware.spec for learnware in learnwares}), rel=0)
@@ -53,8 +55,7 @@ del learnwares, distinct
 #
 # A user mixes the surroundings of three random cells, taken from an eighth of the data that no developer has. There
 # are 100 labelled rows, and about 260 to test on. The last eighth gave the users on whom we tuned the index. Cells next to
-# each other on the ground fall in different parts, so errors here are lower than on new land. That helps every method
-# below alike.
+# each other on the ground fall in different parts, so this measures the index, and says nothing of the error on new land.
 #
 # ## An index without all pairs
 #
@@ -90,13 +91,20 @@ del learnwares, distinct
 runs = scale.compare(tuple(sizes), n_users)
 # Traversal reads every file.
 whole = runs[runs["way"] == scale.TREE].groupby("size")["market_bytes"].first()
-runs["MB"] = runs["bytes"].mask(runs["way"] == scale.TRAVERSAL, runs["size"].map(whole)) / 1e6
+runs["MB"] = (
+    runs["bytes"].mask(runs["way"] == scale.TRAVERSAL, runs["size"].map(whole))
+    / 1e6
+)
 by_way = runs.groupby(["way", "size"])
 means = by_way.mean().assign(
     identifying=by_way["identifying"].median(), reusing=by_way["reusing"].median()
 )
 
-colours = {scale.TRAVERSAL: plots.SKY, scale.FLAT: plots.BLUE, scale.TREE: plots.GREEN}
+colours = {
+    scale.TRAVERSAL: plots.SKY,
+    scale.FLAT: plots.BLUE,
+    scale.TREE: plots.GREEN,
+}
 labels = {
     "identifying": "seconds to identify",
     "models_run": "models run",
@@ -105,7 +113,9 @@ labels = {
 }
 figure, axes = plots.panels(2, 2, height=2.6)
 for axis, (column, label) in zip(axes, labels.items(), strict=True):
-    for (way, colour), style in zip(colours.items(), ["s:", "^--", "o-"], strict=True):
+    for (way, colour), style in zip(
+        colours.items(), ["s:", "^--", "o-"], strict=True
+    ):
         axis.plot(means.loc[way, column], style, color=colour, label=way, ms=4)
     axis.set(xscale="log", yscale="linear" if column == "loss" else "log")
     axis.set(xlabel="learnwares in the market", ylabel=label)
@@ -117,7 +127,9 @@ plots.legend_below(figure)
 # %% tags=["hide-input"]
 ways = [scale.TREE, scale.FLAT, scale.EVERY_SPEC, scale.TRAVERSAL]
 at_largest = means.xs(largest, level="size").loc[ways]
-losses = runs[runs["size"] == largest].pivot(index="user", columns="way", values="loss")
+losses = runs[runs["size"] == largest].pivot(
+    index="user", columns="way", values="loss"
+)
 ratios = pd.DataFrame(
     [summary.paired_ratio(losses[scale.TREE], losses[way]) for way in ways],
     ways,
@@ -145,14 +157,20 @@ record("over_traversal", summary.with_interval(ratios)[scale.TRAVERSAL], rel=Non
 if as_written:
     error = means["loss"].unstack("way")
     gap = error.div(error[scale.TRAVERSAL], axis=0)
-    assert (gap[scale.TREE].loc[:10_000] < 1.02).all() and tree["loss"].is_monotonic_decreasing
+    assert (gap[scale.TREE].loc[:10_000] < 1.02).all() and tree[
+        "loss"
+    ].is_monotonic_decreasing
     assert (
         gap.loc[largest, scale.EVERY_SPEC]
         < 1.02
         < gap.loc[largest, scale.TREE]
         < gap.loc[largest, scale.FLAT]
     )
-    assert tree["identifying"].max() < 4 * tree["identifying"].min() < tree["reusing"].min()
+    assert (
+        tree["identifying"].max()
+        < 4 * tree["identifying"].min()
+        < tree["reusing"].min()
+    )
 
 # %% [markdown]
 # **The tree's cost hardly grows**, and a larger market still pays: its error falls from {glue:text}`first_loss` to
@@ -178,15 +196,28 @@ if as_written:
 # %% tags=["hide-input"]
 def extended(way, column, size=1e7):
     known = means.loc[way, column].iloc[-3:]
-    law = {scale.TREE: np.log, scale.FLAT: np.sqrt, scale.TRAVERSAL: np.asarray}[way]
-    return max(np.polyval(np.polyfit(law(known.index), known, 1), law(size)), known.iloc[-1])
+    law = {scale.TREE: np.log, scale.FLAT: np.sqrt, scale.TRAVERSAL: np.asarray}[
+        way
+    ]
+    return max(
+        np.polyval(np.polyfit(law(known.index), known, 1), law(size)),
+        known.iloc[-1],
+    )
 
 
-costs = {"seconds to identify": "identifying", "specifications read": "specs_read", "MB read": "MB"}
-estimate = pd.DataFrame({way: {k: extended(way, v) for k, v in costs.items()} for way in colours})
+costs = {
+    "seconds to identify": "identifying",
+    "specifications read": "specs_read",
+    "MB read": "MB",
+}
+estimate = pd.DataFrame(
+    {way: {k: extended(way, v) for k, v in costs.items()} for way in colours}
+)
 plots.show(estimate.rename(columns="{}, estimated".format))
 
-assert not as_written or estimate.loc["seconds to identify"].idxmin() == scale.TREE
+assert (
+    not as_written or estimate.loc["seconds to identify"].idxmin() == scale.TREE
+)
 record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f", rel=0.1)
 
 # %% [markdown]

@@ -52,7 +52,8 @@ rng = np.random.default_rng(seed)
 # %%
 def disc(centre, n):
     angle, radius = rng.uniform(0, 2 * np.pi, n), np.sqrt(rng.random(n))
-    return centre + radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    direction = np.column_stack([np.cos(angle), np.sin(angle)])
+    return centre + radius[:, None] * direction
 
 
 def user_rows(n):
@@ -66,7 +67,9 @@ tasks = {
     "mislabeller": ([1.5, 0], lambda rows: rows[:, 0] > 1.5),
     "stranger": ([0, 2.2], lambda rows: rows[:, 0] < 0),
 }
-market = aw.Market(X, task="classification", scale=False, gamma=gamma, spec_size=20)
+market = aw.Market(
+    X, task="classification", scale=False, gamma=gamma, spec_size=20
+)
 models, specs = {}, {}
 for name, (centre, label) in tasks.items():
     rows = disc(centre, 400)
@@ -97,7 +100,8 @@ def reweight_plainly(spec, X):
     norm = spec.weights @ rbf_kernel(spec.points, gamma=spec.gamma) @ spec.weights
     eta = cp.Variable(len(X))
     objective = cp.quad_form(eta, cp.psd_wrap(K)) - 2 * b @ eta + norm
-    squared = cp.Problem(cp.Minimize(objective), [eta >= 0, cp.sum(eta) == 1]).solve(cp.CLARABEL)
+    problem = cp.Problem(cp.Minimize(objective), [eta >= 0, cp.sum(eta) == 1])
+    squared = problem.solve(cp.CLARABEL)
     return eta.value, np.sqrt(squared)
 
 
@@ -142,13 +146,18 @@ def score_plainly(name):
 table = market.search(X, y, method="traversal", U=U).table.set_index("name")
 plots.show(table, ".2f")
 
-assert all(abs(table.loc[name, "score"] - score_plainly(name)) < 1e-3 for name in tasks)
+# %% tags=["remove-input"]
+assert all(
+    abs(table.loc[name, "score"] - score_plainly(name)) < 1e-3 for name in tasks
+)
 assert table.index[0] == "specialist"
 assert table["distance"].idxmax() == "stranger"
-assert table.loc["mislabeller", "reweighted_loss"] > 0.3 > table.loc["specialist", "score"]
+assert (
+    table.loc["mislabeller", "reweighted_loss"]
+    > 0.3
+    > table.loc["specialist", "score"]
+)
 assert table["loss"].min() > 0.35
-
-# %% tags=["remove-input"]
 record("table", table.reset_index(), rel=0.02, abs=0.02)
 record("specialist_loss", table.loc["specialist", "loss"], ".0%")
 record("specialist_score", table.loc["specialist", "score"], ".2f", abs=0.01)
@@ -159,22 +168,46 @@ record("next_score", table["score"].iloc[1], ".2f")
 # {glue:text}`specialist_loss` of the user's rows, no better than a coin. The score singles it out,
 # with {glue:text}`specialist_score` against {glue:text}`next_score` for the runner-up.
 
-# %% tags=["hide-input"] caption="The paper's Figure 1, computed. Each disc is a learnware's training region, shaded by its predictions. Markers are the user's rows, sized by their weight; those with no weight are hollow." alt="Three panels. The specialist's disc covers user rows whose colours match its halves. The mislabeller's disc covers rows whose colours do not match. The stranger's disc covers no rows."
+# %% tags=["hide-input"] caption="The paper's Figure 1, computed. Only the specialist has both a small distance and a small loss. Each disc is a learnware's training region, shaded by its predictions. Markers are the user's rows, sized by their weight; those with no weight are hollow." alt="Three panels. The specialist's disc covers user rows whose colours match its halves. The mislabeller's disc covers rows whose colours do not match. The stranger's disc covers no rows."
 figure, axes = plots.panels(3, height=2.7, sharey=True)
 colours = np.array([plots.ORANGE, plots.BLUE])
 for axis, (name, (centre, _)) in zip(axes, tasks.items(), strict=True):
     xs, ys = np.meshgrid(*(c + np.linspace(-1, 1, 150) for c in centre))
-    predicted = models[name].predict(np.column_stack([xs.ravel(), ys.ravel()])).reshape(xs.shape)
-    inside = np.ma.masked_where(np.hypot(xs - centre[0], ys - centre[1]) > 1, predicted)
+    predicted = (
+        models[name]
+        .predict(np.column_stack([xs.ravel(), ys.ravel()]))
+        .reshape(xs.shape)
+    )
+    inside = np.ma.masked_where(
+        np.hypot(xs - centre[0], ys - centre[1]) > 1, predicted
+    )
     axis.contourf(xs, ys, inside, [-1, 0.5, 2], colors=colours, alpha=0.25)
     weights = aw.reweight(specs[name], X)[0]
     for label, marker in enumerate("so"):
         used, unused = (y == label) & (weights > 0), (y == label) & (weights == 0)
-        axis.scatter(*X[unused].T, s=10, marker=marker, fc="none", ec=colours[label], lw=0.5)
-        axis.scatter(*X[used].T, s=10 + 300 * weights[used], marker=marker, c=colours[label])
+        axis.scatter(
+            *X[unused].T,
+            s=10,
+            marker=marker,
+            fc="none",
+            ec=colours[label],
+            lw=0.5,
+        )
+        axis.scatter(
+            *X[used].T,
+            s=10 + 300 * weights[used],
+            marker=marker,
+            c=colours[label],
+        )
     row = table.loc[name]
     title = f"{name}\n$\\rho$ = {row['distance']:.2f}, $e$ = {row['reweighted_loss']:.2f}"
-    axis.set(title=title, xlabel="$x_1$", aspect="equal", xlim=(-2.8, 2.8), ylim=(-1.3, 3.4))
+    axis.set(
+        title=title,
+        xlabel="$x_1$",
+        aspect="equal",
+        xlim=(-2.8, 2.8),
+        ylim=(-1.3, 3.4),
+    )
 axes[0].set_ylabel("$x_2$")
 plots.plt.show()
 # %% [markdown]
@@ -183,8 +216,10 @@ plots.plt.show()
 # Helpful specialists still have to be combined, and the developers' rows are not available for
 # that. The specifications stand in for them {cite:p}`wu2023`. *Kernel herding* draws points that
 # imitate each chosen specification, and a LightGBM *selector* learns which specification a point
-# came from. (We blur the points a little and randomise the trees' thresholds, or it learns the
-# smoothness of imitations and fails on real rows.) For classification, each new row goes to the model that the selector names. For
+# came from. We blur the points a little and randomise the trees' thresholds, or it learns the
+# smoothness of imitations and fails on real rows.
+#
+# For classification, each new row goes to the model that the selector names. For
 # regression, the selector's probabilities weight the models. Models with the same specification
 # cannot be told apart, so they share its vote.
 #
@@ -192,12 +227,14 @@ plots.plt.show()
 
 # %%
 rows = disc([1.5, 0], 400)
-market.add(LogisticRegression(C=100).fit(rows, (rows[:, 1] < 0).astype(int)), rows, "partner")
+partner = LogisticRegression(C=100).fit(rows, (rows[:, 1] < 0).astype(int))
+market.add(partner, rows, name="partner")
 
 found = market.search(X, y, method="traversal", U=U, k=2)
 X_new, y_new = user_rows(2000)
 accuracy = (found.predict(X_new) == y_new).mean()
 
+# %% tags=["remove-input"]
 assert set(found.table["name"]) == {"specialist", "partner"} and accuracy > 0.95
 record("accuracy", accuracy, ".1%", rel=0.01)
 

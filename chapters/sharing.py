@@ -55,11 +55,11 @@ labelled, rest = airline[:80], airline[80:]
 # %%
 market = aw.Market.from_table(
     others,
-    "air_time",
-    "dest",
-    "regression",
-    models_per_group,
-    seed,
+    target="air_time",
+    split="dest",
+    task="regression",
+    models_per_group=models_per_group,
+    random_state=seed,
     families=["linear", "lightgbm"],
     progress=False,
 )
@@ -85,7 +85,10 @@ assert np.array_equal(found.predict(rest), at_home.predict(rest))
 
 # %% tags=["hide-input"]
 sizes = pd.Series(
-    {f"/{p.relative_to(folder).as_posix()}": p.stat().st_size for p in folder.glob("*/*/*")}
+    {
+        f"/{p.relative_to(folder).as_posix()}": p.stat().st_size
+        for p in folder.glob("*/*/*")
+    }
 )
 asked = [request.line.split()[1] for request in log]
 kind = sizes.index.str.split("/").str[1]
@@ -100,9 +103,19 @@ traffic = pd.DataFrame(
 )
 plots.show(traffic, ",.0f")
 
-assert set(asked) <= {"/market.json", *sizes.index} and len(asked) == len(set(asked))
-assert all(request.line.startswith("GET ") and request.headers == log[0].headers for request in log)
-record("share", traffic["kB fetched"].sum() / traffic["kB published"].sum(), ".0%", abs=0.06)
+assert set(asked) <= {"/market.json", *sizes.index} and len(asked) == len(
+    set(asked)
+)
+assert all(
+    request.line.startswith("GET ") and request.headers == log[0].headers
+    for request in log
+)
+record(
+    "share",
+    traffic["kB fetched"].sum() / traffic["kB published"].sum(),
+    ".0%",
+    abs=0.06,
+)
 record("n_requests", len(log), rel=0.2)
 
 # %% [markdown]
@@ -126,16 +139,23 @@ assert np.array_equal(predictor.predict(rest), found.predict(rest))
 # row. We call the point a *copy* if that is under a quarter of the way to the next different row.
 
 # %%
-data = {"wine": scale(load_wine().data), "digits (first 300)": load_digits().data[:300] / 16}
+data = {
+    "wine": scale(load_wine().data),
+    "digits (first 300)": load_digits().data[:300] / 16,
+}
 audits = {
     (name, label): aw.RKME.fit(X, 100, random_state=seed, method=method).audit(X)
     for name, X in data.items()
-    for label, method in [("the paper's solver", "paper"), ("the default", "lbfgs")]
+    for label, method in [
+        ("the paper's solver", "paper"),
+        ("the default", "lbfgs"),
+    ]
 }
 
 # %% tags=["hide-input"]
 copies = pd.DataFrame(
-    {key: (len(a), a["copy"].sum()) for key, a in audits.items()}, ["points", "copies"]
+    {key: (len(a), a["copy"].sum()) for key, a in audits.items()},
+    ["points", "copies"],
 ).T
 plots.show(copies)
 
@@ -143,14 +163,30 @@ plots.show(copies)
 figure, axes = plots.panels(2, height=2.6)
 for axis, name in zip(axes, data, strict=True):
     labels = copies.loc[name].index
-    ratios = [audits[name, label].eval("distance / spacing").clip(upper=1.2) for label in labels]
-    axis.hist(ratios, np.arange(0, 1.26, 0.125), color=[plots.ORANGE, plots.BLUE], label=labels)
+    ratios = [
+        audits[name, label].eval("distance / spacing").clip(upper=1.2)
+        for label in labels
+    ]
+    axis.hist(
+        ratios,
+        np.arange(0, 1.26, 0.125),
+        color=[plots.ORANGE, plots.BLUE],
+        label=labels,
+    )
     axis.axvline(0.25, ls="--", lw=0.8, color=plots.BLACK)
-    axis.set(title=name, xlabel="distance to the nearest row, over its spacing", ylabel="points")
+    axis.set(
+        title=name,
+        xlabel="distance to the nearest row, over its spacing",
+        ylabel="points",
+    )
 plots.legend_below(figure)
 
 by_solver = copies.groupby(level=1).sum()
-assert by_solver["copies"]["the default"] == 0 < by_solver["copies"]["the paper's solver"]
+assert (
+    by_solver["copies"]["the default"]
+    == 0
+    < by_solver["copies"]["the paper's solver"]
+)
 record("paper_copies", by_solver["copies"]["the paper's solver"], rel=0.3)
 record("paper_points", by_solver["points"]["the paper's solver"], rel=0)
 record("default_copies", by_solver["copies"]["the default"], rel=0)

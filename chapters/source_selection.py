@@ -18,7 +18,7 @@
 # each target on other seeds. We set out to need 25% fewer epochs than that, at no worse held-out error.
 
 # %% tags=["parameters"]
-small = False  # six tasks, four repeats and a cap of 200 epochs, as the tests run it
+small = False  # six tasks, four repeats and 200 epochs, as the tests run it
 device = "cpu"  # where to train any runs that are not cached yet
 
 # %% tags=["hide-input"]
@@ -64,7 +64,10 @@ choose = selection.Selection(design, study.grid(design))
 # %% tags=["hide-input"]
 anchor_of = selection.cluster_sources(choose.distances)
 clusters = anchor_of.index.to_series().groupby(anchor_of).agg(", ".join)
-plots.show(pd.DataFrame({"anchor": clusters.index, "members": clusters.to_numpy()}), prose=True)
+plots.show(
+    pd.DataFrame({"anchor": clusters.index, "members": clusters.to_numpy()}),
+    prose=True,
+)
 
 # %% [markdown]
 # ## Results
@@ -83,10 +86,15 @@ selectors = {
     "best on other seeds": choose.best_on_other_seeds,
     "best in hindsight": choose.hindsight,
 }
-results = {name: choose.evaluate(selector) for name, selector in selectors.items()}
+results = {
+    name: choose.evaluate(selector) for name, selector in selectors.items()
+}
 epochs, errors = (
     pd.DataFrame(
-        {name: selection.family_interval(r[value]) for name, r in results.items()},
+        {
+            name: selection.family_interval(r[value])
+            for name, r in results.items()
+        },
         ["ratio", "low", "high"],
     ).T
     for value in ("epochs", "held_out")
@@ -94,20 +102,28 @@ epochs, errors = (
 table = {
     "epochs": summary.with_interval(epochs),
     "held-out error": summary.with_interval(errors),
-    "worst target": {name: f"{r['epochs'].max():.1f}" for name, r in results.items()},
-    "transfers": {name: f"{r['transfers'].mean():.0%}" for name, r in results.items()},
+    "worst target": {
+        name: f"{r['epochs'].max():.1f}" for name, r in results.items()
+    },
+    "transfers": {
+        name: f"{r['transfers'].mean():.0%}" for name, r in results.items()
+    },
 }
 plots.show(pd.DataFrame(table))
 
 usable = epochs["ratio"].iloc[:5]
 assert small or (
-    usable.idxmin() == "ranker" and usable.min() > 0.75 and epochs["high"]["ranker"] >= 1
+    usable.idxmin() == "ranker"
+    and usable.min() > 0.75
+    and epochs["high"]["ranker"] >= 1
 )
 assert small or 1 < usable["anchor probe"] < usable["probe"]
 record("epochs", epochs["ratio"].reset_index(), rel=0.4)
 record("ranker", usable["ranker"], ".2f", rel=0.4)
 record("ranker_worst", results["ranker"]["epochs"].max(), ".0f", rel=None)
-record("ranker_declines", 1 - results["ranker"]["transfers"].mean(), ".0%", abs=0.5)
+record(
+    "ranker_declines", 1 - results["ranker"]["transfers"].mean(), ".0%", abs=0.5
+)
 assert small or results["ranker"]["epochs"].idxmax().startswith("parkinsons")
 record("random", usable["random source"], ".2f", rel=0.4)
 record("ceiling", epochs["ratio"]["best on other seeds"], ".2f", rel=0.4)
@@ -116,11 +132,18 @@ record("ceiling", epochs["ratio"]["best on other seeds"], ".2f", rel=0.4)
 figure, (axis,) = plots.panels(height=3.2)
 for row, result in enumerate(results.values()):
     axis.scatter(
-        result["epochs"], row + np.linspace(-0.2, 0.2, len(result)), s=12, color=plots.BLUE
+        result["epochs"],
+        row + np.linspace(-0.2, 0.2, len(result)),
+        s=12,
+        color=plots.BLUE,
     )
 axis.axvline(1, color=plots.BLACK, lw=0.8)
 axis.axvline(0.75, ls="--", color=plots.ORANGE)
-axis.set(xscale="log", xlabel="epochs over those of no transfer", ylabel="way of choosing")
+axis.set(
+    xscale="log",
+    xlabel="epochs over those of no transfer",
+    ylabel="way of choosing",
+)
 axis.set_xticks([0.5, 1, 2, 4, 8], [0.5, 1, 2, 4, 8])
 axis.set_yticks(range(len(results)), results)
 axis.minorticks_off()
@@ -151,11 +174,8 @@ choice = select_source(sources, *uci.load("concrete")[:2])
 plots.show(choice.table.head(3), ".2f")
 assert (choice.source is None) == (choice.table["epochs_ratio"].min() >= 1)
 
-# %% [markdown]
-# The shipped pairs are `choose.pairs`, written with `to_csv` to `src/anchorware/transfer/uci_pairs.csv`. They must
-# agree with this run.
-
-# %%
+# %% tags=["remove-input"]
+# To renew the shipped pairs: choose.pairs.to_csv("src/anchorware/transfer/uci_pairs.csv").
 if not small:
     shipped = shipped_pairs().loc[choose.pairs.index]
     assert shipped.corrwith(choose.pairs).min() > 0.9

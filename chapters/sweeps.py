@@ -18,7 +18,7 @@
 # %% tags=["parameters"]
 anchor_counts = [0, 4, 12, 24, 48]  # 0 is a mistake, on purpose
 seeds = [0, 1]
-folder = "."  # where the chapters are
+folder = ""  # of the other chapters; by default this one, or else the project's
 scheduler = None  # a Dask scheduler's address; by default, this machine's cores
 
 # %% tags=["hide-input"]
@@ -29,12 +29,19 @@ import yaml
 
 from anchorware.experiments import plots, sweep
 from anchorware.experiments.cache import cache_folder
-from anchorware.experiments.records import record
+from anchorware.experiments.records import find_chapter, record
 
 plots.use_style()
+chapters = find_chapter("anchors.py", folder).parent
 scratch = tempfile.TemporaryDirectory()
-grid_file, output = Path(scratch.name, "anchors.yml"), cache_folder() / "sweeps" / "anchors"
-content = {"chapter": "anchors", "parameters": {"n_anchors": anchor_counts, "seed": seeds}}
+grid_file, output = (
+    Path(scratch.name, "anchors.yml"),
+    cache_folder() / "sweeps" / "anchors",
+)
+content = {
+    "chapter": "anchors",
+    "parameters": {"n_anchors": anchor_counts, "seed": seeds},
+}
 grid_file.write_text(yaml.safe_dump(content, default_flow_style=None))
 print(grid_file.read_text())
 
@@ -50,13 +57,11 @@ print(grid_file.read_text())
 # the command's own function.
 
 # %%
-grid = sweep.Grid.read(grid_file, chapters=Path(folder))
+grid = sweep.Grid.read(grid_file, chapters)
 results = sweep.sweep(grid, output, scheduler=scheduler, progress=False)
 
-plots.show(
-    results[["n_anchors", "seed", "status", "error"]].iloc[:: len(seeds)].reset_index(drop=True),
-    prose=True,
-)
+first = results[:: len(seeds)].reset_index(drop=True)
+plots.show(first[["n_anchors", "seed", "status", "error"]], prose=True)
 
 # %% [markdown]
 # These are the runs with the first seed. A failed run is reported and the rest go on. A chapter asserts what its
@@ -70,8 +75,16 @@ examined = done["results/anchor, best 3 then best 12/examined"]
 counts, size = done["n_anchors"].drop_duplicates(), done["market_size"].iloc[0]
 
 figure, (axis,) = plots.panels()
-axis.scatter(done["n_anchors"], examined, color=plots.BLUE, alpha=0.6, label="measured")
-axis.plot(counts, counts + 3 * (size / counts - 1), "--", color=plots.GREY, label="equal clusters")
+axis.scatter(
+    done["n_anchors"], examined, color=plots.BLUE, alpha=0.6, label="measured"
+)
+axis.plot(
+    counts,
+    counts + 3 * (size / counts - 1),
+    "--",
+    color=plots.GREY,
+    label="equal clusters",
+)
 axis.set(xlabel="anchors", ylabel="learnwares examined", ylim=(0, None))
 plots.legend_below(figure)
 
@@ -92,7 +105,7 @@ record("n_done", len(done), rel=0)
 # %%
 grid_file.write_text("{chapter: anchors, parameters: {anchors: [4, 8]}}")
 try:
-    sweep.Grid.read(grid_file, chapters=Path(folder))
+    sweep.Grid.read(grid_file, chapters)
 except ValueError as error:
     print(error)
 

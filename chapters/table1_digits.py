@@ -42,7 +42,7 @@ plots.use_style()
 #
 # The images are scikit-learn's copy of the UCI digits {cite:p}`alpaydin1998`, 8 by 8 pixels each. The
 # paper does not say how it splits them. We give 60% to the developers and keep the rest for the user,
-# so no model has seen a user's image. Its $\gamma = 10$ depends on a scaling that it does not state,
+# so no model has seen a user's image. The paper's $\gamma = 10$ depends on a scaling that it does not state,
 # so we take $\gamma$ from the data.
 
 # %%
@@ -52,8 +52,13 @@ images = images / 16
 
 def ten_models(seed):
     quiet = {"verbose": -1, "n_jobs": 1, "random_state": seed}
-    yield from (LogisticRegression(C=C, max_iter=500) for C in (0.03, 0.1, 1, 10, 100))
-    yield from (LGBMClassifier(n_estimators=10 * n, num_leaves=2 * n, **quiet) for n in range(1, 6))
+    yield from (
+        LogisticRegression(C=C, max_iter=500) for C in (0.03, 0.1, 1, 10, 100)
+    )
+    yield from (
+        LGBMClassifier(n_estimators=10 * n, num_leaves=2 * n, **quiet)
+        for n in range(1, 6)
+    )
 
 
 def build(X, y, seed):
@@ -62,7 +67,8 @@ def build(X, y, seed):
         pair = [first, (first + 1) % 10]
         rows = np.isin(y, pair)
         for number, model in enumerate(ten_models(seed), 1):
-            market.add(model.fit(X[rows], y[rows]), X[rows], name=f"{pair[0]}{pair[1]}-{number}")
+            name = f"{pair[0]}{pair[1]}-{number}"
+            market.add(model.fit(X[rows], y[rows]), X[rows], name)
     market.recluster(10)
     return market
 
@@ -75,14 +81,17 @@ def build(X, y, seed):
 # one cluster. We measure both readings, and the library's default search beside them.
 
 
-# %%
+# %% tags=["hide-input"]
 def experiment(seed):
     X, X_user, y, y_user = train_test_split(
         images, digits, test_size=0.4, stratify=digits, random_state=seed
     )
     market = build(X, y, seed)
     X_user, y_user = X_user[y_user <= 2], y_user[y_user <= 2]
-    labelled, new = (X_user[:n_labels], y_user[:n_labels]), (X_user[n_labels:], y_user[n_labels:])
+    labelled, new = (
+        (X_user[:n_labels], y_user[:n_labels]),
+        (X_user[n_labels:], y_user[n_labels:]),
+    )
 
     def accuracy(predictor):
         return (predictor.predict(new[0]) == new[1]).mean()
@@ -91,16 +100,22 @@ def experiment(seed):
     found = market.search(*labelled, method="anchor", n_open=2, k=2)
     scores = found.examined.set_index("name").sort_values("score")
     accuracies = {
-        "best single model": accuracy(market.search(*labelled, method="one-best")),
+        "best single model": accuracy(
+            market.search(*labelled, method="one-best")
+        ),
         "best two learnwares": accuracy(found),
         "default search": accuracy(market.search(*labelled)),
-        "logistic regression, no market": accuracy(LogisticRegression().fit(*labelled)),
+        "logistic regression, no market": accuracy(
+            LogisticRegression().fit(*labelled)
+        ),
     }
     # The paper's choice: the best model in each of the two open clusters.
     pair = scores.groupby(anchor_of).head(1).index[:2]
     for name in anchor_of.index.difference(pair):
         market.retire(name)
-    accuracies["best of each open cluster"] = accuracy(market.search(*labelled, method="traversal"))
+    accuracies["best of each open cluster"] = accuracy(
+        market.search(*labelled, method="traversal")
+    )
     return anchor_of, scores, found.models_run, accuracies
 
 
@@ -112,12 +127,16 @@ runs = Parallel(n_jobs=-1)(delayed(experiment)(seed) for seed in range(n_seeds))
 # A learnware's name starts with its two digits, so the clusters equal the tasks exactly when every
 # learnware shares those with its anchor. Here is Table 1 for the first seed.
 
-# %%
-recovered = sum((anchors.index.str[:2] == anchors.str[:2]).all() for anchors, *_ in runs)
+# %% tags=["hide-input"]
+recovered = sum(
+    (anchors.index.str[:2] == anchors.str[:2]).all() for anchors, *_ in runs
+)
 assert recovered == n_seeds and all(examined == 28 for _, _, examined, _ in runs)
 
 anchor_of, scores, examined, _ = runs[0]
-table_1 = scores.loc[sorted(anchor_of.unique()), ["score", "distance", "reweighted_loss"]]
+table_1 = scores.loc[
+    sorted(anchor_of.unique()), ["score", "distance", "reweighted_loss"]
+]
 table_1["score in the paper"] = paper.DIGITS_SCORES
 plots.show(table_1, ".2f")
 
@@ -142,23 +161,31 @@ record("agreement", agreement, ".2f")
 #
 # ## Accuracy
 
-# %% tags=["hide-input"] caption="Accuracy on the user's unlabelled images, one dot a seed. One model from each cluster does as the paper says; the best two learnwares overall often know only two digits between them." alt="A dot plot of accuracy for five methods, with a dashed line at the paper's 93 percent."
+# %% tags=["hide-input"] caption="Accuracy on the user's unlabelled images, one dot a seed. One model from each cluster does as the paper says; the best two learnwares overall know only two digits between them." alt="A dot plot of accuracy for five methods, with a dashed line at the paper's 93 percent."
 accuracies = pd.DataFrame([run[3] for run in runs])
 accuracies = accuracies[accuracies.mean().sort_values().index]
 figure, (axis,) = plots.panels(height=2.8)
+colours = {
+    "default search": plots.GREEN,
+    "logistic regression, no market": plots.GREY,
+}
 for row, name in enumerate(accuracies):
     spread = np.linspace(-0.2, 0.2, n_seeds)
-    axis.scatter(accuracies[name], row + spread, s=14, color=plots.BLUE)
-axis.axvline(paper.DIGITS_ACCURACY, ls="--", color=plots.ORANGE, label="the paper's figure")
+    axis.scatter(
+        accuracies[name], row + spread, s=14, color=colours.get(name, plots.BLUE)
+    )
+axis.axvline(
+    paper.DIGITS_ACCURACY, ls="--", color=plots.BLACK, label="the paper's figure"
+)
 axis.set_yticks(range(len(accuracies.columns)), accuracies.columns)
-axis.set_xlabel("accuracy on digits 0, 1 and 2")
+axis.set(xlabel="accuracy on digits 0, 1 and 2", ylabel="method")
 plots.legend_below(figure)
 
 # %% tags=["hide-input"]
 plots.show(accuracies.agg(["mean", "min", "max"]).T, ".1%")
 mean = accuracies.mean()
 assert mean["best of each open cluster"] > 0.9 > 0.75 > mean["best single model"]
-assert mean["best two learnwares"] <= mean["best of each open cluster"]
+assert accuracies["best two learnwares"].max() < 0.75
 assert mean["logistic regression, no market"] > 0.9
 record("accuracy", mean["best of each open cluster"], ".1%", rel=0.03)
 record("best_two", mean["best two learnwares"], ".1%")

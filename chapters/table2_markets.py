@@ -17,7 +17,7 @@
 
 # %% tags=["parameters"]
 datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
-small = False  # a few groups and three models each, as the tests run it
+small = False  # a few groups of three models, as the tests run it
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -28,7 +28,9 @@ from anchorware.experiments.markets import Study
 from anchorware.experiments.records import record
 
 plots.use_style()
-studies = {study.data.title: study for study in (Study(name, small) for name in datasets)}
+studies = {
+    study.data.title: study for study in (Study(name, small) for name in datasets)
+}
 
 # %% [markdown]
 # ## The data
@@ -100,25 +102,36 @@ def describe(study):
     }
 
 
-table_2 = pd.DataFrame({title: describe(study) for title, study in studies.items()})
-theirs = paper.TABLE_2[["rows", "learnwares", "users"]].T.rename(index="the paper's {}".format)
-plots.show(pd.concat([table_2, theirs.reindex(columns=table_2.columns)]))
+table_2 = pd.DataFrame(
+    {title: describe(study) for title, study in studies.items()}
+)
+theirs = paper.TABLE_2[["rows", "learnwares", "users"]].T.rename(
+    index="the paper's {}".format
+)
+both = pd.concat(
+    [table_2.astype(object), theirs.reindex(columns=table_2.columns)]
+)
+plots.show(both.map(lambda v: f"{v:,}" if isinstance(v, int) else v), ",.0f")
 
 for title in table_2.columns.intersection(paper.DATA) if not small else []:
     assert table_2.loc["mixed users", title] >= paper.TABLE_2.loc[title, "users"]
 record("table_2", table_2.reset_index(), rel=0)
-record("n_users", int(table_2.loc[["mixed users", "withheld users"]].sum(axis=None)), rel=0)
+record(
+    "n_users",
+    int(table_2.loc[["mixed users", "withheld users"]].sum(axis=None)),
+    rel=0,
+)
 
 # %% [markdown]
 # There are {glue:text}`n_users` reported users in all, each with 50 to 120 labelled rows. The numbers of
-# anchors are the paper's. PFS has fewer learnwares than in the paper because fewer shops trade for two
+# anchors are the paper's, and $\sqrt C$ for the flights. PFS has fewer learnwares than in the paper because fewer shops trade for two
 # months running in our subset.
 #
 # ## The clusters
 #
 # The paper's estimate of its cost assumes clusters of equal size. In most markets they are not.
 
-# %% tags=["hide-input"] caption="Cluster sizes in each market, largest first. The dashed line is the size that equal clusters would have." alt="One bar chart for each data set. In most, a few clusters are much larger than the mean."
+# %% tags=["hide-input"] caption="Cluster sizes in each market, largest first. In three markets a few clusters hold far more than their share. The dashed line is the size that equal clusters would have." alt="One bar chart for each data set. In most, a few clusters are much larger than the mean."
 unequal = 0
 figure, axes = plots.panels(len(studies), height=2.3)
 for axis, (title, study) in zip(axes, studies.items(), strict=True):

@@ -32,7 +32,8 @@
 # : keeps the $k$ models with the least loss on the labelled rows.
 #
 # Ours-traversal
-# : keeps the $k$ best [scores](score.ipynb). The name is the paper's, as is the next.
+# : keeps the $k$ best [scores](score.ipynb). The name is the paper's, as is the next: neither is our
+#   [default search](cover.ipynb).
 #
 # Ours-anchor
 # : does the same within the clusters of the three best [anchors](anchors.ipynb).
@@ -63,7 +64,7 @@ rng = np.random.default_rng(seed)
 # every specification that it reads and every model that it runs. To see whether a method needs
 # labels, we run it again with the labels shuffled.
 
-# %%
+# %% tags=["hide-input"]
 table = flights.load().dropna(subset="air_time")
 table = table[table["dest"].isin(table["dest"].value_counts().index[:30])]
 columns = [*flights.FEATURES, "dest", "air_time"]
@@ -78,7 +79,9 @@ market = aw.Market.from_table(
     n_jobs=1,
     progress=False,
 )
-user = table.query("month == 12 and carrier == 'AA'").sample(80, random_state=seed)
+user = table.query("month == 12 and carrier == 'AA'").sample(
+    80, random_state=seed
+)
 user_spec = market.specify(user)
 
 
@@ -88,9 +91,13 @@ def from_scratch(view):
 
 
 choosers = {
-    "Random": lambda view: [np.random.default_rng(seed).choice(market.table["name"])],
+    "Random": lambda view: [
+        np.random.default_rng(seed).choice(market.table["name"])
+    ],
     "RKME-task": lambda view: baselines.rkme_task(view, user_spec)[:1],
-    "RKME-instance": lambda view: list(baselines.rkme_instance(view, user_spec, market)),
+    "RKME-instance": lambda view: list(
+        baselines.rkme_instance(view, user_spec, market)
+    ),
     "Validate": lambda view: identify(view, Request("validate", k))[0],
     "Ours-traversal": lambda view: identify(view, Request("traversal", k))[0],
     "Ours-anchor": lambda view: identify(view, Request("anchor", k))[0],
@@ -99,16 +106,28 @@ choosers = {
 
 def count(method):
     view, shuffled = (
-        market._examine(user, y) for y in (user["air_time"], rng.permutation(user["air_time"]))
+        market._examine(user, y)
+        for y in (user["air_time"], rng.permutation(user["air_time"]))
     )
-    run = from_scratch if method == "From-scratch" else lambda v: (choosers[method](v), None)
+    run = (
+        from_scratch
+        if method == "From-scratch"
+        else lambda v: (choosers[method](v), None)
+    )
     result = run(view)
-    return len(view.specs_read), len(view.models_run), len(result[0]), run(shuffled) != result
+    return (
+        len(view.specs_read),
+        len(view.models_run),
+        len(result[0]),
+        run(shuffled) != result,
+    )
 
 
 methods = ["From-scratch", *choosers]
 counted = pd.DataFrame(
-    map(count, methods), methods, ["specifications read", "models run", "chosen", "needs labels"]
+    map(count, methods),
+    methods,
+    ["specifications read", "models run", "chosen", "needs labels"],
 )
 plots.show(counted)
 
@@ -128,7 +147,9 @@ record("n_specs", n_specs, rel=0)
 
 # %% tags=["hide-input"]
 def in_words(row):
-    share = max(row["specifications read"] / n_specs, row["models run"] / len(market))
+    share = max(
+        row["specifications read"] / n_specs, row["models run"] / len(market)
+    )
     return [
         {0: "None", 1: "All"}.get(share, "Several"),
         {0: "None", 1: "One", len(market): "All"}.get(row["chosen"], "Several"),
@@ -138,14 +159,28 @@ def in_words(row):
 
 
 headings = ["examined", "selected", "needs RKME", "needs labels"]
-ours = pd.DataFrame([in_words(row) for _, row in counted.iterrows()], methods, headings)
-printed = ["None None No Yes", "All One No No", "All One Yes No", "All All Yes No"]
-printed += ["All Several No Yes", "All Several Yes Yes", "Several Several Yes Yes"]
+ours = pd.DataFrame(
+    [in_words(row) for _, row in counted.iterrows()], methods, headings
+)
+printed = [
+    "None None No Yes",
+    "All One No No",
+    "All One Yes No",
+    "All All Yes No",
+]
+printed += [
+    "All Several No Yes",
+    "All Several Yes Yes",
+    "Several Several Yes Yes",
+]
 theirs = pd.DataFrame([row.split() for row in printed], methods, headings)
 plots.show(ours.where(ours == theirs, ours + " (paper: " + theirs + ")"))
 
 differing = (ours != theirs).stack()
-assert list(differing[differing].index) == [("Random", "examined"), ("RKME-instance", "selected")]
+assert list(differing[differing].index) == [
+    ("Random", "examined"),
+    ("RKME-instance", "selected"),
+]
 record("agreeing", int((~differing).sum()), rel=0)
 record("cells", len(differing), rel=0)
 

@@ -19,7 +19,7 @@
 # %% tags=["parameters"]
 datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
 draws = 5
-small = False  # a few groups and three models each, as the tests run it
+small = False  # a few groups of three models, as the tests run it
 
 # %% tags=["hide-input"]
 from dataclasses import asdict
@@ -38,7 +38,8 @@ studies = [Study(name, small) for name in datasets]
 as_written = not small and len(datasets) == 5 and draws == 5
 plots.show(
     pd.DataFrame(
-        {s.data.title: [s.data.metric, s.data.source] for s in studies}, ["loss", "data used"]
+        {s.data.title: [s.data.metric, s.data.source] for s in studies},
+        ["loss", "data used"],
     ).T,
     prose=True,
 )
@@ -53,7 +54,9 @@ plots.show(
 # to the paper's own effort.
 
 # %% tags=["hide-input"]
-settings = pd.DataFrame({study.data.title: asdict(tuning.tune(study)) for study in studies})
+settings = pd.DataFrame(
+    {study.data.title: asdict(tuning.tune(study)) for study in studies}
+)
 settings.index = [
     *("gamma ×", "U ×", "k", "Validate's k", "Mean's k", "Stack's k"),
     *("RKME-task's gamma ×", "RKME-instance's gamma ×"),
@@ -82,7 +85,12 @@ order = [
         "Mean of best k",
         "Stack",
     ),
-    *("Random subset", "Default search", "Pooled model", "Best single (hindsight)"),
+    *(
+        "Random subset",
+        "Default search",
+        "Pooled model",
+        "Best single (hindsight)",
+    ),
 ]
 loss = summary.by_data(results).loc[order]
 plots.show(loss)
@@ -96,37 +104,49 @@ record("steady_loss", loss.loc[steady].reset_index(), rel=0.1)
 # user can. Here are the paper's own losses, on its larger data and unpublished features:
 
 # %% tags=["hide-input"]
-plots.show(paper.LOSS.rename(columns="{} (paper)".format), "g")
+printed = paper.LOSS.map(lambda value: f"{value:.{2 if value > 10 else 3}f}")
+plots.show(printed.rename(columns="{} (paper)".format))
 
 # %% [markdown]
-# The two kinds of user differ, so here they are apart.
+# The two kinds of user differ, so here they are apart. Each cell gives mixed users, then withheld ones.
 
 # %% tags=["hide-input"]
-plots.show(users.groupby(["data", "kind"], sort=False).mean().T.loc[order])
+by_kind = [
+    summary.by_data(results[results["kind"] == kind])
+    .reindex(index=order, columns=loss.columns)
+    .map(plots.three_digits)
+    for kind in ("mixed", "withheld")
+]
+plots.show(by_kind[0] + " / " + by_kind[1])
 
 # %% [markdown]
 # ## Improvement over Random
 #
 # The paper's "Imp." column is not the ratio of its own mean losses, so it is probably a mean of per-user
-# ratios. We give both, in per cent.
+# ratios. Each cell gives that mean, then the ratio of means, in per cent.
 
 # %% tags=["hide-input"]
 mean_of_ratios, ratio_of_means = summary.improvements(users)
 shown = [method for method in order if method != "Random"]
-plots.show(
-    pd.concat({"mean of ratios": mean_of_ratios, "ratio of means": ratio_of_means}, axis=1).loc[
-        shown
-    ],
-    ".0f",
-)
+both = [
+    table.loc[shown].map("{:z.0f}".format)
+    for table in (mean_of_ratios, ratio_of_means)
+]
+plots.show(both[0] + " / " + both[1])
 
-# %% tags=["hide-input"] caption="The paper's Figure 3, from its Table 4 (top) and from our runs (bottom). Higher is better. In the paper the two blue bars lead throughout; in our runs they do not." alt="Two grouped bar charts of improvement over Random for six methods on each data set."
-figure, axes = plots.plt.subplots(2, figsize=(8, 5))
+# %% tags=["hide-input"] caption="The paper's Figure 3, from its Table 4 (top) and from our runs (bottom). Higher is better. In the paper traversal leads on every data set; in our runs only on Covertype." alt="Two grouped bar charts of improvement over Random for six methods on each data set."
+figure, axes = plots.plt.subplots(2, figsize=(8, 5.6))
 for axis, values, title in zip(
-    axes, [paper.IMPROVEMENT, mean_of_ratios], ["the paper's", "ours"], strict=True
+    axes,
+    [paper.IMPROVEMENT, mean_of_ratios],
+    ["the paper's", "ours"],
+    strict=True,
 ):
-    plots.method_bars(axis, values.loc[paper.METHODS].drop("Random").reindex(columns=loss.columns))
-    axis.set(title=title, ylabel="improvement over Random, %")
+    plots.method_bars(
+        axis,
+        values.loc[paper.METHODS].drop("Random").reindex(columns=loss.columns),
+    )
+    axis.set(title=title, ylabel="better than Random, %")
 plots.legend_below(figure, 6)
 
 # %% [markdown]
@@ -142,12 +162,22 @@ pairs = [
     ("Ours-anchor", "Random subset"),
     *(
         ("Ours-traversal", rival)
-        for rival in ("Random", "From-scratch", "RKME-task", "RKME-instance", "Validate")
+        for rival in (
+            "Random",
+            "From-scratch",
+            "RKME-task",
+            "RKME-instance",
+            "Validate",
+        )
     ),
     ("Traversal, untuned", "Random"),
 ]
 paired = {f"{a} / {b}": summary.ratios(users, a, b) for a, b in pairs}
-plots.show(pd.DataFrame({name: summary.with_interval(table) for name, table in paired.items()}).T)
+plots.show(
+    pd.DataFrame(
+        {name: summary.with_interval(table) for name, table in paired.items()}
+    ).T
+)
 
 ratio = pd.DataFrame({name: table["ratio"] for name, table in paired.items()})
 record("ratios", ratio.reset_index(), rel=0.5)
@@ -157,16 +187,29 @@ for key, name in [
     ("untuned", "Traversal, untuned / Random"),
 ]:
     for study in studies:
-        record(f"{key}_{study.dataset}", ratio.loc[study.data.title, name], ".2f", rel=0.5)
+        record(
+            f"{key}_{study.dataset}",
+            ratio.loc[study.data.title, name],
+            ".2f",
+            rel=0.5,
+        )
 if as_written:
     assert ratio["Ours-anchor / Ours-traversal"].max() < 1.15
-    assert list(ratio.index[ratio["Ours-anchor / Random subset"] < 1]) == ["Covertype"]
+    assert list(ratio.index[ratio["Ours-anchor / Random subset"] < 1]) == [
+        "Covertype"
+    ]
     assert (
-        ratio["Ours-traversal / Random"].max() < 1 < ratio.loc["M5", "Traversal, untuned / Random"]
+        ratio["Ours-traversal / Random"].max()
+        < 1
+        < ratio.loc["M5", "Traversal, untuned / Random"]
     )
+    leaders = mean_of_ratios.loc[paper.METHODS].idxmax()
+    assert list(leaders.index[leaders == "Ours-traversal"]) == ["Covertype"]
     assert loss.loc[paper.METHODS, "Covertype"].idxmin() == "Ours-traversal"
     assert (ratio.loc[["M5", "PFS"], "Ours-traversal / RKME-instance"] > 1).all()
-    assert (ratio.loc[["PPG-DaLiA", "Flights"], "Ours-traversal / From-scratch"] > 1.3).all()
+    assert (
+        ratio.loc[["PPG-DaLiA", "Flights"], "Ours-traversal / From-scratch"] > 1.3
+    ).all()
 
 # %% [markdown]
 # **Anchors do keep most of traversal's accuracy.** Their loss is {glue:text}`kept_m5` times traversal's on M5,
@@ -187,9 +230,12 @@ if as_written:
 
 # %% tags=["hide-input"]
 examined = summary.by_data(results, "examined").loc["Ours-anchor"]
-seconds = summary.by_data(results, "seconds").loc[[*paper.METHODS[2:], "Default search"]]
+seconds = summary.by_data(results, "seconds").loc[
+    [*paper.METHODS[2:], "Default search"]
+]
 speed_up, paper_speed_up = (
-    t.loc["Ours-traversal"] / t.loc["Ours-anchor"] for t in (seconds, paper.SECONDS)
+    t.loc["Ours-traversal"] / t.loc["Ours-anchor"]
+    for t in (seconds, paper.SECONDS)
 )
 cost = {
     "Ours-anchor examines, %": 100 * examined,
@@ -200,7 +246,9 @@ cost = {
 }
 plots.show(pd.DataFrame(cost).T[loss.columns])
 
-assert not as_written or (examined.idxmax() == "Flights" and examined[paper.DATA].max() < 0.214)
+assert not as_written or (
+    examined.idxmax() == "Flights" and examined[paper.DATA].max() < 0.214
+)
 record("examined", examined.rename("share").reset_index(), rel=0.2)
 record("speed_up", speed_up.rename("ratio").reset_index(), rel=None)
 record("least_examined", examined.min(), ".1%", rel=0.2)
@@ -208,7 +256,9 @@ record("most_examined", examined.max(), ".1%", rel=0.2)
 
 # %% [markdown]
 # The anchor search examines {glue:text}`least_examined` to {glue:text}`most_examined` of a market. The highest share is
-# for the flights; on the paper's own data sets it is about what the paper says. The default search runs fewer models still, but it takes longer here: our models are tiny,
+# for the flights; on the paper's own data sets it is near the paper's share, or under it.
+#
+# The default search runs fewer models still, but it takes longer here: our models are tiny,
 # and most of its time goes into cross-validating the local model.
 #
 # ## Why the score misleads on sales
@@ -218,7 +268,7 @@ record("most_examined", examined.max(), ".1%", rel=0.2)
 # error. We can see that directly, in the mean target under the weights of the best-scoring learnware.
 
 
-# %%
+# %% tags=["hide-input"]
 def favoured_target(study, user):
     trial = Trial(study, user)
     X, y = trial.labelled(0)
@@ -229,7 +279,12 @@ def favoured_target(study, user):
 
 for study in studies:
     if study.dataset in ("m5", "pfs"):
-        share = np.median([favoured_target(study, user) for user in study.users("reported")[:10]])
+        share = np.median(
+            [
+                favoured_target(study, user)
+                for user in study.users("reported")[:10]
+            ]
+        )
         record(f"favoured_{study.dataset}", share, ".0%", rel=0.3)
         assert not as_written or share < 0.9
 
@@ -246,16 +301,19 @@ for study in studies:
 
 # %% tags=["hide-input"]
 varied = summary.gather(
-    [s for s in studies if s.data.title in paper.DATA] or studies, ablations.ablate
+    [s for s in studies if s.data.title in paper.DATA] or studies,
+    ablations.ablate,
 )
 means = varied.pivot_table("loss", ["varied", "value"], "data", sort=False)
 relative = means / means.loc["terms", "both"]
 plots.show(relative.loc["terms"], ".2f")
 record("terms", relative.loc["terms"].reset_index(), rel=0.5)
 
-# %% tags=["hide-input"] caption="Loss relative to tuned traversal as each setting varies. The last two panels use the anchor search. A user with fewer rows than asked for gives all that it has." alt="Six line charts with one line for each data set: loss against U, k, gamma, labels and anchors, and the share examined against anchors."
+# %% tags=["hide-input"] caption="Loss relative to tuned traversal as each setting varies. Covertype is the most sensitive, above all to k. The last two panels use the anchor search. A user with fewer rows than asked for gives all that it has." alt="Six line charts with one line for each data set: loss against U, k, gamma, labels and anchors, and the share examined against anchors."
 by_anchors = varied[varied["varied"] == "anchors"]
-share = by_anchors.assign(share=100 * by_anchors["models_run"] / by_anchors["market"])
+share = by_anchors.assign(
+    share=100 * by_anchors["models_run"] / by_anchors["market"]
+)
 curves = [
     *(
         (relative.loc[key], label, "relative loss")
@@ -267,14 +325,20 @@ curves = [
             ("anchors", "anchors"),
         ]
     ),
-    (share.pivot_table("share", "value", "data", sort=False), "anchors", "examined, %"),
+    (
+        share.pivot_table("share", "value", "data", sort=False),
+        "anchors",
+        "examined, %",
+    ),
 ]
 figure, axes = plots.panels(3, 2, height=2.4)
 for axis, (curve, x, y) in zip(axes, curves, strict=True):
     curve = curve.set_axis(curve.index.astype(float)).sort_index()
     for title, marker in zip(curve, "osD^v", strict=False):
         axis.semilogx(curve[title], marker=marker, ms=4, label=title)
-    axis.set_xticks(curve.index, [f"{v:g}" if v >= 1 else f"1/{1 / v:g}" for v in curve.index])
+    axis.set_xticks(
+        curve.index, [f"{v:g}" if v >= 1 else f"1/{1 / v:g}" for v in curve.index]
+    )
     axis.minorticks_off()
     axis.set(xlabel=x, ylabel=y)
 plots.legend_below(figure)

@@ -19,7 +19,7 @@
 # experiment, and adds the control that such a figure needs.
 
 # %% tags=["parameters"]
-small = False  # six tasks, four repeats and a cap of 200 epochs, as the tests run it
+small = False  # six tasks, four repeats and 200 epochs, as the tests run it
 device = "cpu"  # where to train any runs that are not cached yet
 
 # %% tags=["hide-input"]
@@ -51,7 +51,10 @@ design = study.Design.of(small, device)
 # %% tags=["hide-input"]
 work = study.groundwork(design)
 table_1 = pd.DataFrame(
-    [(study.family(t), *uci.load(t)[0].shape, work[t].goals[1]) for t in design.tasks],
+    [
+        (study.family(t), *uci.load(t)[0].shape, work[t].goals[1])
+        for t in design.tasks
+    ],
     design.tasks,
     ["family", "rows", "inputs", "goal"],
 )
@@ -69,14 +72,15 @@ plots.show(table_1, ".2f")
 # column may serve several target columns, unless you ask for `one_to_one`.
 
 # %%
-(X_source, y_source, _), (X_target, y_target, _) = uci.load("airfoil"), uci.load("concrete")
+X_source, y_source, _ = uci.load("airfoil")
+X_target, y_target, _ = uci.load("concrete")
 
 source_r, target_r = (
     X.corrwith(y, method="spearman").to_numpy()
     for X, y in [(X_source, y_source), (X_target, y_target)]
 )
 mapping = np.abs(target_r[:, None] - source_r).argmin(axis=1)
-assert (mapping == map_variables(X_source, y_source, X_target, y_target, method="spearman")).all()
+assert (mapping == map_variables(X_source, y_source, X_target, y_target)).all()
 
 network = warm_start(X_source, y_source, X_target, y_target)
 network
@@ -92,11 +96,15 @@ for j, i in enumerate(mapping):
 axes[0].scatter(0 * source_r, source_r, color=plots.ORANGE, zorder=3)
 axes[0].scatter(1 + 0 * target_r, target_r, color=plots.BLUE, zorder=3)
 axes[0].set_xticks([0, 1], ["source", "target"])
-axes[0].set(xlabel="table", ylabel="correlation with own target", xlim=(-0.3, 1.3))
+axes[0].set(
+    xlabel="table", ylabel="correlation with own target", xlim=(-0.3, 1.3)
+)
 weights = network[1].weight.detach().numpy().T
 assert len(np.unique(weights, axis=0)) == len(set(mapping)) < len(mapping)
 limit = np.abs(weights).max()
-figure.colorbar(axes[1].imshow(weights, cmap="PuOr", vmin=-limit, vmax=limit), label="weight")
+figure.colorbar(
+    axes[1].imshow(weights, cmap="PuOr", vmin=-limit, vmax=limit), label="weight"
+)
 axes[1].set(xlabel="hidden unit", ylabel="target column")
 plots.plt.show()
 
@@ -112,10 +120,18 @@ plots.plt.show()
 # %% tags=["hide-input"]
 runs = study.grid(design)
 of_kind = dict(list(runs.groupby("kind")))
-transfers, baseline = of_kind["transfer"], of_kind["fresh"].query("method == 'normal'")
+transfers, baseline = (
+    of_kind["transfer"],
+    of_kind["fresh"].query("method == 'normal'"),
+)
 
 per_epoch = transfer_speed.seconds_per_epoch(design)
-epochs_run = transfers["epochs_95"].clip(upper=design.cap).groupby(transfers["target"]).sum()
+epochs_run = (
+    transfers["epochs_95"]
+    .clip(upper=design.cap)
+    .groupby(transfers["target"])
+    .sum()
+)
 batched, looped = per_epoch.mul(epochs_run, axis=0).sum()
 record("n_runs", len(transfers), rel=0)
 record("minutes", transfers["seconds"].sum() / 120, ".1f", rel=None)
@@ -142,7 +158,12 @@ record("censored", np.isinf(transfers["epochs"]).mean(), ".0%", abs=0.05)
 
 # %% tags=["hide-input"]
 def best_of_sources(runs, baseline, value="epochs"):
-    return selection.win_rates(runs, baseline, value).groupby(["target", "method"]).max().unstack()
+    return (
+        selection.win_rates(runs, baseline, value)
+        .groupby(["target", "method"])
+        .max()
+        .unstack()
+    )
 
 
 by_gradient = study.grid(design, by_gradient=True)
@@ -151,7 +172,9 @@ table_2 = pd.DataFrame(
     {
         "the paper's": paper.TRANSFER_WINS,
         **{
-            f"{n}% goal": best_of_sources(transfers, baseline, f"epochs_{n}").mean()
+            f"{n}% goal": best_of_sources(
+                transfers, baseline, f"epochs_{n}"
+            ).mean()
             for n in study.LEVELS
         },
         "gradient": best_of_sources(
@@ -161,7 +184,11 @@ table_2 = pd.DataFrame(
 ).loc[paper.TRANSFER_WINS.index]
 plots.show(table_2, ".1%")
 
-assert small or table_2["90% goal"].idxmin() == "random" and table_2["90% goal"]["spearman"] > 0.7
+assert (
+    small
+    or table_2["90% goal"].idxmin() == "random"
+    and table_2["90% goal"]["spearman"] > 0.7
+)
 record("table_2", table_2.reset_index(), abs=0.15)
 record("spearman", table_2["90% goal"]["spearman"], ".1%", abs=0.1)
 record("random", table_2["90% goal"]["random"], ".1%", abs=0.1)
@@ -171,16 +198,19 @@ record("n_stopping", by_gradient["target"].nunique(), abs=1)
 # Matching columns by similarity beats matching them at random, as the paper says: {glue:text}`spearman` for
 # Spearman's against {glue:text}`random`. The last column covers {glue:text}`n_stopping` targets, all of them small.
 
-# %% tags=["hide-input"] caption="The paper's Figure 4, from our runs: the best source's share of wins for each target and mapping, and how those shares are spread." alt="A heat map of fourteen targets by five mappings, and a histogram with most of its mass at high shares."
+# %% tags=["hide-input"] caption="The paper's Figure 4, from our runs: the best source's share of wins for each target and mapping, and how those shares are spread. Most are high, but each is the best of 13 in hindsight." alt="A heat map of fourteen targets by five mappings, and a histogram with most of its mass at high shares."
 best = best_of_sources(transfers, baseline).loc[list(design.tasks), table_2.index]
 figure, axes = plots.panels(2, height=3.6)
 figure.colorbar(
-    axes[0].imshow(best, cmap="Blues", vmin=0, vmax=1, aspect="auto"), label="share of wins"
+    axes[0].imshow(best, cmap="Blues", vmin=0, vmax=1, aspect="auto"),
+    label="share of wins",
 )
 axes[0].set_yticks(range(len(best)), best.index)
 axes[0].set(xlabel="mapping", ylabel="target")
 axes[0].set_xticks(range(5), best.columns, rotation=40, ha="right")
-axes[1].hist(best.to_numpy().ravel(), np.linspace(0, 1, 11) + 1e-9, color=plots.BLUE)
+axes[1].hist(
+    best.to_numpy().ravel(), np.linspace(0, 1, 11) + 1e-9, color=plots.BLUE
+)
 axes[1].set(xlabel="share of wins", ylabel="pairs of target and mapping")
 plots.plt.show()
 
@@ -192,10 +222,11 @@ plots.plt.show()
 
 # %%
 rng = np.random.default_rng(0)
-# The axes are study, target, source and repeat. All sources race the same random start.
+# Axes: study, target, source, repeat. All sources race one random start.
 no_effect = rng.random((2000, 14, 13, 20)) < rng.random((2000, 14, 1, 20))
 by_luck = no_effect.mean(axis=3).max(axis=2).mean(axis=1)
 
+# %% tags=["remove-input"]
 assert abs(by_luck.mean() - 0.65) < 0.005
 record("luck", by_luck.mean(), ".1%", rel=0.01)
 for name, quantile in [("luck_low", 0.025), ("luck_high", 0.975)]:
@@ -246,18 +277,30 @@ plots.show(controls, ".0%")
 fair = controls["chosen on other seeds"]
 lead = fair_wins(spearman[outside]) - fair_wins(of_kind["restart"])
 _, lead_low, lead_high = selection.family_interval(lead, np.mean)
-assert small or fair["transfer, any source"] > fair["transfer, other families"] > fair["restarts"]
+assert (
+    small
+    or fair["transfer, any source"]
+    > fair["transfer, other families"]
+    > fair["restarts"]
+)
 assert small or (lead_low < 0 < lead_high and fair["shuffled"] < 0.4)
 record("lead_low", 100 * lead_low, "+.0f", abs=30)
 record("lead_high", 100 * lead_high, "+.0f", abs=30)
 record("fair_any", fair["transfer, any source"], ".0%", abs=0.2)
 record("fair_shuffled", fair["shuffled"], ".0%", abs=0.2)
-assert small or controls.loc["transfer, other families", "a source at random"] < 0.5
+assert (
+    small or controls.loc["transfer, other families", "a source at random"] < 0.5
+)
 record("controls", controls.reset_index(), abs=0.2)
 record("restarts", controls.loc["restarts", "best in hindsight"], ".1%", abs=0.1)
 record("fair", fair["transfer, other families"], ".0%", abs=0.2)
 record("fair_restarts", fair["restarts"], ".0%", abs=0.2)
-record("any_source", controls.loc["transfer, other families", "a source at random"], ".0%", abs=0.1)
+record(
+    "any_source",
+    controls.loc["transfer, other families", "a source at random"],
+    ".0%",
+    abs=0.1,
+)
 
 # %% [markdown]
 # Real restarts win {glue:text}`restarts` in hindsight, as the simulation said, and fall to
@@ -273,8 +316,14 @@ record("any_source", controls.loc["transfer, other families", "a source at rando
 
 # %% tags=["hide-input"] caption="Median training loss on the ten judged repeats. The source is from another family, chosen on the other ten. The dashed line is the goal; a curve is flat once its runs have stopped, soon after passing it." alt="Six panels of loss against epochs for a random start, Glorot's start, a chosen source and a random source."
 guide, judge = selection.halves(spearman[outside])
-picks = {target: selection.best_candidate(own) for target, own in guide.groupby("target")}
-chosen = pd.concat(selection.runs_of(own, picks[target]) for target, own in judge.groupby("target"))
+picks = {
+    target: selection.best_candidate(own)
+    for target, own in guide.groupby("target")
+}
+chosen = pd.concat(
+    selection.runs_of(own, picks[target])
+    for target, own in judge.groupby("target")
+)
 lines = {
     "random start": (selection.halves(baseline)[1], plots.BLACK),
     "Glorot": (selection.halves(rows["Glorot"])[1], plots.GREY),
@@ -290,13 +339,14 @@ shown = (
 )
 for axis, target in zip(axes, shown, strict=True):
     for label, (some, colour) in lines.items():
-        curve = some.loc[some["target"] == target, [f"loss_{e}" for e in epochs]].median()
+        curve = some.loc[
+            some["target"] == target, [f"loss_{e}" for e in epochs]
+        ].median()
         axis.loglog(epochs, curve, color=colour, label=label)
     axis.axhline(work[target].goals[1], ls="--", lw=0.8, color=plots.GREEN)
     axis.set(title=target, xlabel="epoch", ylabel="training loss")
     axis.minorticks_off()
-    axis.yaxis.set_major_locator(plots.plt.LogLocator(subs=(1, 2, 5)))
-    axis.yaxis.set_major_formatter("{x:g}")
+    plots.plain_log_ticks(axis.yaxis, (1, 2, 5))
     axis.xaxis.set_major_formatter("{x:g}")
 plots.legend_below(figure)
 
@@ -307,12 +357,24 @@ plots.legend_below(figure)
 
 # %% tags=["hide-input"]
 errors = pd.DataFrame(
-    {label: some.groupby("target")["held_out"].median() for label, (some, _) in lines.items()}
+    {
+        label: some.groupby("target")["held_out"].median()
+        for label, (some, _) in lines.items()
+    }
 )
 relative = errors.drop(columns="random start").div(errors["random start"], axis=0)
-held_out = relative.apply(selection.family_interval).set_axis(["median", "low", "high"]).T
+held_out = (
+    relative.apply(selection.family_interval)
+    .set_axis(["median", "low", "high"])
+    .T
+)
 plots.show(held_out, ".2f")
-assert small or held_out.loc["chosen source", "low"] <= 1 <= held_out.loc["chosen source", "high"]
+assert (
+    small
+    or held_out.loc["chosen source", "low"]
+    <= 1
+    <= held_out.loc["chosen source", "high"]
+)
 record("held_out", held_out.loc["chosen source", "median"], ".2f", rel=0.3)
 
 # %% [markdown]

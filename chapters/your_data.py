@@ -16,8 +16,9 @@
 # predictions and the market. One command runs it on your files:
 #
 # ```sh
-# .venv/bin/papermill chapters/your_data.ipynb run.ipynb -p table sales.csv -p target sales \
-#     -p split store -p labelled new_store.csv -p predict next_month.csv
+# .venv/bin/papermill chapters/your_data.ipynb run.ipynb \
+#     -p table sales.csv -p target sales -p split store \
+#     -p labelled new_store.csv -p predict next_month.csv
 # ```
 #
 # With no files it runs on New York's flights. The sites are destinations, the target is the time in the air,
@@ -27,13 +28,13 @@
 table = ""  # a file with the rows of all known sites
 target = ""  # the column to predict
 split = ""  # the column that names the site; several, with commas between
-ignore = ""  # columns that are not features, such as identifiers, with commas between
+ignore = ""  # columns that are not features, with commas between
 labelled = ""  # the new site's file, with the target
 predict = ""  # optional: the file to predict
-market = ""  # a saved market's folder or URL, in place of table, split and ignore
-task = ""  # "regression" or "classification"; by default, judged from the target
+market = ""  # a saved market's folder or URL, in place of table and split
+task = ""  # "regression" or "classification"; by default, from the target
 models_per_group = 3
-read_options = ""  # for read_table, such as "{'decimal': ',', 'labelled': {'sheet': 'May'}}"
+read_options = ""  # such as "{'decimal': ',', 'labelled': {'sheet': 'May'}}"
 output = "output"  # the folder to write to
 predictions_format = "csv"  # or "xlsx" or "parquet"
 
@@ -128,7 +129,9 @@ if X_new is not None:
 # %% tags=["hide-input"] caption="The labelled targets beside the predictions. If the two differ much, the labelled rows may not be like those to predict." alt="Bars that compare the spread of the labelled targets with that of the predictions."
 if X_new is not None:
     classify = learnwares.task == "classification"
-    spread = own_report.spread_figure(y, written.iloc[:, X_new.shape[1]], classify)
+    spread = own_report.spread_figure(
+        y, written.iloc[:, X_new.shape[1]], classify
+    )
     display(figures.setdefault("Targets and predictions", spread))
 
 # %% [markdown]
@@ -137,9 +140,15 @@ if X_new is not None:
 # Nothing is dropped in silence. These notes also end `report.html`, which holds all of the above in one file.
 
 # %% tags=["hide-input"]
-own_report.write_report(job.output / "report.html", job.target, found, figures, job.notes)
+own_report.write_report(
+    job.output / "report.html", job.target, found, figures, job.notes
+)
 display(
-    {"text/html": own_report.notes_html(job.notes), "text/plain": "\n".join(job.notes)}, raw=True
+    {
+        "text/html": own_report.notes_html(job.notes),
+        "text/plain": "\n".join(job.notes),
+    },
+    raw=True,
 )
 
 # %% tags=["remove-input"]
@@ -154,9 +163,10 @@ if job.is_example:
 # %% [markdown]
 # ## Models that you have already fitted
 #
-# A market also takes other people's models. Here three of New York's airports each bring their own kind.
+# A market also takes other people's models. Here three of New York's airports each bring their own kind: a
+# scikit-learn `pipeline`, a LightGBM `booster` and a torch `network`, fitted on the rows `ewr`, `jfk` and `lga`.
 
-# %%
+# %% tags=["hide-input"]
 import lightgbm
 import torch
 from sklearn.compose import make_column_transformer
@@ -170,9 +180,13 @@ rows = flights.load().dropna(subset="air_time").sample(3000, random_state=0)
 rows, minutes = rows.assign(miles=rows["distance"] / 1000), rows["air_time"]
 ewr, jfk, lga = (part[["miles", "month"]] for _, part in rows.groupby("origin"))
 
-seasons = make_column_transformer((SplineTransformer(), ["month"]), remainder="passthrough")
+seasons = make_column_transformer(
+    (SplineTransformer(), ["month"]), remainder="passthrough"
+)
 pipeline = make_pipeline(seasons, Ridge()).fit(ewr, minutes[ewr.index])
-booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(jfk, minutes[jfk.index]))
+booster = lightgbm.train(
+    {"verbose": -1}, lightgbm.Dataset(jfk, minutes[jfk.index])
+)
 
 network = torch.nn.Linear(2, 1).double()
 optimiser = torch.optim.LBFGS(network.parameters(), line_search_fn="strong_wolfe")
@@ -206,10 +220,12 @@ airports
 # %%
 spec = airports.specify(lga)
 airports.add(network, spec=spec, name="LGA")
-
-ranking = airports.search(lga[:80], minutes[lga.index[:80]], method="validate").table
-assert len(ranking) == 3 and ranking["loss"].max() < 0.2 * minutes[lga.index].var()
 airports
+
+# %% tags=["remove-input"]
+known = minutes[lga.index]
+ranking = airports.search(lga[:80], known[:80], method="validate").table
+assert len(ranking) == 3 and ranking["loss"].max() < 0.2 * known.var()
 
 # %% [markdown]
 # For a classifier that has no `classes_`, such as a torch network, pass `classes`. All three kinds can be saved

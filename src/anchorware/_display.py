@@ -71,6 +71,7 @@ def plot(table: pd.DataFrame, outcome: Outcome | None, U: float | None, loss: st
     except ImportError as error:
         raise ImportError("plot needs matplotlib: install the 'plot' extra.") from error
     names = [plain_label(name) for name in table["name"].head(_MOST_SHOWN)]
+    figure: Any
     panels = 2 if outcome is not None and names else 1
     figure, axes = pyplot.subplots(
         1,
@@ -80,6 +81,7 @@ def plot(table: pd.DataFrame, outcome: Outcome | None, U: float | None, loss: st
         squeeze=False,
         width_ratios=[2, 1][:panels],
     )
+    figure.get_layout_engine().set(wspace=0.08)
     if outcome is None:
         _draw_scores(axes[0, 0], table.head(_MOST_SHOWN), names, U, loss)
     else:

@@ -55,11 +55,10 @@ class Market:
     >>> x = np.linspace(0, 2, 200)[:, None]
     >>> y = np.abs(x[:, 0] - 1)
     >>> market = Market(x, task="regression", spec_size=10)
-    >>> market.add(LinearRegression().fit(x[:100], y[:100]), x[:100], name="left")
-    'left'
-    >>> market.add(LinearRegression().fit(x[100:], y[100:]), x[100:], name="right")
-    'right'
-    >>> market.search(x[120::4], y[120::4], method="traversal", k=1).table["name"].tolist()
+    >>> for name, rows in {"left": slice(100), "right": slice(100, 200)}.items():
+    ...     _ = market.add(LinearRegression().fit(x[rows], y[rows]), x[rows], name)
+    >>> found = market.search(x[120::4], y[120::4], method="traversal", k=1)
+    >>> found.table["name"].tolist()
     ['right']
     """
 
@@ -198,7 +197,7 @@ class Market:
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row a learnware, in order of arrival: its `name` and its cluster's `anchor`."""
+        """One row a learnware, in order of arrival, with its `name` and its cluster's `anchor`."""
         leaves = self._store.root.leaves()
         anchors = {name: leaf.anchor for _, leaf in leaves for name in leaf.members}
         rows = [(name, anchors[name]) for name in self._store.names()]

@@ -27,8 +27,10 @@ class SearchResult:
         Every learnware whose model was run.
     skipped : dict
         The error of each model that raised or returned NaN, by name.
-    models_run, specs_read : int
-        Distinct models and specifications, as counted during the search.
+    models_run : int
+        Distinct models, as counted during the search.
+    specs_read : int
+        Distinct specifications, counted likewise.
     verdict : {"reuse", "blend", "train-locally"} or None
         Learnwares carry over 75% of the prediction, between 25% and 75%, or none of it; the local
         model has the rest. None for the paper's methods, which always reuse.
@@ -63,7 +65,7 @@ class SearchResult:
 
     @property
     def classes_(self) -> Array:
-        """The labels of `predict_proba`'s columns: the user's and the chosen models', sorted."""
+        """The labels of `predict_proba`'s columns, sorted; the user's and the chosen models'."""
         return self.predictor.classes_
 
     def predict(self, X: Any) -> Array:

@@ -50,7 +50,7 @@ def embedding_error(n_rows: int, delta: float = 0.05) -> float:
 
 
 def rkme_error(n_rows: int, size: int, delta: float = 0.05) -> float:
-    """Lemma 2: the same distance, for a well-optimised specification of `size` points.
+    """Lemma 2: the distance from an optimal specification of `size` points to the distribution.
 
     >>> round(rkme_error(10_000, size=100), 4)
     0.3173
@@ -65,8 +65,10 @@ def rows_from_component(
 
     The paper uses Hoeffding's inequality; `exact` takes the binomial quantile instead.
 
-    >>> round(rows_from_component(120, 1 / 6), 1), rows_from_component(120, 1 / 6, exact=True)
-    (6.6, 13.0)
+    >>> round(rows_from_component(120, 1 / 6), 1)
+    6.6
+    >>> rows_from_component(120, 1 / 6, exact=True)
+    13.0
     """
     from scipy.stats import binom
 
@@ -111,7 +113,7 @@ def helpful_loss(
 
     Which learnwares pass depends on the data, so the union bound runs over the whole market.
 
-    >>> round(helpful_loss(0.2, 1.0, n_rows=10_000, size=100, n_learnwares=450), 3)
+    >>> round(helpful_loss(0.2, 1.0, 10_000, size=100, n_learnwares=450), 3)
     0.536
     """
     _log_inverse(delta)

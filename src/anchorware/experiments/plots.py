@@ -1,5 +1,6 @@
 """One look for every figure and table in the book."""
 
+import re
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -59,6 +60,13 @@ def legend_below(figure: Any, columns: int = 4) -> None:
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
+def plain_log_ticks(axis: Any, steps: tuple[int, ...] = (1, 3)) -> None:
+    """Ticks such as 0.1, 0.3 and 1 on one logarithmic axis, which may span under a decade."""
+    axis.set_major_locator(plt.LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(plt.NullLocator())
+
+
 def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> None:
     """Display a table with rounded numbers. `prose` lets its text wrap."""
     from IPython.display import display
@@ -75,6 +83,7 @@ def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> 
     )
     index = not isinstance(table.index, pd.RangeIndex)
     html = cells.to_html(border=0, index=index, classes="prose" if prose else None)
+    html = re.sub(r"(?<=\d)–(?=\d)", "–&#8288;", html)  # a range stays on one line
     forms = {
         "text/html": as_plain_html(html),
         "text/latex": _latex(cells, index, prose),

@@ -12,6 +12,7 @@ import pandas as pd
 _GLUE = "application/papermill.record/"  # the prefix under which MyST-NB looks for glued output
 GLUED_TEXT = _GLUE + "text/plain"
 _KEY = "anchorware"
+_PROJECT = Path(__file__).parents[3]
 
 Record = dict[str, Any]
 
@@ -50,6 +51,12 @@ def read_records(notebook: str | Path) -> dict[str, Record]:
 
     cells = nbformat.read(notebook, as_version=4).cells
     return records_in(output for cell in cells for output in cell.get("outputs", []))
+
+
+def find_chapter(file: str, folder: str = "") -> Path:
+    """With no folder, look beside the running notebook, and then in the project."""
+    path = Path(folder, file)
+    return path if folder or path.exists() else _PROJECT / "chapters" / file
 
 
 def read_values(notebook: str | Path) -> dict[str, Any]:

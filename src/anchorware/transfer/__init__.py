@@ -1,4 +1,4 @@
-"""Start a neural network from the weights of one trained on another table (Félix et al., 2016).
+"""Start a neural network from the weights of one trained on another table.
 
 Needs torch, which the `torch` extra installs.
 """

@@ -59,8 +59,10 @@ class SourceChoice:
 
     Attributes
     ----------
-    source, method
-        The chosen source's name and mapping. Both are None for "do not transfer".
+    source : name or None
+        The chosen source, or None for "do not transfer".
+    method : str or None
+        Its mapping.
     network : torch.nn.Sequential
         As from `warm_start` or, with no source, from Glorot's initialisation.
     table : DataFrame
