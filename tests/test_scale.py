@@ -1,9 +1,11 @@
 """Large markets, with the size at which sampling starts turned down."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from toys import Linear, Regions, sites_of
 
+import anchorware as aw
 from anchorware._divergence import Divergences
 
 
@@ -70,3 +72,18 @@ def test_adding_and_retiring_walk_one_path_and_keep_the_tree_sound(toy):
     X, y = toy.rows([20], 30)
     certified, traversal = (market.search(X, y, m, U=50.0) for m in ("certified", "traversal"))
     assert certified.table.equals(traversal.table)
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+def test_a_candidate_from_a_cluster_that_the_descent_left_shut(levels, monkeypatch):
+    """With alike inputs the budget goes to anchors' strongest twins, which may lie anywhere."""
+    monkeypatch.setattr("anchorware._candidates._SPECS_PER_LEVEL", 1)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=1200), "site": np.arange(1200) % 20})
+    table["y"] = table["site"] * table["x"] + 0.1 * rng.normal(size=1200)
+    options = {"families": ["linear"], "n_jobs": 1, "progress": False}
+    market = aw.Market.from_table(table, "y", "site", "regression", 3, **options)
+    market.recluster(8, levels=levels)
+    user = table[table["site"] == 13]
+    found = market.search(user, user["y"])
+    assert (found.predict(user) - user["y"]).abs().mean() < 0.3

@@ -122,6 +122,7 @@ class Scout:
         reached = {id(self._homes[name]) for name in self.found_by}
         for node in sorted(self.exam.store.root.children, key=lambda n: rank[self._key(n.anchor)]):
             if len(self.found_by) < room and id(node) not in reached:
+                self._open(node)  # the descent may have left it shut
                 alike = [n for n in node.members if self._key(n) == self._key(node.anchor)]
                 self.found_by.setdefault(
                     self._strongest_first(alike or [node.anchor])[0], BY_ANCHOR

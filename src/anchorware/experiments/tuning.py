@@ -22,7 +22,7 @@ U_FACTORS = (1 / 16, 1 / 4, 1.0, 4.0)
 KS = (3, 6, 18, 48)
 MEAN_KS = (1, 3, 6, 12, 25, 50, 100)
 # Only the default search runs this code.
-PAPER_SIDE_ONLY = ("_auto", "_display")
+PAPER_SIDE_ONLY = ("_auto", "_candidates", "_display")
 
 
 @dataclass(frozen=True)
