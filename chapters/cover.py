@@ -48,7 +48,7 @@ market, (X, y) = airline.market(), airline.labelled(0)
 best_k = market.search(X, y, method="traversal", k=6)
 found = market.search(X, y)
 
-# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. A set that covers the task follows the truth, with no local model. The default search blends such a set with one." alt="Three scatter plots of air time against distance. In the first the predictions are flat while the true times rise. In the other two they follow the true times."
+# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. A set that covers the task follows the truth on most routes, with no local model. The default search blends such a set with one." alt="Three scatter plots of air time against distance. In the first the predictions are flat while the true times rise. In the other two they follow the true times."
 from anchorware._cover import Answers, _grow, cover, gates_at
 
 view, names = market._examine(X, y), list(found.examined["name"])

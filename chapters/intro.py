@@ -90,7 +90,7 @@ assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA
 #   It matches or beats the paper's search on all five data sets, and beats training locally on three. On the flights
 #   it ties with training locally, and on heart rates (PPG-DaLiA) it loses.
 #
-# Through a tree of anchors, the same search serves [a market of 100,000](scale.ipynb), at a small cost in error. Weights from an unrelated table
+# Through a tree of anchors, the same search serves [a market of 100,000](scale.ipynb) in about a second. Weights from an unrelated table
 # [do not reliably save training](source_selection.ipynb).
 #
 # ## How to read on

@@ -73,7 +73,8 @@ del learnwares, distinct
 # 16 times more, and less where the specifications are alike.
 #
 # The [default search](cover.ipynb) goes down level by level. At each it opens the clusters whose anchors best explain the
-# user's inputs, until it has met 500 new specifications. We run it in three ways:
+# user's inputs, until it has met 500 new specifications. That breadth was set on the tuning users, who lost more with
+# less. We run the search in three ways:
 #
 # Tree
 # : through that index. The market of 1,000 would be flat by default, and gets two levels here.
@@ -87,7 +88,7 @@ del learnwares, distinct
 #
 # ## Results
 
-# %% tags=["hide-input"] caption="Cost and loss against the market's size. Time is the median to identify the candidates, in memory; the other panels are means over users (five of them for the disk). Traversal's cost grows with the market, and the other two barely do; they pay for that in error at the largest size." alt="Four panels against market size on a logarithmic axis: seconds, models run, megabytes read and error. In the first three, traversal rises in a straight line far above the other two."
+# %% tags=["hide-input"] caption="Cost and loss against the market's size. Time is the median to identify the candidates, in memory; the other panels are means over users (five of them for the disk). Traversal's cost grows with the market, and the other two barely do; the tree keeps traversal's error, and flat anchors fall behind at the largest size." alt="Four panels against market size on a logarithmic axis: seconds, models run, megabytes read and error. In the first three, traversal rises in a straight line far above the other two."
 runs = scale.compare(tuple(sizes), n_users)
 # Traversal reads every file.
 whole = runs[runs["way"] == scale.TREE].groupby("size")["market_bytes"].first()
@@ -157,14 +158,12 @@ record("over_traversal", summary.with_interval(ratios)[scale.TRAVERSAL], rel=Non
 if as_written:
     error = means["loss"].unstack("way")
     gap = error.div(error[scale.TRAVERSAL], axis=0)
-    assert (gap[scale.TREE].loc[:10_000] < 1.02).all() and tree[
-        "loss"
-    ].is_monotonic_decreasing
+    assert gap[scale.TREE].max() < 1.02 < gap.loc[largest, scale.FLAT]
+    assert ratios.loc[scale.TRAVERSAL, "high"] > 1.02
+    assert tree["loss"].is_monotonic_decreasing
     assert (
-        gap.loc[largest, scale.EVERY_SPEC]
-        < 1.02
-        < gap.loc[largest, scale.TREE]
-        < gap.loc[largest, scale.FLAT]
+        tree["specs_read"][10_000] > 800
+        and at_largest["specs_read"].idxmin() == scale.FLAT
     )
     assert (
         tree["identifying"].max()
@@ -177,11 +176,10 @@ if as_written:
 # {glue:text}`last_loss`. Most of a search's time is then reuse, which cross-validates the local model and does not depend on
 # the market. Traversal's time here includes its covers over all models.
 #
-# **At 100,000 the shortcut has a price.** We aimed to stay within 2% of the search over everything, and missed: the tree's
-# error is {glue:text}`over_traversal` times traversal's, with a 95% interval from resampling users. Up to 10,000 there is no
-# such gap. Reading every specification closes it, with no more models run, so what the tree loses is specifications
-# that it never meets. Flat anchors cost about as little as the tree at these sizes, and lose more; they also keep
-# Eq. 5's balanced weight.
+# **The tree keeps traversal's error**, within our aim of 2% at every size. At 100,000 the ratio is
+# {glue:text}`over_traversal`, with a 95% interval from resampling users, so a gap of a few per cent is not ruled out. Only that
+# size tests the tree hard: up to 10,000 it reads most specifications anyway. Flat anchors take about as long, and lose
+# more. They meet fewer specifications, and they keep Eq. 5's balanced weight.
 #
 # Opening that market reads {glue:text}`opening` kB, and a search reads {glue:text}`megabytes` of its {glue:text}`market_megabytes` MB. These times were taken
 # with two searches running at once; [the benchmarks](reference/benchmarks.md) time one alone.
@@ -223,8 +221,8 @@ record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f", rel=0.1)
 # %% [markdown]
 # Searching would stay cheap. The market would take about {glue:text}`gigabytes` GB in ten million small files. Building it is
 # what would not scale as it stands: choosing anchors holds every model in memory, which would need a hundred times the
-# memory that the benchmarks report. And we cannot extend the loss: the tree's gap opened in the last tenfold step, and may
-# well widen.
+# memory that the benchmarks report. And we cannot extend the loss: the tree would read an ever smaller share of the
+# specifications, and may miss more.
 #
 # ## Exercise
 #
