@@ -52,7 +52,12 @@ sphinx:
       printindex: ""
       tableofcontents: \renewcommand{\contentsname}{Contents}\sphinxtableofcontents
       extraclassoptions: openany,oneside
-      preamble: \usepackage{adjustbox}
+      fvset: \fvset{fontsize=\scriptsize}
+      preamble: |
+        \usepackage{adjustbox}
+        % The bibliography's page has already given its title.
+        \renewenvironment{sphinxthebibliography}[1]
+          {\renewcommand{\chapter}[2]{}\begin{thebibliography}{#1}}{\end{thebibliography}}
       sphinxsetup: verbatimforcewraps=true
     html_static_path: [chapters/_static]
     html_css_files: [book.css]

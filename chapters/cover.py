@@ -225,6 +225,7 @@ for study in studies:
         )
 if as_written:
     best = ratio["Best baseline"]
+    assert best["PFS"] < 1.02 < best["M5"]
     assert (
         best[["Covertype", "Flights"]].max() < 1
         and best[["M5", "PFS"]].between(1, 1.03).all()
@@ -236,7 +237,7 @@ if as_written:
 # %% [markdown]
 # We aimed to come within 2% of the best baseline on every data set. The ratio is {glue:text}`best_covertype` on Covertype
 # and {glue:text}`best_flights` on the flights, where the default search is the best method. It is {glue:text}`best_pfs` on PFS
-# and {glue:text}`best_m5` on M5, at the edge of that aim, against a rival that sees all the rows to predict. The search
+# and, just outside that aim, {glue:text}`best_m5` on M5, both against a rival that sees all the rows to predict. The search
 # runs {glue:text}`least_share` to {glue:text}`most_share` of the models; the floor of 40 sets the higher shares. On Covertype
 # its loss is {glue:text}`gain_covertype` under tuned traversal's, short of the 25% that we hoped for.
 #
@@ -352,7 +353,10 @@ if as_written:
 # :label: lower-bound
 #
 # For any non-negative loss, and any two learnwares $i$ and $m$ with the same kernel,
-# $h_i \ge U \rho_i \ge U \max\{0,\; \rho_m - \lVert \mu_i - \mu_m \rVert\}$.
+#
+# $$
+# h_i \ge U \rho_i \ge U \max\{0,\; \rho_m - \lVert \mu_i - \mu_m \rVert\}.
+# $$
 # ```
 #
 # *Proof.* The reweighted loss is not negative, which gives the first step. For the second, let $\nu$ be the

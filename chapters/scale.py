@@ -73,8 +73,8 @@ del learnwares, distinct
 # 16 times more, and less where the specifications are alike.
 #
 # The [default search](cover.ipynb) goes down level by level. At each it opens the clusters whose anchors best explain the
-# user's inputs, until it has met 500 new specifications. That breadth was set on the tuning users, who lost more with
-# less. We run the search in three ways:
+# user's inputs, until it has met 500 new specifications. That breadth was set on the tuning users, for whom a narrower
+# search lost more. We run the search in three ways:
 #
 # Tree
 # : through that index. The market of 1,000 would be flat by default, and gets two levels here.
@@ -178,7 +178,7 @@ if as_written:
 #
 # **The tree keeps traversal's error**, within our aim of 2% at every size. At 100,000 the ratio is
 # {glue:text}`over_traversal`, with a 95% interval from resampling users, so a gap of a few per cent is not ruled out. Only that
-# size tests the tree hard: up to 10,000 it reads most specifications anyway. Flat anchors take about as long, and lose
+# size tests the tree hard: up to 10,000 it reads most specifications anyway. Flat anchors take about as long, and at 100,000 lose
 # more. They meet fewer specifications, and they keep Eq. 5's balanced weight.
 #
 # Opening that market reads {glue:text}`opening` kB, and a search reads {glue:text}`megabytes` of its {glue:text}`market_megabytes` MB. These times were taken
@@ -188,7 +188,7 @@ if as_written:
 #
 # **Nothing in this section was measured at that size.** We fit a straight line to the three largest sizes above: in
 # $\log C$ for the tree, which pays for each level, in $\sqrt C$ for flat anchors, and in $C$ for traversal. No estimate
-# is let fall below the last measurement.
+# may fall below the last measurement.
 
 
 # %% tags=["hide-input"]
