@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 PEER := .venv-peer
-BOOK := $(BIN)/python -m anchorware.experiments.book
+BOOK := $(BIN)/python -m anchorbook.build.commands
 # On shared cores, threads slow small jobs down; the experiments use processes instead.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: book pdf test lint reproduce expected sweep bench installs
+.PHONY: book pdf test verify lint reproduce refresh expected sweep bench installs
 
 book: $(READY)
 	$(BOOK) build
@@ -15,8 +15,11 @@ pdf: $(READY)
 	$(BOOK) pdf
 
 test: $(READY)
-	ANCHORWARE_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup \
+	ANCHORWARE_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup -m "not verify" \
 		--nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
+
+verify: $(READY)
+	ANCHORWARE_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup -m verify tests/book
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,11 +29,14 @@ lint: $(READY)
 reproduce: $(READY)
 	$(BOOK) reproduce $(CHAPTERS)
 
+refresh: $(READY)
+	$(BOOK) refresh $(CHAPTERS)
+
 expected: $(READY)
-	$(BOOK) expected $(CHAPTERS)
+	$(BIN)/python tests/store_expected.py $(CHAPTERS)
 
 sweep: $(READY)
-	$(BIN)/python -m anchorware.experiments.sweep "$(GRID)" --scheduler "$(SCHEDULER)"
+	$(BIN)/python -m anchorbook.notebooks.sweep "$(GRID)" --scheduler "$(SCHEDULER)"
 
 bench: $(READY) $(PEER)/ready
 	$(BIN)/python benchmarks/run.py $(PEER)/bin/python

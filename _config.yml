@@ -4,7 +4,7 @@ copyright: "2026"
 only_build_toc_files: true
 exclude_patterns: [_build, ".*", "**/.*", "**/*.py"]
 
-# `make book` executes the quick chapters first. Jupyter Book's own cache would miss changes in src/.
+# `make book` executes the chapters first. Jupyter Book's own cache would miss changes in src/.
 execute:
   execute_notebooks: "off"
 

@@ -36,6 +36,7 @@ parts:
       - file: chapters/reference/tables
       - file: chapters/reference/format
       - file: chapters/reference/data
+      - file: chapters/reference/results
       - file: chapters/reference/limits
       - file: chapters/reference/benchmarks
       - file: chapters/reference/bibliography

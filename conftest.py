@@ -1,14 +1,20 @@
-"""Runs nbval on the quick chapters only, and holds their records to the stored ones."""
+"""Holds each chapter's records to the stored ones, and skips the tests that lack their data."""
 
 import os
 from pathlib import Path
 
 import pytest
 
-from anchorware.experiments.book import HEAVY
-from anchorware.experiments.records import differences, records_in
+from anchorbook.datasets.files import MissingData
+from anchorbook.notebooks.figures import is_blank
+from anchorbook.notebooks.records import differences, records_in
+from anchorware._util import WORKER_REPLACED
 
-collect_ignore_glob = ["chapters/*.py", *(f"chapters/{name}.ipynb" for name in HEAVY)]
+collect_ignore_glob = ["chapters/*.py"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", f"ignore:{WORKER_REPLACED}")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -19,20 +25,29 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    from anchorware.experiments.data.files import MissingData
+def pytest_runtest_setup(item):
+    return (yield from _skipping_without_data())
 
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    result = yield from _skipping_without_data()
+    if item.path.suffix == ".ipynb":
+        outputs = item.test_outputs or []
+        changed = differences(records_in(item.cell.outputs), records_in(outputs))
+        assert not changed, "\n".join(changed)
+        assert "caption" not in item.cell.metadata or not is_blank(outputs), "The figure is blank."
+    return result
+
+
+def _skipping_without_data():
     try:
-        result = yield
+        return (yield)
     except Exception as error:
         lacks_data = isinstance(error, MissingData) or getattr(error, "ename", "") == "MissingData"
         if lacks_data and not os.environ.get("ANCHORWARE_REQUIRE_DATA"):
             pytest.skip(getattr(error, "evalue", str(error)))
         raise
-    if item.path.suffix == ".ipynb":
-        changed = differences(records_in(item.cell.outputs), records_in(item.test_outputs or []))
-        assert not changed, "\n".join(changed)
-    return result
 
 
 @pytest.fixture(scope="session")

@@ -17,9 +17,13 @@ from lines import Line, at_least, at_most
 from sklearn.linear_model import RidgeClassifier
 
 import anchorware as aw
-from anchorware.experiments import scale, scale_markets, summary
-from anchorware.experiments.timing import timed
-from anchorware.experiments.users import REPORTED
+from anchorbook.insides import stock, store_of
+from anchorbook.scale import markets, searches
+from anchorbook.scale.stages import ExhaustiveSearches
+from anchorbook.stages.running import forget_tasks, run
+from anchorbook.study import summary
+from anchorbook.study.users import REPORTED
+from anchorbook.timing import timed
 
 SIZES, N_USERS, N_TIMED = (1000, 10_000, 100_000), 30, 10
 
@@ -34,19 +38,19 @@ def _forget_pages(folder: Path) -> None:
 
 
 def _one_size(size: int) -> dict[str, Any]:
-    market, learnwares = scale_markets.empty_market(), scale_markets.learnwares(size)
-    scale_markets.empty_market()._stock(learnwares[:20])  # loads the compiled code
-    _, building = timed(partial(market._stock, learnwares))
+    market, learnwares = markets.empty_market(), markets.learnwares(size)
+    stock(markets.empty_market(), learnwares[:20])  # loads the compiled code
+    _, building = timed(partial(stock, market, learnwares))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
-    users = scale_markets.users(REPORTED, N_USERS)
-    scale.search(market, users[0])
-    models, searches, every = [learnware.model.fitted for learnware in learnwares], [], []
+    users = markets.users(REPORTED, N_USERS)
+    searches.search(market, users[0])
+    models, measured, every = [learnware.model.fitted for learnware in learnwares], [], []
     for number, user in enumerate(users if size == SIZES[-1] else users[:N_TIMED]):
-        searches.append(scale.search(market, user))
+        measured.append(searches.search(market, user))
         if number % 3 == 0:  # in turn, so that a slow spell of the machine slows both
-            rows = market._encoder.rows(user.X).encoded
+            rows = market.encode(user.X)
             every.append(timed(lambda rows=rows: sum(len(m.outputs(rows)) for m in models))[1])
     result = {"building": building, "peak": peak, "every": np.median(every)}
 
@@ -54,21 +58,22 @@ def _one_size(size: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         market.save(folder := Path(scratch))
         _forget_pages(folder)
-        result |= scale.from_disk(folder, users[0]) | {"market_bytes": scale.folder_size(folder)}
+        result |= searches.from_disk(folder, users[0]) | {
+            "market_bytes": searches.folder_size(folder)
+        }
         opened = aw.Market.open(folder)
         opened.add(*newcomers[0])
         opened.save(folder)
-        result["read_to_add"] = len(opened._store.loaded_models)
-        result["written_to_add"] = scale.folder_size(folder) - result["market_bytes"]
+        result["read_to_add"] = len(store_of(opened).loaded_models)
+        result["written_to_add"] = searches.folder_size(folder) - result["market_bytes"]
     adding = [timed(partial(market.add, m, spec=market.specify(X)))[1] for m, X in newcomers]
-    return result | {"adding": np.median(adding), "searches": pd.DataFrame(searches)}
+    return result | {"adding": np.median(adding), "searches": pd.DataFrame(measured)}
 
 
 def measure() -> Iterator[Line]:
-    scale_markets.learnwares(SIZES[-1])  # trained and cached here, on all cores
-    scale.market_of(SIZES[-1])
-    scale.market_of.cache_clear()
-    references = scale.without_index(SIZES[-1:], N_USERS).pivot(index="user", columns="way")["loss"]
+    ((stage, exhaustive),) = run([ExhaustiveSearches(SIZES[-1:], N_USERS)], {})
+    forget_tasks(stage)
+    references = exhaustive.pivot(index="user", columns="way")["loss"]
     # A fresh process for each size, so that its peak memory is its own.
     context = multiprocessing.get_context("forkserver")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:

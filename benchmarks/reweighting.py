@@ -10,15 +10,15 @@ import numpy as np
 from lines import Line, at_least
 
 import anchorware as aw
-from anchorware._arrays import Array
-from anchorware._kernel import gaussian
-from anchorware._simplex import project
-from anchorware.experiments.data import covertype
-from anchorware.experiments.data.files import MissingData
-from anchorware.experiments.markets import Study
-from anchorware.experiments.timing import timed
-from anchorware.experiments.trial import Trial
-from anchorware.experiments.users import REPORTED
+from anchorbook.datasets import covertype
+from anchorbook.datasets.files import MissingData
+from anchorbook.study.markets import Study
+from anchorbook.study.trial import Trial
+from anchorbook.study.users import REPORTED
+from anchorbook.timing import timed
+from anchorware._encoding import squared, zero_one
+from anchorware._maths import gaussian, project
+from anchorware._util import Array
 
 N_USER_ROWS, N_USERS, N_SOILS = 100, 3, 30
 # Clarabel's default tolerance is 1e-8 itself, which is too loose to compare objectives at 1e-8.
@@ -64,9 +64,9 @@ def _reweighting(gamma: float | None) -> Line:
     difference, rng = 0.0, np.random.default_rng(0)
     for _ in range(N_USERS):
         mixed = cells["soil"].isin(rng.choice(cells["soil"].unique(), 3, replace=False))
-        rows = market._encoder.rows(X[mixed].sample(N_USER_ROWS, random_state=rng)).encoded
+        rows = market.encode(X[mixed].sample(N_USER_ROWS, random_state=rng))
         gram = gaussian(rows, rows, market.gamma)
-        problems = [(spec._at(rows), spec._squared_norm) for spec in specs]
+        problems = [(spec.evaluate(rows), spec.inner(spec)) for spec in specs]
         values = []
         for maker in seconds:
             solve, times = maker(gram), []
@@ -93,16 +93,17 @@ def _scoring(study: Study) -> Line:
     """Traversal against a loop that runs each model and solves each Eq. 2 with cvxpy's defaults."""
     trial = Trial(study, study.users(REPORTED)[0])
     market, (X, y) = trial.market(), trial.labelled(0)
+    row_losses = zero_one if trial.classify else squared
 
     def loop() -> dict[str, float]:
-        exam, scores = market._examine(X, y), {}
-        rows = exam.rows.encoded
+        view, rows, scores = market.examine(X, y), market.encode(X), {}
         gram = gaussian(rows, rows, market.gamma)
-        for name in exam.store.names():
-            spec = exam.spec(name)
-            problem = _problem(gram, spec._at(rows))
-            distance = np.sqrt(max(problem.solve(cp.CLARABEL) + spec._squared_norm, 0))
-            scores[name] = distance + problem.variables()[0].value @ exam.row_losses(name)
+        for name in view.names:
+            spec = view.spec(name)
+            problem = _problem(gram, spec.evaluate(rows))
+            distance = np.sqrt(max(problem.solve(cp.CLARABEL) + spec.inner(spec), 0))
+            losses = row_losses(view.outputs(name), view.targets)
+            scores[name] = distance + problem.variables()[0].value @ losses
         return scores
 
     runs = [timed(lambda: market.search(X, y, "traversal", U=1.0)) for _ in range(3)]
@@ -111,7 +112,7 @@ def _scoring(study: Study) -> Line:
     if (scores / scores.index.map(theirs) - 1).abs().median() > 1e-3:
         raise SystemExit("The loop's scores differ from the library's.")
     return at_least(
-        f"Scoring the {study.data.title} market against a loop with cvxpy",
+        f"Scoring the {study.title} market against a loop with cvxpy",
         looping / ours,
         10,
         f"{len(market):,} learnwares in {ours:.2f} s",

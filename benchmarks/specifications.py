@@ -14,10 +14,10 @@ import pandas as pd
 from lines import Line, at_least, at_most
 
 import anchorware as aw
-from anchorware._arrays import Array, blocks
-from anchorware._reduction import Embedding
-from anchorware.experiments.data import covertype
-from anchorware.experiments.timing import timed
+from anchorbook.datasets import covertype
+from anchorbook.timing import timed
+from anchorware._maths import Embedding
+from anchorware._util import Array, blocks
 
 GAMMA, SIZE, SEEDS, N_RANKED = 0.1, 100, (0, 1, 2), 500
 
@@ -33,7 +33,7 @@ def _mmds(rows: Array, specs: list[aw.RKME]) -> Array:
     """Each specification's RKHS distance from all the rows."""
     embedding = Embedding(rows, GAMMA, float)
     own = sum(embedding.at(rows[block])[0].sum() for block in blocks(len(rows), 250)) / len(rows)
-    return np.sqrt([own + spec._squared_norm - 2 * spec._at(rows).mean() for spec in specs])
+    return np.sqrt([own + spec.inner(spec) - 2 * spec.evaluate(rows).mean() for spec in specs])
 
 
 def _all_rows(rows: Array) -> Iterator[Line]:

@@ -29,13 +29,13 @@ from sklearn.linear_model import Ridge
 from sklearn.manifold import TSNE
 
 import anchorware as aw
-from anchorware.experiments import plots
-from anchorware.experiments.records import record
+from anchorbook import plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
 
 plots.use_style()
+run = Run.of("anchors", globals())
 rng = np.random.default_rng(seed)
-# The prose describes one anchor for each site, so only such a run is held to it.
-as_written = n_anchors == n_sites
 
 # %% [markdown]
 # ## A market to search
@@ -141,9 +141,9 @@ D = divergence.to_numpy(copy=True)
 anchor_of = market.table.set_index("name")["anchor"]
 
 # %% tags=["remove-input"]
-assert not as_written or set(divergence.index[pam_plainly(D, n_anchors)]) == set(
-    anchor_of
-)
+assert not run.as_written or set(
+    divergence.index[pam_plainly(D, n_anchors)]
+) == set(anchor_of)
 
 # %% [markdown]
 # The library finds the same anchors with a faster PAM from the `kmedoids` package. So does
@@ -158,13 +158,13 @@ else:
     reference = KMedoids(
         n_anchors, metric="precomputed", method="pam", init="build"
     ).fit(D)
-    assert not as_written or set(
+    assert not run.as_written or set(
         divergence.index[reference.medoid_indices_]
     ) == set(anchor_of)
 
 # %% tags=["hide-input"] caption="Left: the divergence between every two learnwares, in order of site. The dark blocks are the sites. Right: a t-SNE map made from those divergences, with a line from each learnware to its anchor." alt="A matrix with twelve dark blocks on its diagonal, and a scatter plot of twelve small clusters, each with a star."
 site_of = anchor_of.index.str.split("/").str[0]
-assert not as_written or (anchor_of.str.split("/").str[0] == site_of).all()
+assert not run.as_written or (anchor_of.str.split("/").str[0] == site_of).all()
 
 figure, axes = plots.panels(2, height=3.4, gridspec_kw={"wspace": 0.1})
 image = axes[0].imshow(D.clip(0.1), cmap="cividis", norm="log")
@@ -219,15 +219,17 @@ results = pd.DataFrame(
 plots.show(results)
 
 # %% tags=["remove-input"]
-assert not as_written or results["RMSE"].iloc[1] < 1.05 * results["RMSE"].iloc[0]
 assert (
-    not as_written
+    not run.as_written or results["RMSE"].iloc[1] < 1.05 * results["RMSE"].iloc[0]
+)
+assert (
+    not run.as_written
     or results["RMSE"]["anchors only"] < 1.2 * results["RMSE"].iloc[0]
 )
-assert not as_written or results["RMSE"].idxmax() == "one best learnware"
-record("results", results.reset_index(), rel=0.1)
-record("examined", searches["anchor, by threshold"].models_run, rel=0)
-record("market_size", len(market), rel=0)
+assert not run.as_written or results["RMSE"].idxmax() == "one best learnware"
+record("results", results.reset_index())
+record("examined", searches["anchor, by threshold"].models_run)
+record("market_size", len(market))
 
 # %% [markdown]
 # By threshold, anchors match the error of traversal after examining {glue:text}`examined` of
@@ -285,8 +287,8 @@ arrivals = market.table.tail(2).reset_index(drop=True)
 plots.show(arrivals)
 
 # %% tags=["remove-input"]
-assert not as_written or arrivals["anchor"][0].startswith("3/")
-assert not as_written or arrivals["anchor"][1] == "from far away"
+assert not run.as_written or arrivals["anchor"][0].startswith("3/")
+assert not run.as_written or arrivals["anchor"][1] == "from far away"
 
 # %% [markdown]
 # ## A tree of anchors
@@ -308,8 +310,8 @@ by_depth = pd.DataFrame(by_depth.values(), by_depth, ["examined", "best score"])
 plots.show(by_depth.rename(index="levels = {}".format))
 
 # %% tags=["remove-input"]
-assert not as_written or by_depth["examined"][3] < by_depth["examined"][1]
-record("by_depth", by_depth, rel=0.2)
+assert not run.as_written or by_depth["examined"][3] < by_depth["examined"][1]
+record("by_depth", by_depth)
 
 # %% tags=["hide-input"] caption="The paper's Figure 4: three levels of anchors for this market. Blue marks the branches whose anchors or members the search examined." alt="A tree diagram with three levels below the root. A few branches are blue and the rest grey."
 figure, (axis,) = plots.panels(height=2.6)
@@ -318,7 +320,7 @@ examined, slots = set(found.examined["name"]), iter(range(len(market)))
 
 def draw(node, depth):
     if not node.children:
-        return next(slots), node.members.keys() <= examined
+        return next(slots), set(node.members) <= examined
     below = [draw(child, depth + 1) for child in node.children]
     middle = np.mean([x for x, _ in below])
     opened = all(child.anchor in examined for child in node.children)
@@ -334,7 +336,7 @@ def draw(node, depth):
     return middle, opened
 
 
-draw(market._store.root, 0)
+draw(market.tree, 0)
 axis.set(xticks=[], yticks=range(4), xlabel="clusters", ylabel="level")
 axis.invert_yaxis()
 

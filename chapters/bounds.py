@@ -41,12 +41,14 @@ from sklearn.dummy import DummyRegressor
 from sklearn.metrics.pairwise import rbf_kernel
 
 import anchorware as aw
+from anchorbook import plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.theory import Bumps, Normal
 from anchorware import bounds
-from anchorware.experiments import plots
-from anchorware.experiments.records import record
-from anchorware.experiments.theory import Bumps, Normal
 
 plots.use_style()
+run = Run.of("bounds", globals())
 rng = np.random.default_rng(seed)
 
 # %% [markdown]
@@ -117,9 +119,9 @@ trials = [
 ]
 violations = [int((loss > bound).sum()) for bound, loss in (t.T for t in trials)]
 assert violations == [0, 0]
-record("n_trials", n_trials, rel=0)
-record("violations_1", violations[0], rel=0)
-record("violations_2", violations[1], rel=0)
+record("n_trials", n_trials)
+record("violations_1", violations[0])
+record("violations_2", violations[1])
 
 figure, axes = plots.panels(2)
 titles = ["Proposition 1, squared loss", "Proposition 2, absolute loss"]
@@ -257,9 +259,10 @@ curves = {
     "Lemma 2": worst(rkme_error, [1, 2, 4, 8, 16, 32]),
     "Theorem 1": worst(key_score, [20, 50, 120, 300, 800]),
 }
-assert all(
-    (curve["measured"] < curve["bound"]).all() for curve in curves.values()
-)
+if run.as_written:
+    assert all(
+        (curve["measured"] < curve["bound"]).all() for curve in curves.values()
+    )
 
 figure, axes = plots.panels(3, height=2.8)
 labels = [
@@ -280,7 +283,7 @@ for axis, (title, curve), (x, y) in zip(
     plots.plain_log_ticks(axis.yaxis)
 plots.legend_below(figure)
 slack = curves["Theorem 1"]["bound"] / curves["Theorem 1"]["measured"]
-record("least_slack", slack.min(), ".0f", rel=0.3)
+record("least_slack", slack.min(), ".0f")
 
 # %% [markdown]
 # For {prf:ref}`theorem-2` we reuse two real learnwares. Each is a constant, right on its own half of
@@ -308,8 +311,8 @@ reuse_bound = bounds.reuse_loss(
 )
 
 assert reuse_error <= reuse_bound
-record("reuse_error", reuse_error, ".3f", abs=0.02)
-record("reuse_bound", reuse_bound, ".3f", abs=0.02)
+record("reuse_error", reuse_error, ".3f")
+record("reuse_bound", reuse_bound, ".3f")
 
 # %% [markdown]
 # The error after reuse is {glue:text}`reuse_error`, under the bound of {glue:text}`reuse_bound`.
@@ -334,8 +337,8 @@ _, promised = bounds.member_loss(
 
 # %% tags=["remove-input"]
 assert losses["member"] > promised
-record("member_loss", losses["member"], ".0f", rel=0)
-record("promised", promised, ".0f", rel=0)
+record("member_loss", losses["member"], ".0f")
+record("promised", promised, ".0f")
 
 # %% [markdown]
 # The member's loss is {glue:text}`member_loss`, and the proposition promises at most
@@ -399,19 +402,18 @@ thresholds = pd.DataFrame(
 )
 plots.show(thresholds, ".2f")
 
-assert thresholds.min(axis=None) > 1
-record("best_theta", thresholds.min(axis=None), ".2f", rel=0.001)
+if run.as_written:
+    assert thresholds.min(axis=None) > 1
+record("best_theta", thresholds.min(axis=None), ".2f")
 record(
     "hoeffding_rows",
     bounds.rows_from_component(120, 1 / 6, delta),
     ".1f",
-    rel=0.001,
 )
 record(
     "exact_rows",
     bounds.rows_from_component(120, 1 / 6, delta, exact=True),
     ".0f",
-    rel=0,
 )
 
 # %% [markdown]

@@ -24,8 +24,8 @@ folder = ""  # of the other chapters; by default this one, or else the project's
 # %% tags=["hide-input"]
 import pandas as pd
 
-from anchorware.experiments import paper, plots
-from anchorware.experiments.records import find_chapter, read_values, record
+from anchorbook import paper, plots
+from anchorbook.notebooks.records import find_chapter, read_values, record
 
 digits, theory, methods, results, shared = (
     read_values(find_chapter(f"{name}.ipynb", folder))
@@ -147,7 +147,7 @@ experiments = claims(
     ]
 )
 assert methods["cells"] - methods["agreeing"] == 2
-record("experiments", experiments, rel=0)
+record("experiments", experiments)
 
 # %% [markdown]
 # ## The anchor paper's theory
@@ -208,7 +208,7 @@ theorems = claims(
         ),
     ]
 )
-record("theorems", theorems, rel=0)
+record("theorems", theorems)
 
 # %% [markdown]
 # ## The transfer paper
@@ -258,4 +258,4 @@ transfer = claims(
         ),
     ]
 )
-record("transfer", transfer, rel=0)
+record("transfer", transfer)

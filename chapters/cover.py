@@ -19,63 +19,53 @@
 # %% tags=["parameters"]
 datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
 draws = 5
-small = False  # a few groups of three models, as the tests run it
+small = False  # a few groups of three models, which take seconds to train
+recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
-from anchorware.experiments import auto, plots, summary
-from anchorware.experiments.markets import Study
-from anchorware.experiments.records import record
-from anchorware.experiments.trial import Trial
+import anchorware as aw
+from anchorbook import plots
+from anchorbook.datasets import flights
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.study import auto, summary
+from anchorbook.study.diagnostics import CertifiedSkips
+from anchorbook.study.protocol import Methods
 
 plots.use_style()
-studies = [Study(name, small) for name in datasets]
-# The prose describes the full experiment, so only that run is held to it.
-as_written = not small and len(datasets) == 5 and draws == 5
 
 # %% [markdown]
 # ## The failure, and the cure
 #
-# Our example is one of the tuning users, an airline with routes of many lengths. The market has models for each destination.
+# Our example is an airline with routes of many lengths. The market has six models for each of the 40 busiest
+# destinations, trained on other airlines' flights.
 
 # %%
-flights = Study("flights", small)
-airline = Trial(flights, flights.users("tuning")[0 if small else 3])
-market, (X, y) = airline.market(), airline.labelled(0)
+rows = flights.load().dropna(subset="air_time").sample(frac=1, random_state=0)
+rows = rows[rows["dest"].isin(rows["dest"].value_counts().index[:40])]
+others = rows[rows["carrier"] != "UA"].groupby("dest").head(300)
+market = aw.Market.from_table(
+    others[[*flights.FEATURES, "dest", "air_time"]],
+    target="air_time",
+    split="dest",
+    task="regression",
+    models_per_group=6,
+    families=["linear", "lightgbm"],
+    n_jobs=1,
+    progress=False,
+)
+airline = rows[rows["carrier"] == "UA"]
+labelled, test = airline[:80], airline[80:1080]
 
-best_k = market.search(X, y, method="traversal", k=6)
-found = market.search(X, y)
-
-# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. A set that covers the task follows the truth on most routes, with no local model. The default search blends such a set with one." alt="Three scatter plots of air time against distance. In the first the predictions are flat while the true times rise. In the other two they follow the true times."
-from anchorware._cover import Answers, _grow, cover, gates_at
-
-view, names = market._examine(X, y), list(found.examined["name"])
-specs = [view.spec(name) for name in names]
-outputs = np.array([view.outputs(name) for name in names])
-log_gates = gates_at(specs, view.rows.encoded)
-covering = cover(Answers(outputs, log_gates), view.targets, np.ones((1, len(y))))
-on_test = Answers(airline.outputs(names), gates_at(specs, airline.rows.encoded))
-ways = {
-    "the six best scores": (best_k.predict(airline.X_test), plots.SKY),
-    "a cover alone": (covering(on_test)[:, 0], plots.RED),
-    "the default search": (found.predict(airline.X_test), plots.GREEN),
-}
-
-truth, distance = flights.target(airline.user.test), airline.X_test["distance"]
-figure, axes = plots.panels(3, sharey=True)
-errors = []
-for axis, (way, (predicted, colour)) in zip(axes, ways.items(), strict=True):
-    errors.append(airline.loss_of_predictions(predicted))
-    axis.scatter(distance, truth, s=14, color="0.8", label="true")
-    axis.scatter(distance, predicted, s=6, color=colour, label=way)
-    axis.set(title=f"RMSE {errors[-1]:.0f} minutes", xlabel="distance, miles")
-axes[0].set_ylabel("air time, minutes")
-plots.legend_below(figure)
-assert small or max(errors[1:]) < 0.5 * errors[0]
+best_k = market.search(labelled, labelled["air_time"], method="traversal", k=6)
+list(best_k.table["name"])
 
 # %% [markdown]
+# The six best scores are near copies of each other, so they serve few of the airline's routes.
+#
 # The cure is to judge a *set*. Give each learnware a *gate* that says how much at home it is at $x$, and
 # let a weighted set predict by
 #
@@ -91,10 +81,22 @@ assert small or max(errors[1:]) < 0.5 * errors[0]
 
 
 # %%
+def answers(rows):
+    """Every model's predictions, and its gate, as (models, rows)."""
+    view, points = market.examine(rows, rows["air_time"]), market.encode(rows)
+    specs = [view.spec(name) for name in view.names]
+    gates = [spec.evaluate(points) ** 2 / spec.inner(spec) for spec in specs]
+    outputs = [view.outputs(name)[:, 0] for name in view.names]
+    return np.array(outputs), np.array(gates) + 1e-200  # no row's gates sum to 0
+
+
+def F(chosen, outputs, gates):
+    return np.average(outputs[chosen], axis=0, weights=gates[chosen])
+
+
 def cover_plainly(outputs, gates, y):
     def loss(chosen):
-        F = np.average(outputs[chosen], axis=0, weights=gates[chosen])
-        return np.mean((F - y) ** 2)
+        return np.mean((F(chosen, outputs, gates) - y) ** 2)
 
     chosen = []
     while len(chosen) < 30:
@@ -102,17 +104,32 @@ def cover_plainly(outputs, gates, y):
         if chosen and loss(best) >= 0.99 * loss(chosen):
             break
         chosen = best
-    return np.bincount(chosen, minlength=len(outputs)) / len(chosen)
+    return chosen
 
 
-# %% tags=["hide-input"]
-gates = np.exp(log_gates.clip(-200))
-errors = (outputs - view.targets).transpose(0, 2, 1).copy()
-weights, _ = _grow(np.zeros(0, np.int64), gates, errors, np.ones(len(y)), False)
-assert np.allclose(weights, cover_plainly(outputs[..., 0], gates, view.y))
+cover = cover_plainly(*answers(labelled), labelled["air_time"].to_numpy())
+found = market.search(labelled, labelled["air_time"])
+
+# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. A set that covers the task follows the truth on most routes, with no local model. The default search blends such a set with one." alt="Three scatter plots of air time against distance. In the first the predictions are flat while the true times rise. In the other two they follow the true times."
+ways = {
+    "the six best scores": (best_k.predict(test), plots.SKY),
+    "a cover alone": (F(cover, *answers(test)), plots.RED),
+    "the default search": (found.predict(test), plots.GREEN),
+}
+truth, distance = test["air_time"], test["distance"]
+figure, axes = plots.panels(3, sharey=True)
+errors = []
+for axis, (way, (predicted, colour)) in zip(axes, ways.items(), strict=True):
+    errors.append(np.mean((predicted - truth) ** 2) ** 0.5)
+    axis.scatter(distance, truth, s=14, color="0.8", label="true")
+    axis.scatter(distance, predicted, s=6, color=colour, label=way)
+    axis.set(title=f"RMSE {errors[-1]:.0f} minutes", xlabel="distance, miles")
+axes[0].set_ylabel("air time, minutes")
+plots.legend_below(figure)
+assert max(errors[1:]) < 0.5 * errors[0]
 
 # %% [markdown]
-# The library's steps agree with these. It adds three safeguards. It grows a second cover from the best
+# The library takes these steps, with three safeguards. It grows a second cover from the best
 # model of each specification that the rows fall in, since a greedy start can get stuck. It raises the
 # gates to a power if the kernel is too wide to keep tasks apart. And it averages covers over
 # bootstrap weightings of the rows.
@@ -168,8 +185,11 @@ found.plot()
 # The rival on each data set is whichever other method did best there on the reported users, leaving out
 # only the pooled model and hindsight. Intervals are 95%, from resampling users.
 
+# %% tags=["hide-input", "nbval-ignore-output"]
+run = Run.of("cover", globals())
+
 # %% tags=["hide-input"]
-results = summary.all_methods(studies, draws)
+results = summary.all_methods(run.table(Methods), run.table(auto.DefaultSearch))
 users, rivals = summary.with_best_baseline(summary.per_user(results))
 ours = results[results["method"] == auto.AUTO]
 against = {
@@ -202,28 +222,24 @@ plots.show(pd.DataFrame(headline).loc[cost.index].T)
 
 assert (ours["models_run"] <= np.maximum(40, 0.05 * ours["market"])).all()
 ratio = pd.DataFrame({name: table["ratio"] for name, table in against.items()})
-record("ratios", ratio.reset_index(), rel=0.5)
+record("ratios", ratio.reset_index())
 record("least_share", cost["examined"].min(), ".1%")
 record("most_share", cost["examined"].max(), ".1%")
-record("harmed", int(harmed.sum()), abs=2)
-record("n_users", len(harmed), rel=0)
-for study in studies:
-    title, name = study.data.title, study.dataset
-    record(f"best_{name}", ratio.loc[title, "Best baseline"], ".3f", rel=0.5)
-    record(f"gain_{name}", 1 - ratio.loc[title, "Ours-traversal"], ".0%", abs=0.4)
-    record(f"harmed_{name}", int(harmed[title].sum()), abs=2)
+record("harmed", int(harmed.sum()))
+record("n_users", len(harmed))
+for (title, name), own in ours.groupby(["data", "dataset"], sort=False):
+    record(f"best_{name}", ratio.loc[title, "Best baseline"], ".3f")
+    record(f"gain_{name}", 1 - ratio.loc[title, "Ours-traversal"], ".0%")
+    record(f"harmed_{name}", int(harmed[title].sum()))
     if name == "ppg_dalia":
-        ungrouped = auto.evaluate(study, 2, grouped=False).query(
-            "method == @auto.AUTO"
-        )
-        same_draws = ours[(ours["data"] == title) & (ours["draw"] < 2)]
+        ungrouped = run.table(auto.UngroupedSearch).query("method == @auto.AUTO")
+        same_draws = own[own["draw"].isin(ungrouped["draw"])]
         record(
             "ungrouped",
             ungrouped["loss"].mean() / same_draws["loss"].mean(),
             ".2f",
-            rel=0.5,
         )
-if as_written:
+if run.as_written:
     best = ratio["Best baseline"]
     assert best["PFS"] < 1.02 < best["M5"]
     assert (
@@ -305,10 +321,10 @@ coverage = (
     covers.groupby(ours["data"], sort=False).mean().T.assign(all=covers.mean())
 )
 plots.show(coverage, ".0%")
-record("coverage", coverage.loc["test rows", "all"], ".1%", abs=0.15)
-record("n_draws", len(ours), rel=0)
-record("width", (ours["high"] / ours["low"]).median(), ".1f", rel=0.3)
-if as_written:
+record("coverage", coverage.loc["test rows", "all"], ".1%")
+record("n_draws", len(ours))
+record("width", (ours["high"] / ours["low"]).median(), ".1f")
+if run.as_written:
     assert coverage.loc["test rows"].between(0.85, 0.95).all()
     assert coverage.loc["rows of the same period"].idxmin() == "PPG-DaLiA"
 
@@ -323,13 +339,11 @@ if as_written:
 # default. "Only" keeps one expert, except where the verdict was to train locally.
 
 # %% tags=["hide-input"]
-variants = summary.by_data(
-    summary.gather(studies, lambda study: auto.ablate(study, (10, 20)))
-)
+variants = summary.by_data(run.table(auto.DefaultAblation))
 variants = (variants / variants.loc["default"]).drop("default")
 plots.show(variants, ".2f")
-record("ablation", variants.reset_index(), rel=0.4)
-if as_written:
+record("ablation", variants.reset_index())
+if run.as_written:
     alone = variants[variants.index.str.startswith("only")]
     assert (alone.max(axis=1) > 1.05).all()
     assert (
@@ -381,23 +395,14 @@ skipped = (
     / exact[work].groupby("data", sort=False).sum()
 )
 skipped.columns = ["models skipped, tuned U", "specifications skipped, tuned U"]
-
-
-def skipped_at(study, factor):
-    trial = Trial(study, study.users("reported")[0])
-    labelled, market = trial.labelled(0), trial.market()
-    U = factor * market.search(*labelled, "anchors-only").U
-    return 1 - market.search(*labelled, "certified", U=U).models_run / len(market)
-
-
-for factor in (1, 16):
-    skipped[f"models skipped, one user, U × {factor}, k = 6"] = [
-        skipped_at(s, factor) for s in studies
-    ]
+for factor, own in run.table(CertifiedSkips).groupby("U_factor"):
+    name = f"models skipped, one user, U × {factor}, k = 6"
+    skipped[name] = own.set_index("data")["skipped"]
 plots.show(skipped.T, ".0%")
-record("skipped", skipped.reset_index(), abs=0.15)
-assert not as_written or skipped.iloc[:, 0].median() < 0.5
-assert (skipped.iloc[:, 3] >= skipped.iloc[:, 2]).all()
+record("skipped", skipped.reset_index())
+if run.as_written:
+    assert skipped.iloc[:, 0].median() < 0.5
+    assert (skipped.iloc[:, 3] >= skipped.iloc[:, 2]).all()
 
 # %% [markdown]
 # Its loss equals traversal's in every draw. How much it skips depends on $U$: the bound knows nothing of losses, so

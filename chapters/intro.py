@@ -27,8 +27,8 @@
 folder = ""  # of the other chapters; by default this one, or else the project's
 
 # %% tags=["hide-input"] caption="Loss relative to a model trained on the user's rows alone (the dashed line). Lower is better, and bars stop at 2. The paper's search is tuned for each data set, and the default search is not." alt="Grouped bars for five data sets, comparing validation of every model, the paper's anchor search and the default search."
-from anchorware.experiments import plots
-from anchorware.experiments.records import find_chapter, read_values, record
+from anchorbook import plots
+from anchorbook.notebooks.records import find_chapter, read_values, record
 
 results, cover = (
     read_values(find_chapter(f"{n}.ipynb", folder))
@@ -45,7 +45,7 @@ plots.method_bars(axis, relative.clip(upper=2))
 for bars, (_, values) in zip(axis.containers, relative.iterrows(), strict=True):
     axis.bar_label(
         bars,
-        [f"{value:.2f}" + "↑" * (value > 2) for value in values],
+        [f"{value:.2f}↑" if value > 2 else f"{value:.2f}" for value in values],
         fontsize=8,
         padding=1.5,
         bbox={"fc": "white", "ec": "none", "pad": 0.2},
@@ -61,19 +61,18 @@ figure.legend(axis.containers, names, loc="outside lower center", ncols=3)
 plots.plt.show()
 
 # %% tags=["remove-input"]
-record("relative", relative.reset_index(), rel=1e-6)
+record("relative", relative.reset_index())
 for name, source in [
     ("least_examined", results),
     ("most_examined", results),
     ("least_share", cover),
     ("most_share", cover),
 ]:
-    record(name, source[name], ".0%", rel=1e-6)
+    record(name, source[name], ".0%")
 record(
     "most_lost",
     (loss.loc["Ours-anchor"] / loss.loc["Ours-traversal"]).max() - 1,
     ".0%",
-    rel=1e-6,
 )
 assert 0.95 < relative.loc["Default search", "Flights"] < 1
 assert (relative.loc["Default search"] < relative.loc["Ours-anchor"]).all()
@@ -107,5 +106,6 @@ assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA
 # : start from [the claims](claims.ipynb), which lead to [the theory](bounds.ipynb) and
 #   [the experiments](table4_results.ipynb). [Sweeps](sweeps.ipynb) rerun any chapter with other settings.
 #
-# Every chapter is a notebook that you can download and run in the project's environment. Our numbers come from the
-# chapters' code, and the papers' are marked as theirs.
+# Every chapter is a notebook that you can download and run in the project's environment, with no data set to fetch.
+# A long experiment's chapter reads [stored tables](reference/results.md), and says how to compute them again. The
+# papers' numbers are marked as theirs.

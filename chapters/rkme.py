@@ -31,10 +31,12 @@ import pandas as pd
 import torch
 
 import anchorware as aw
-from anchorware.experiments import plots
-from anchorware.experiments.records import record
+from anchorbook import plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
 
 plots.use_style()
+run = Run.of("rkme", globals())
 rng = np.random.default_rng(seed)
 
 # %% [markdown]
@@ -132,12 +134,15 @@ all_rows = aw.RKME(X, equal, gamma)
 
 # %% tags=["remove-input"]
 assert np.isclose(specs["library"].distance(all_rows), error["library"])
-assert error["library"] < 1.5 * error["plain optimiser"]
-assert error["library"] < error["the paper's three steps"] < error["random rows"]
+if run.as_written:
+    assert error["library"] < 1.5 * error["plain optimiser"]
+    assert (
+        error["library"] < error["the paper's three steps"] < error["random rows"]
+    )
 for name, key in zip(specs, ["sample", "paper", "plain", "library"], strict=True):
-    record(key, error[name], ".2g", rel=0.25)
-record("size", size, rel=0)
-record("n_rows", n_rows, rel=0)
+    record(key, error[name], ".2g")
+record("size", size)
+record("n_rows", n_rows)
 
 # %% [markdown]
 # `RKME.distance` agrees with the three sums, and the library's points are about as good as the
@@ -187,8 +192,9 @@ curves = {
     name: [make(m).distance(all_rows) for m in sizes]
     for name, make in makers.items()
 }
-assert curves["the paper's three steps"][-1] < 3 * curves["library"][-1]
-assert curves["library"][2] < curves["random rows"][-1]
+if run.as_written:
+    assert curves["the paper's three steps"][-1] < 3 * curves["library"][-1]
+    assert curves["library"][2] < curves["random rows"][-1]
 figure, (axis,) = plots.panels()
 for name, colour in zip(
     curves, [plots.GREY, plots.ORANGE, plots.BLUE], strict=True

@@ -18,17 +18,23 @@
 # %% tags=["parameters"]
 sizes = [1000, 3000, 10_000, 100_000]
 n_users = 30
+recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
-from anchorware.experiments import plots, scale, scale_markets, summary
-from anchorware.experiments.records import record
+from anchorbook import plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.scale import stages as scale
+from anchorbook.study import summary
 
 plots.use_style()
 largest = max(sizes)
-as_written = largest == 100_000 and n_users == 30
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+run = Run.of("scale", globals())
 
 # %% [markdown]
 # ## The market
@@ -39,15 +45,11 @@ as_written = largest == 100_000 and n_users == 30
 # penalties and rows, and one specification of ten points. Each market contains the smaller ones.
 
 # %% tags=["hide-input"]
-learnwares = scale_markets.learnwares(largest)
-distinct = {
-    learnware.model.fitted.core.layers[0][0].tobytes() for learnware in learnwares
-}
-record("n_models", len(learnwares), rel=0)
-record("n_distinct", len(distinct), rel=0)
-record("n_specs", len({learnware.spec for learnware in learnwares}), rel=0)
-assert len(distinct) > 0.999 * largest
-del learnwares, distinct
+variety = run.table(scale.Variety).set_index("size").loc[largest]
+record("n_models", variety["models"])
+record("n_distinct", variety["distinct"])
+record("n_specs", variety["specs"])
+assert not run.as_written or variety["distinct"] > 0.999 * largest
 
 # %% [markdown]
 # Of the largest market's {glue:text}`n_models` models, {glue:text}`n_distinct` have distinct coefficients, on {glue:text}`n_specs`
@@ -89,7 +91,10 @@ del learnwares, distinct
 # ## Results
 
 # %% tags=["hide-input"] caption="Cost and loss against the market's size. Time is the median to identify the candidates, in memory; the other panels are means over users (five of them for the disk). Traversal's cost grows with the market, and the other two barely do; the tree keeps traversal's error, and flat anchors fall behind at the largest size." alt="Four panels against market size on a logarithmic axis: seconds, models run, megabytes read and error. In the first three, traversal rises in a straight line far above the other two."
-runs = scale.compare(tuple(sizes), n_users)
+runs = pd.concat(
+    map(run.table, (scale.IndexedSearches, scale.ExhaustiveSearches)),
+    ignore_index=True,
+)
 # Traversal reads every file.
 whole = runs[runs["way"] == scale.TREE].groupby("size")["market_bytes"].first()
 runs["MB"] = (
@@ -147,15 +152,15 @@ table = {
 plots.show(pd.DataFrame(table).loc[ways].T)
 
 tree = means.loc[scale.TREE]
-record("loss", at_largest["loss"].reset_index(), abs=0.06)
-record("specs_read", at_largest["specs_read"].reset_index(), rel=0.3)
-record("first_loss", tree["loss"].iloc[0], ".1%", abs=0.06)
-record("last_loss", tree["loss"].iloc[-1], ".1%", abs=0.06)
-record("megabytes", tree["MB"].iloc[-1], ".1f", rel=0.3)
-record("market_megabytes", whole[largest] / 1e6, ".0f", rel=0.1)
-record("opening", tree["bytes_to_open"].iloc[-1] / 1e3, ".0f", rel=0.2)
+record("loss", at_largest["loss"].reset_index())
+record("specs_read", at_largest["specs_read"].reset_index())
+record("first_loss", tree["loss"].iloc[0], ".1%")
+record("last_loss", tree["loss"].iloc[-1], ".1%")
+record("megabytes", tree["MB"].iloc[-1], ".1f")
+record("market_megabytes", whole[largest] / 1e6, ".0f")
+record("opening", tree["bytes_to_open"].iloc[-1] / 1e3, ".0f")
 record("over_traversal", summary.with_interval(ratios)[scale.TRAVERSAL], rel=None)
-if as_written:
+if run.as_written:
     error = means["loss"].unstack("way")
     gap = error.div(error[scale.TRAVERSAL], axis=0)
     assert gap[scale.TREE].max() < 1.02 < gap.loc[largest, scale.FLAT]
@@ -181,8 +186,8 @@ if as_written:
 # size tests the tree hard: up to 10,000 it reads most specifications anyway. Flat anchors take about as long, and at 100,000 lose
 # more. They meet fewer specifications, and they keep Eq. 5's balanced weight.
 #
-# Opening that market reads {glue:text}`opening` kB, and a search reads {glue:text}`megabytes` of its {glue:text}`market_megabytes` MB. These times were taken
-# with two searches running at once; [the benchmarks](reference/benchmarks.md) time one alone.
+# Opening that market reads {glue:text}`opening` kB, and a search reads {glue:text}`megabytes` of its {glue:text}`market_megabytes` MB. These are processor times, taken
+# with other work on the machine; [the benchmarks](reference/benchmarks.md) time one search alone.
 #
 # ## Ten million learnwares: an estimate
 #
@@ -214,9 +219,10 @@ estimate = pd.DataFrame(
 plots.show(estimate.rename(columns="{}, estimated".format))
 
 assert (
-    not as_written or estimate.loc["seconds to identify"].idxmin() == scale.TREE
+    not run.as_written
+    or estimate.loc["seconds to identify"].idxmin() == scale.TREE
 )
-record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f", rel=0.1)
+record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f")
 
 # %% [markdown]
 # Searching would stay cheap. The market would take about {glue:text}`gigabytes` GB in ten million small files. Building it is

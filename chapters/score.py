@@ -32,10 +32,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 
 import anchorware as aw
-from anchorware.experiments import plots
-from anchorware.experiments.records import record
+from anchorbook import plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
 
 plots.use_style()
+run = Run.of("score", globals())
 rng = np.random.default_rng(seed)
 
 # %% [markdown]
@@ -147,20 +149,22 @@ table = market.search(X, y, method="traversal", U=U).table.set_index("name")
 plots.show(table, ".2f")
 
 # %% tags=["remove-input"]
-assert all(
-    abs(table.loc[name, "score"] - score_plainly(name)) < 1e-3 for name in tasks
-)
-assert table.index[0] == "specialist"
-assert table["distance"].idxmax() == "stranger"
-assert (
-    table.loc["mislabeller", "reweighted_loss"]
-    > 0.3
-    > table.loc["specialist", "score"]
-)
-assert table["loss"].min() > 0.35
-record("table", table.reset_index(), rel=0.02, abs=0.02)
+if run.as_written:
+    assert all(
+        abs(table.loc[name, "score"] - score_plainly(name)) < 1e-3
+        for name in tasks
+    )
+    assert table.index[0] == "specialist"
+    assert table["distance"].idxmax() == "stranger"
+    assert (
+        table.loc["mislabeller", "reweighted_loss"]
+        > 0.3
+        > table.loc["specialist", "score"]
+    )
+    assert table["loss"].min() > 0.35
+record("table", table.reset_index())
 record("specialist_loss", table.loc["specialist", "loss"], ".0%")
-record("specialist_score", table.loc["specialist", "score"], ".2f", abs=0.01)
+record("specialist_score", table.loc["specialist", "score"], ".2f")
 record("next_score", table["score"].iloc[1], ".2f")
 
 # %% [markdown]
@@ -235,8 +239,11 @@ X_new, y_new = user_rows(2000)
 accuracy = (found.predict(X_new) == y_new).mean()
 
 # %% tags=["remove-input"]
-assert set(found.table["name"]) == {"specialist", "partner"} and accuracy > 0.95
-record("accuracy", accuracy, ".1%", rel=0.01)
+if run.as_written:
+    assert (
+        set(found.table["name"]) == {"specialist", "partner"} and accuracy > 0.95
+    )
+record("accuracy", accuracy, ".1%")
 
 # %% [markdown]
 # Two models that are each right half the time are together right on {glue:text}`accuracy` of new

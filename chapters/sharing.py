@@ -30,12 +30,14 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.preprocessing import scale
 
 import anchorware as aw
-from anchorware.experiments import plots
-from anchorware.experiments.data import flights
-from anchorware.experiments.records import record
-from anchorware.experiments.server import serving
+from anchorbook import plots
+from anchorbook.datasets import flights
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.server import serving
 
 plots.use_style()
+run = Run.of("sharing", globals())
 scratch = tempfile.TemporaryDirectory()
 folder, downloads = Path(scratch.name, "market"), Path(scratch.name, "downloads")
 
@@ -114,9 +116,8 @@ record(
     "share",
     traffic["kB fetched"].sum() / traffic["kB published"].sum(),
     ".0%",
-    abs=0.06,
 )
-record("n_requests", len(log), rel=0.2)
+record("n_requests", len(log))
 
 # %% [markdown]
 # It sent {glue:text}`share` of the market's bytes, in {glue:text}`n_requests` requests. Each was a plain `GET` of a published
@@ -182,14 +183,15 @@ for axis, name in zip(axes, data, strict=True):
 plots.legend_below(figure)
 
 by_solver = copies.groupby(level=1).sum()
-assert (
-    by_solver["copies"]["the default"]
-    == 0
-    < by_solver["copies"]["the paper's solver"]
-)
-record("paper_copies", by_solver["copies"]["the paper's solver"], rel=0.3)
-record("paper_points", by_solver["points"]["the paper's solver"], rel=0)
-record("default_copies", by_solver["copies"]["the default"], rel=0)
+if run.as_written:
+    assert (
+        by_solver["copies"]["the default"]
+        == 0
+        < by_solver["copies"]["the paper's solver"]
+    )
+record("paper_copies", by_solver["copies"]["the paper's solver"])
+record("paper_points", by_solver["points"]["the paper's solver"])
+record("default_copies", by_solver["copies"]["the default"])
 
 # %% [markdown]
 # The paper's solver copies a row in {glue:text}`paper_copies` of {glue:text}`paper_points` points here. The default uses at most

@@ -18,24 +18,32 @@
 # each target on other seeds. We set out to need 25% fewer epochs than that, at no worse held-out error.
 
 # %% tags=["parameters"]
-small = False  # six tasks, four repeats and 200 epochs, as the tests run it
-device = "cpu"  # where to train any runs that are not cached yet
+small = False  # six tasks, four repeats and 200 epochs
+device = "cpu"  # where to train, if the experiment is run
+recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
-from anchorware.experiments import plots, summary
-from anchorware.experiments import transfer_selection as selection
-from anchorware.experiments import transfer_study as study
-from anchorware.experiments.data import uci
-from anchorware.experiments.records import record
+from anchorbook import plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.study import summary
+from anchorbook.transfer import examples, selection, stages, study
 from anchorware.transfer import select_source
-from anchorware.transfer._ranker import shipped_pairs
 
 plots.use_style()
-design = study.Design.of(small, device)
-choose = selection.Selection(design, study.grid(design))
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+run = Run.of("source_selection", globals())
+choose = selection.Selection(
+    run.table(stages.RunsToGoal),
+    run.table(stages.Tasks),
+    run.table(stages.SourceDistances),
+    run.table(stages.PairFeatures),
+    study.Design.of(small).cap,
+)
 
 # %% [markdown]
 # ## Four ways to choose
@@ -112,21 +120,21 @@ table = {
 plots.show(pd.DataFrame(table))
 
 usable = epochs["ratio"].iloc[:5]
-assert small or (
+assert not run.as_written or (
     usable.idxmin() == "ranker"
     and usable.min() > 0.75
     and epochs["high"]["ranker"] >= 1
 )
-assert small or 1 < usable["anchor probe"] < usable["probe"]
-record("epochs", epochs["ratio"].reset_index(), rel=0.4)
-record("ranker", usable["ranker"], ".2f", rel=0.4)
+assert not run.as_written or 1 < usable["anchor probe"] < usable["probe"]
+record("epochs", epochs["ratio"].reset_index())
+record("ranker", usable["ranker"], ".2f")
 record("ranker_worst", results["ranker"]["epochs"].max(), ".0f", rel=None)
-record(
-    "ranker_declines", 1 - results["ranker"]["transfers"].mean(), ".0%", abs=0.5
+record("ranker_declines", 1 - results["ranker"]["transfers"].mean(), ".0%")
+assert not run.as_written or results["ranker"]["epochs"].idxmax().startswith(
+    "parkinsons"
 )
-assert small or results["ranker"]["epochs"].idxmax().startswith("parkinsons")
-record("random", usable["random source"], ".2f", rel=0.4)
-record("ceiling", epochs["ratio"]["best on other seeds"], ".2f", rel=0.4)
+record("random", usable["random source"], ".2f")
+record("ceiling", epochs["ratio"]["best on other seeds"], ".2f")
 
 # %% tags=["hide-input"] caption="Epochs relative to no transfer, one dot a target. Left of the solid line is a gain, and the dashed line is our aim. Only the two ceilings are mostly on the left." alt="A dot plot with one row for each way of choosing, on a logarithmic axis."
 figure, (axis,) = plots.panels(height=3.2)
@@ -165,20 +173,16 @@ axis.invert_yaxis()
 #
 # `select_source` offers the ranker, trained on the measured pairs of all 14 tasks, which ship with the package. It may
 # answer "do not transfer", and then returns a network with Glorot's initialisation. Given the table above, compare
-# its choice with a random start. This example only shows the call, since the ranker has seen these tasks.
+# its choice with a random start. Here it weighs two tasks on flights as sources for a wine's alcohol.
 
 # %%
-sources = {name: uci.load(name)[:2] for name in ("yacht", "slump strength")}
-choice = select_source(sources, *uci.load("concrete")[:2])
+sources = {
+    name: examples.flights_task(name) for name in ("air_time", "arr_delay")
+}
+choice = select_source(sources, *examples.wine_task())
 
 plots.show(choice.table.head(3), ".2f")
 assert (choice.source is None) == (choice.table["epochs_ratio"].min() >= 1)
-
-# %% tags=["remove-input"]
-# To renew the shipped pairs: choose.pairs.to_csv("src/anchorware/transfer/uci_pairs.csv").
-if not small:
-    shipped = shipped_pairs().loc[choose.pairs.index]
-    assert shipped.corrwith(choose.pairs).min() > 0.9
 
 # %% [markdown]
 # ## Exercise

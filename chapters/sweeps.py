@@ -27,11 +27,14 @@ from pathlib import Path
 
 import yaml
 
-from anchorware.experiments import plots, sweep
-from anchorware.experiments.cache import cache_folder
-from anchorware.experiments.records import find_chapter, record
+from anchorbook import plots
+from anchorbook.cache import cache_folder
+from anchorbook.notebooks import sweep
+from anchorbook.notebooks.records import find_chapter, record
+from anchorbook.notebooks.run import Run
 
 plots.use_style()
+run = Run.of("sweeps", globals())
 chapters = find_chapter("anchors.py", folder).parent
 scratch = tempfile.TemporaryDirectory()
 grid_file, output = (
@@ -64,8 +67,9 @@ first = results[:: len(seeds)].reset_index(drop=True)
 plots.show(first[["n_anchors", "seed", "status", "error"]], prose=True)
 
 # %% [markdown]
-# These are the runs with the first seed. A failed run is reported and the rest go on. A chapter asserts what its
-# prose claims, so a setting under which a claim is false also fails, with an `AssertionError`.
+# These are the runs with the first seed. A failed run is reported and the rest go on. A chapter's prose
+# describes its default parameters, so with others it says so and does not check its claims. It does compute: a stored
+# table serves only the parameters that it was made with.
 #
 # Each recorded number becomes a column, and so does each cell of a recorded table.
 
@@ -88,10 +92,11 @@ axis.plot(
 axis.set(xlabel="anchors", ylabel="learnwares examined", ylim=(0, None))
 plots.legend_below(figure)
 
-assert ((results["status"] == "failed") == (results["n_anchors"] == 0)).all()
-record("best_count", examined.groupby(done["n_anchors"]).mean().idxmin(), rel=0)
-record("rule", (3 * size) ** 0.5, ".0f", rel=0)
-record("n_done", len(done), rel=0)
+if run.as_written:
+    assert ((results["status"] == "failed") == (results["n_anchors"] == 0)).all()
+record("best_count", examined.groupby(done["n_anchors"]).mean().idxmin())
+record("rule", (3 * size) ** 0.5, ".0f")
+record("n_done", len(done))
 
 # %% [markdown]
 # Of the counts tried, {glue:text}`best_count` anchors examine the fewest. For equal clusters the best would be
@@ -111,7 +116,7 @@ except ValueError as error:
 
 # %% [markdown]
 # A finished run is not repeated, so an interrupted sweep resumes, and a longer list costs only its new values. A run
-# is done again if the chapter, the package or a file named in its setting has changed. Failed runs are always tried
+# is done again if the chapter, the package, a stored table or a file named in its setting has changed. Failed runs are always tried
 # again. A chapter with a parameter `output`, such as [your own data](your_data.ipynb), gets a folder for each run.
 #
 # ## On a cluster

@@ -17,20 +17,21 @@
 
 # %% tags=["parameters"]
 datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
-small = False  # a few groups of three models, as the tests run it
+small = False  # a few groups of three models, which take seconds to train
+recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
-import numpy as np
 import pandas as pd
 
-from anchorware.experiments import paper, plots
-from anchorware.experiments.markets import Study
-from anchorware.experiments.records import record
+from anchorbook import paper, plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.study.facts import Clusters, Facts
 
 plots.use_style()
-studies = {
-    study.data.title: study for study in (Study(name, small) for name in datasets)
-}
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+run = Run.of("table2_markets", globals())
 
 # %% [markdown]
 # ## The data
@@ -41,14 +42,8 @@ studies = {
 # set, the whole ones included.
 
 # %% tags=["hide-input"]
-sources = pd.DataFrame(
-    {
-        title: [s.data.source, s.data.metric, ", ".join(s.data.features)]
-        for title, s in studies.items()
-    },
-    index=["data used", "loss", "features"],
-).T
-plots.show(sources, prose=True)
+facts = run.table(Facts).set_index("data")
+plots.show(facts[["data used", "loss", "features"]], prose=True)
 
 # %% [markdown]
 # ## The recipes
@@ -86,25 +81,8 @@ plots.show(sources, prose=True)
 # groups alone, and every setting of every method is chosen on users made from them. All results are
 # *reported* on users made from the other groups.
 
-
 # %% tags=["hide-input"]
-def describe(study):
-    reported = study.users("reported")
-    labels = [len(user.draw(0)) for user in reported]
-    assert min(labels) >= 50 and max(labels) <= 120
-    return {
-        "training rows": int((study.data.table["role"] == "market").sum()),
-        "learnwares": len(study.market()),
-        "anchors": study.market().table["anchor"].nunique(),
-        "mixed users": sum(user.kind == "mixed" for user in reported),
-        "withheld users": sum(user.kind == "withheld" for user in reported),
-        "tuning users": len(study.users("tuning")),
-    }
-
-
-table_2 = pd.DataFrame(
-    {title: describe(study) for title, study in studies.items()}
-)
+table_2 = facts.loc[:, "training rows":"tuning users"].T.rename_axis(columns=None)
 theirs = paper.TABLE_2[["rows", "learnwares", "users"]].T.rename(
     index="the paper's {}".format
 )
@@ -113,13 +91,15 @@ both = pd.concat(
 )
 plots.show(both.map(lambda v: f"{v:,}" if isinstance(v, int) else v), ",.0f")
 
-for title in table_2.columns.intersection(paper.DATA) if not small else []:
-    assert table_2.loc["mixed users", title] >= paper.TABLE_2.loc[title, "users"]
-record("table_2", table_2.reset_index(), rel=0)
+if run.as_written:
+    assert (facts.loc[paper.DATA, "mixed users"] >= paper.TABLE_2["users"]).all()
+    assert (
+        facts["fewest labels"].min() >= 50 and facts["most labels"].max() <= 120
+    )
+record("table_2", table_2.reset_index())
 record(
     "n_users",
     int(table_2.loc[["mixed users", "withheld users"]].sum(axis=None)),
-    rel=0,
 )
 
 # %% [markdown]
@@ -132,17 +112,17 @@ record(
 # The paper's estimate of its cost assumes clusters of equal size. In most markets they are not.
 
 # %% tags=["hide-input"] caption="Cluster sizes in each market, largest first. In three markets a few clusters hold far more than their share. The dashed line is the size that equal clusters would have." alt="One bar chart for each data set. In most, a few clusters are much larger than the mean."
-unequal = 0
-figure, axes = plots.panels(len(studies), height=2.3)
-for axis, (title, study) in zip(axes, studies.items(), strict=True):
-    sizes = study.market().table["anchor"].value_counts().to_numpy()
-    unequal += sizes.max() > 1.5 * sizes.mean()
-    axis.bar(np.arange(1, len(sizes) + 1), sizes, width=1, color=plots.BLUE)
-    axis.axhline(sizes.mean(), ls="--", color=plots.ORANGE)
+clusters = run.table(Clusters).groupby("data", sort=False)
+figure, axes = plots.panels(len(clusters), height=2.3)
+for axis, (title, own) in zip(axes, clusters, strict=True):
+    axis.bar(own["cluster"], own["learnwares"], width=1, color=plots.BLUE)
+    axis.axhline(own["learnwares"].mean(), ls="--", color=plots.ORANGE)
     axis.set(title=title, xlabel="cluster")
 axes[0].set_ylabel("learnwares")
 plots.plt.show()
-assert small or unequal > len(studies) / 2
+if run.as_written:
+    sizes = clusters["learnwares"]
+    assert (sizes.max() > 1.5 * sizes.mean()).sum() >= 3
 
 # %% [markdown]
 # ## Exercise

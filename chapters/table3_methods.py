@@ -50,18 +50,20 @@ import pandas as pd
 from lightgbm import LGBMRegressor
 
 import anchorware as aw
-from anchorware._search import Request, identify
-from anchorware.experiments import baselines, plots
-from anchorware.experiments.data import flights
-from anchorware.experiments.records import record
+from anchorbook import plots
+from anchorbook.datasets import flights
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.study import baselines
 
+run = Run.of("table3_methods", globals())
 rng = np.random.default_rng(seed)
 
 # %% [markdown]
 # ## Counting
 #
-# A small market of real flights is enough. Each method gets its own view of the market, which counts
-# every specification that it reads and every model that it runs. To see whether a method needs
+# A small market of real flights is enough. Each method gets its own view of the market from
+# `market.examine`, which counts every specification that it reads and every model that it runs. To see whether a method needs
 # labels, we run it again with the labels shuffled.
 
 # %% tags=["hide-input"]
@@ -86,7 +88,9 @@ user_spec = market.specify(user)
 
 
 def from_scratch(view):
-    model = LGBMRegressor(verbose=-1, n_jobs=1).fit(view.rows.encoded, view.y)
+    model = LGBMRegressor(verbose=-1, n_jobs=1).fit(
+        market.encode(user), view.targets[:, 0]
+    )
     return [], model.booster_.model_to_string()
 
 
@@ -98,28 +102,28 @@ choosers = {
     "RKME-instance": lambda view: list(
         baselines.rkme_instance(view, user_spec, market)
     ),
-    "Validate": lambda view: identify(view, Request("validate", k))[0],
-    "Ours-traversal": lambda view: identify(view, Request("traversal", k))[0],
-    "Ours-anchor": lambda view: identify(view, Request("anchor", k))[0],
+    "Validate": lambda view: view.identify("validate", k=k),
+    "Ours-traversal": lambda view: view.identify("traversal", k=k),
+    "Ours-anchor": lambda view: view.identify("anchor", k=k),
 }
 
 
 def count(method):
     view, shuffled = (
-        market._examine(user, y)
+        market.examine(user, y)
         for y in (user["air_time"], rng.permutation(user["air_time"]))
     )
-    run = (
+    choose = (
         from_scratch
         if method == "From-scratch"
         else lambda v: (choosers[method](v), None)
     )
-    result = run(view)
+    result = choose(view)
     return (
-        len(view.specs_read),
-        len(view.models_run),
+        view.specs_read,
+        view.models_run,
         len(result[0]),
-        run(shuffled) != result,
+        choose(shuffled) != result,
     )
 
 
@@ -133,9 +137,9 @@ plots.show(counted)
 
 # %% tags=["remove-input"]
 n_specs = past["dest"].nunique()
-record("counted", counted.reset_index(), rel=0.3, abs=1e-9)
-record("market_size", len(market), rel=0)
-record("n_specs", n_specs, rel=0)
+record("counted", counted.reset_index())
+record("market_size", len(market))
+record("n_specs", n_specs)
 
 # %% [markdown]
 # The market has {glue:text}`market_size` learnwares and {glue:text}`n_specs` distinct specifications.
@@ -177,12 +181,13 @@ theirs = pd.DataFrame([row.split() for row in printed], methods, headings)
 plots.show(ours.where(ours == theirs, ours + " (paper: " + theirs + ")"))
 
 differing = (ours != theirs).stack()
-assert list(differing[differing].index) == [
-    ("Random", "examined"),
-    ("RKME-instance", "selected"),
-]
-record("agreeing", int((~differing).sum()), rel=0)
-record("cells", len(differing), rel=0)
+if run.as_written:
+    assert list(differing[differing].index) == [
+        ("Random", "examined"),
+        ("RKME-instance", "selected"),
+    ]
+record("agreeing", int((~differing).sum()))
+record("cells", len(differing))
 
 # %% [markdown]
 # {glue:text}`agreeing` of the {glue:text}`cells` cells agree. Random examines nothing, so the paper's "All"

@@ -19,30 +19,33 @@
 # %% tags=["parameters"]
 datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
 draws = 5
-small = False  # a few groups of three models, as the tests run it
+small = False  # a few groups of three models, which take seconds to train
+recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
 from dataclasses import asdict
 
-import numpy as np
 import pandas as pd
 
-from anchorware.experiments import ablations, paper, plots, summary, tuning
-from anchorware.experiments.markets import Study
-from anchorware.experiments.records import record
-from anchorware.experiments.trial import Trial
+from anchorbook import paper, plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.study import summary
+from anchorbook.study.ablations import PaperAblation
+from anchorbook.study.auto import DefaultSearch
+from anchorbook.study.diagnostics import FavouredTarget
+from anchorbook.study.facts import Facts
+from anchorbook.study.protocol import Methods
+from anchorbook.study.tuning import EVERY_MODEL, Tuned, Tuning
 
 plots.use_style()
-studies = [Study(name, small) for name in datasets]
-# The prose describes the full experiment, so only that run is held to it.
-as_written = not small and len(datasets) == 5 and draws == 5
-plots.show(
-    pd.DataFrame(
-        {s.data.title: [s.data.metric, s.data.source] for s in studies},
-        ["loss", "data used"],
-    ).T,
-    prose=True,
-)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+run = Run.of("table4_results", globals())
+
+# %% tags=["hide-input"]
+facts = run.table(Facts).set_index("data")
+plots.show(facts[["loss", "data used"]], prose=True)
 
 # %% [markdown]
 # ## Settings
@@ -55,13 +58,16 @@ plots.show(
 
 # %% tags=["hide-input"]
 settings = pd.DataFrame(
-    {study.data.title: asdict(tuning.tune(study)) for study in studies}
+    {
+        title: asdict(Tuned.best_of(grid))
+        for title, grid in run.table(Tuning).groupby("data", sort=False)
+    }
 )
 settings.index = [
     *("gamma ×", "U ×", "k", "Validate's k", "Mean's k", "Stack's k"),
     *("RKME-task's gamma ×", "RKME-instance's gamma ×"),
 ]
-plots.show(settings.replace(10**6, "all"), "g")
+plots.show(settings.replace(EVERY_MODEL, "all"), "g")
 
 # %% [markdown]
 # The grid is $\gamma \times \{1, 4, 16\}$, $U \times \{1/16, 1/4, 1, 4\}$ and $k \in \{3, 6, 18, 48\}$. Several choices lie on
@@ -72,7 +78,7 @@ plots.show(settings.replace(10**6, "all"), "g")
 # Each figure is a mean over users of the mean over draws. Lower is better.
 
 # %% tags=["hide-input"]
-results = summary.all_methods(studies, draws)
+results = summary.all_methods(run.table(Methods), run.table(DefaultSearch))
 users, _ = summary.with_best_baseline(summary.per_user(results))
 order = [
     *paper.METHODS,
@@ -94,10 +100,9 @@ order = [
 ]
 loss = summary.by_data(results).loc[order]
 plots.show(loss)
-# A last digit can tip the choice of a tuned setting, so those methods get a wider tolerance.
-record("loss", loss.reset_index(), rel=0.5, abs=0.02)
+record("loss", loss.reset_index())
 steady = ["Random", "Constant", "Ridge", "Forest", "Pooled model"]
-record("steady_loss", loss.loc[steady].reset_index(), rel=0.1)
+record("steady_loss", loss.loc[steady].reset_index())
 
 # %% [markdown]
 # "Local model" and "Default search" belong to [the next chapter](cover.ipynb). The last two rows see what no
@@ -112,9 +117,9 @@ plots.show(printed.rename(columns="{} (paper)".format))
 
 # %% tags=["hide-input"]
 by_kind = [
-    summary.by_data(results[results["kind"] == kind])
-    .reindex(index=order, columns=loss.columns)
-    .map(plots.three_digits)
+    plots.as_text(
+        summary.by_data(results[results["kind"] == kind]).reindex_like(loss)
+    )
     for kind in ("mixed", "withheld")
 ]
 plots.show(by_kind[0] + " / " + by_kind[1])
@@ -180,20 +185,19 @@ plots.show(
 )
 
 ratio = pd.DataFrame({name: table["ratio"] for name, table in paired.items()})
-record("ratios", ratio.reset_index(), rel=0.5)
+record("ratios", ratio.reset_index())
 for key, name in [
     ("kept", "Ours-anchor / Ours-traversal"),
     ("tuned", "Ours-traversal / Random"),
     ("untuned", "Traversal, untuned / Random"),
 ]:
-    for study in studies:
+    for title, dataset in facts["dataset"].items():
         record(
-            f"{key}_{study.dataset}",
-            ratio.loc[study.data.title, name],
+            f"{key}_{dataset}",
+            ratio.loc[title, name],
             ".2f",
-            rel=0.5,
         )
-if as_written:
+if run.as_written:
     assert ratio["Ours-anchor / Ours-traversal"].max() < 1.15
     assert list(ratio.index[ratio["Ours-anchor / Random subset"] < 1]) == [
         "Covertype"
@@ -246,13 +250,12 @@ cost = {
 }
 plots.show(pd.DataFrame(cost).T[loss.columns])
 
-assert not as_written or (
-    examined.idxmax() == "Flights" and examined[paper.DATA].max() < 0.214
-)
-record("examined", examined.rename("share").reset_index(), rel=0.2)
+if run.as_written:
+    assert examined.idxmax() == "Flights" and examined[paper.DATA].max() < 0.214
+record("examined", examined.rename("share").reset_index())
 record("speed_up", speed_up.rename("ratio").reset_index(), rel=None)
-record("least_examined", examined.min(), ".1%", rel=0.2)
-record("most_examined", examined.max(), ".1%", rel=0.2)
+record("least_examined", examined.min(), ".1%")
+record("most_examined", examined.max(), ".1%")
 
 # %% [markdown]
 # The anchor search examines {glue:text}`least_examined` to {glue:text}`most_examined` of a market. The highest share is
@@ -267,26 +270,11 @@ record("most_examined", examined.max(), ".1%", rel=0.2)
 # hardly sell puts its weight on the user's rows that hardly sell, where any model has a small squared
 # error. We can see that directly, in the mean target under the weights of the best-scoring learnware.
 
-
 # %% tags=["hide-input"]
-def favoured_target(study, user):
-    trial = Trial(study, user)
-    X, y = trial.labelled(0)
-    view = trial.market()._examine(X, y)
-    best = trial.market().search(X, y, "traversal", k=1).table["name"][0]
-    return view.projection(best).weights @ y / y.mean()
-
-
-for study in studies:
-    if study.dataset in ("m5", "pfs"):
-        share = np.median(
-            [
-                favoured_target(study, user)
-                for user in study.users("reported")[:10]
-            ]
-        )
-        record(f"favoured_{study.dataset}", share, ".0%", rel=0.3)
-        assert not as_written or share < 0.9
+if len(favoured := run.table(FavouredTarget)):
+    for dataset, share in favoured.groupby("dataset")["share"].median().items():
+        record(f"favoured_{dataset}", share, ".0%")
+        assert not run.as_written or share < 0.9
 
 # %% [markdown]
 # With the untuned score and the median mixed user, the winner is judged on rows that sell {glue:text}`favoured_m5` of the user's
@@ -300,14 +288,11 @@ for study in studies:
 # relative to tuned traversal. First, the score's two terms:
 
 # %% tags=["hide-input"]
-varied = summary.gather(
-    [s for s in studies if s.data.title in paper.DATA] or studies,
-    ablations.ablate,
-)
+varied = run.table(PaperAblation)
 means = varied.pivot_table("loss", ["varied", "value"], "data", sort=False)
 relative = means / means.loc["terms", "both"]
 plots.show(relative.loc["terms"], ".2f")
-record("terms", relative.loc["terms"].reset_index(), rel=0.5)
+record("terms", relative.loc["terms"].reset_index())
 
 # %% tags=["hide-input"] caption="Loss relative to tuned traversal as each setting varies. Covertype is the most sensitive, above all to k. The last two panels use the anchor search. A user with fewer rows than asked for gives all that it has." alt="Six line charts with one line for each data set: loss against U, k, gamma, labels and anchors, and the share examined against anchors."
 by_anchors = varied[varied["varied"] == "anchors"]
@@ -343,9 +328,9 @@ for axis, (curve, x, y) in zip(axes, curves, strict=True):
     axis.set(xlabel=x, ylabel=y)
 plots.legend_below(figure)
 
-if as_written:
+if run.as_written:
     assert relative.loc["terms", "Covertype"].idxmin() == "both"
-    assert relative.loc[("k", 6), "Covertype"] > 1.5
+    assert relative.loc[("k", "6"), "Covertype"] > 1.5
     assert (relative.loc[("terms", "loss only"), ["M5", "PFS"]] < 1.02).all()
     assert curves[-1][0].idxmin().isin([32, 64]).all()
 

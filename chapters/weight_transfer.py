@@ -19,22 +19,25 @@
 # experiment, and adds the control that such a figure needs.
 
 # %% tags=["parameters"]
-small = False  # six tasks, four repeats and 200 epochs, as the tests run it
-device = "cpu"  # where to train any runs that are not cached yet
+small = False  # six tasks, four repeats and 200 epochs
+device = "cpu"  # where to train, if the experiment is run
+recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
-from anchorware.experiments import paper, plots, transfer_speed
-from anchorware.experiments import transfer_selection as selection
-from anchorware.experiments import transfer_study as study
-from anchorware.experiments.data import uci
-from anchorware.experiments.records import record
+from anchorbook import paper, plots
+from anchorbook.notebooks.records import record
+from anchorbook.notebooks.run import Run
+from anchorbook.transfer import examples, selection, stages, study
 from anchorware.transfer import map_variables, warm_start
 
 plots.use_style()
 design = study.Design.of(small, device)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+run = Run.of("weight_transfer", globals())
 
 # %% [markdown]
 # ## The data
@@ -49,16 +52,8 @@ design = study.Design.of(small, device)
 # 2,000 epochs. That is also the cap, and a run that reaches it counts as slower than any that does not.
 
 # %% tags=["hide-input"]
-work = study.groundwork(design)
-table_1 = pd.DataFrame(
-    [
-        (study.family(t), *uci.load(t)[0].shape, work[t].goals[1])
-        for t in design.tasks
-    ],
-    design.tasks,
-    ["family", "rows", "inputs", "goal"],
-)
-plots.show(table_1, ".2f")
+table_1 = run.table(stages.Tasks).set_index("task")
+plots.show(table_1[["family", "rows", "inputs", "goal"]], ".2f")
 
 # %% [markdown]
 # ## The method
@@ -72,8 +67,8 @@ plots.show(table_1, ".2f")
 # column may serve several target columns, unless you ask for `one_to_one`.
 
 # %%
-X_source, y_source, _ = uci.load("airfoil")
-X_target, y_target, _ = uci.load("concrete")
+X_source, y_source = examples.flights_task("air_time")
+X_target, y_target = examples.wine_task()
 
 source_r, target_r = (
     X.corrwith(y, method="spearman").to_numpy()
@@ -89,7 +84,7 @@ network
 # `warm_start` returns an ordinary torch module, to train as you like. Its first and last layers are fixed
 # scalers.
 
-# %% tags=["hide-input"] caption="From an aerofoil's noise to the strength of concrete. Each concrete column takes the weights of the aerofoil column with the nearest correlation (left), so the new input layer repeats some rows (right)." alt="Lines from eight target correlations to five source correlations, beside a heat map of weights in which several rows are identical."
+# %% tags=["hide-input"] caption="From a flight's time in the air to a wine's alcohol. Each wine column takes the weights of the flight column with the nearest correlation (left), so the new input layer repeats some rows (right)." alt="Lines from eight target correlations to four source correlations, beside a heat map of weights in which several rows are identical."
 figure, axes = plots.panels(2)
 for j, i in enumerate(mapping):
     axes[0].plot([0, 1], [source_r[i], target_r[j]], color=plots.GREY, lw=0.8)
@@ -118,14 +113,14 @@ plots.plt.show()
 # The trainer runs hundreds of networks side by side, as one matrix product, and drops each as it finishes.
 
 # %% tags=["hide-input"]
-runs = study.grid(design)
+runs = run.table(stages.RunsToGoal)
 of_kind = dict(list(runs.groupby("kind")))
 transfers, baseline = (
     of_kind["transfer"],
     of_kind["fresh"].query("method == 'normal'"),
 )
 
-per_epoch = transfer_speed.seconds_per_epoch(design)
+per_epoch = run.table(stages.Speed).set_index("target")[["batched", "loop"]]
 epochs_run = (
     transfers["epochs_95"]
     .clip(upper=design.cap)
@@ -133,13 +128,13 @@ epochs_run = (
     .sum()
 )
 batched, looped = per_epoch.mul(epochs_run, axis=0).sum()
-record("n_runs", len(transfers), rel=0)
+record("n_runs", len(transfers))
 record("minutes", transfers["seconds"].sum() / 120, ".1f", rel=None)
 record("with_controls", runs["seconds"].sum() / 120, ".1f", rel=None)
 record("mapping_seconds", transfers["mapping_seconds"].sum(), ".0f", rel=None)
 record("device", " and ".join(transfers["device"].unique()), rel=None)
 record("faster", looped / batched, ".0f", rel=None)
-record("censored", np.isinf(transfers["epochs"]).mean(), ".0%", abs=0.05)
+record("censored", np.isinf(transfers["epochs"]).mean(), ".0%")
 
 # %% [markdown]
 # Of the {glue:text}`n_runs` transfers, {glue:text}`censored` hit the cap before the goal. They took each of two
@@ -166,7 +161,7 @@ def best_of_sources(runs, baseline, value="epochs"):
     )
 
 
-by_gradient = study.grid(design, by_gradient=True)
+by_gradient = run.table(stages.RunsToFlatGradient)
 gradient_baseline = by_gradient.query("kind == 'fresh' and method == 'normal'")
 table_2 = pd.DataFrame(
     {
@@ -185,14 +180,14 @@ table_2 = pd.DataFrame(
 plots.show(table_2, ".1%")
 
 assert (
-    small
+    not run.as_written
     or table_2["90% goal"].idxmin() == "random"
     and table_2["90% goal"]["spearman"] > 0.7
 )
-record("table_2", table_2.reset_index(), abs=0.15)
-record("spearman", table_2["90% goal"]["spearman"], ".1%", abs=0.1)
-record("random", table_2["90% goal"]["random"], ".1%", abs=0.1)
-record("n_stopping", by_gradient["target"].nunique(), abs=1)
+record("table_2", table_2.reset_index())
+record("spearman", table_2["90% goal"]["spearman"], ".1%")
+record("random", table_2["90% goal"]["random"], ".1%")
+record("n_stopping", by_gradient["target"].nunique())
 
 # %% [markdown]
 # Matching columns by similarity beats matching them at random, as the paper says: {glue:text}`spearman` for
@@ -228,9 +223,9 @@ by_luck = no_effect.mean(axis=3).max(axis=2).mean(axis=1)
 
 # %% tags=["remove-input"]
 assert abs(by_luck.mean() - 0.65) < 0.005
-record("luck", by_luck.mean(), ".1%", rel=0.01)
+record("luck", by_luck.mean(), ".1%")
 for name, quantile in [("luck_low", 0.025), ("luck_high", 0.975)]:
-    record(name, np.quantile(by_luck, quantile), ".0%", rel=0.01)
+    record(name, np.quantile(by_luck, quantile), ".0%")
 
 # %% [markdown]
 # Luck alone gives {glue:text}`luck` (95% of studies: {glue:text}`luck_low` to {glue:text}`luck_high`). The paper's
@@ -278,28 +273,28 @@ fair = controls["chosen on other seeds"]
 lead = fair_wins(spearman[outside]) - fair_wins(of_kind["restart"])
 _, lead_low, lead_high = selection.family_interval(lead, np.mean)
 assert (
-    small
+    not run.as_written
     or fair["transfer, any source"]
     > fair["transfer, other families"]
     > fair["restarts"]
 )
-assert small or (lead_low < 0 < lead_high and fair["shuffled"] < 0.4)
-record("lead_low", 100 * lead_low, "+.0f", abs=30)
-record("lead_high", 100 * lead_high, "+.0f", abs=30)
-record("fair_any", fair["transfer, any source"], ".0%", abs=0.2)
-record("fair_shuffled", fair["shuffled"], ".0%", abs=0.2)
+assert not run.as_written or (lead_low < 0 < lead_high and fair["shuffled"] < 0.4)
+record("lead_low", 100 * lead_low, "+.0f")
+record("lead_high", 100 * lead_high, "+.0f")
+record("fair_any", fair["transfer, any source"], ".0%")
+record("fair_shuffled", fair["shuffled"], ".0%")
 assert (
-    small or controls.loc["transfer, other families", "a source at random"] < 0.5
+    not run.as_written
+    or controls.loc["transfer, other families", "a source at random"] < 0.5
 )
-record("controls", controls.reset_index(), abs=0.2)
-record("restarts", controls.loc["restarts", "best in hindsight"], ".1%", abs=0.1)
-record("fair", fair["transfer, other families"], ".0%", abs=0.2)
-record("fair_restarts", fair["restarts"], ".0%", abs=0.2)
+record("controls", controls.reset_index())
+record("restarts", controls.loc["restarts", "best in hindsight"], ".1%")
+record("fair", fair["transfer, other families"], ".0%")
+record("fair_restarts", fair["restarts"], ".0%")
 record(
     "any_source",
     controls.loc["transfer, other families", "a source at random"],
     ".0%",
-    abs=0.1,
 )
 
 # %% [markdown]
@@ -343,7 +338,7 @@ for axis, target in zip(axes, shown, strict=True):
             some["target"] == target, [f"loss_{e}" for e in epochs]
         ].median()
         axis.loglog(epochs, curve, color=colour, label=label)
-    axis.axhline(work[target].goals[1], ls="--", lw=0.8, color=plots.GREEN)
+    axis.axhline(table_1.loc[target, "goal"], ls="--", lw=0.8, color=plots.GREEN)
     axis.set(title=target, xlabel="epoch", ylabel="training loss")
     axis.minorticks_off()
     plots.plain_log_ticks(axis.yaxis, (1, 2, 5))
@@ -370,12 +365,12 @@ held_out = (
 )
 plots.show(held_out, ".2f")
 assert (
-    small
+    not run.as_written
     or held_out.loc["chosen source", "low"]
     <= 1
     <= held_out.loc["chosen source", "high"]
 )
-record("held_out", held_out.loc["chosen source", "median"], ".2f", rel=0.3)
+record("held_out", held_out.loc["chosen source", "median"], ".2f")
 
 # %% [markdown]
 # With the chosen source the ratio is {glue:text}`held_out`, and its interval includes 1. What remains is to

@@ -42,13 +42,13 @@ predictions_format = "csv"  # or "xlsx" or "parquet"
 from IPython.display import display
 
 import anchorware as aw
-from anchorware.experiments import own_data, own_report, plots
-from anchorware.experiments.notebooks import check_injected_parameters
-from anchorware.experiments.records import record
+from anchorbook import own_data, plots
+from anchorbook.notebooks.execution import check_injected_parameters
+from anchorbook.notebooks.records import record
 
 check_injected_parameters()
 plots.use_style()
-job = own_data.Job.of(
+job = own_data.job_of(
     table=table,
     target=target,
     split=split,
@@ -109,7 +109,7 @@ found
 # where they overlap much, neither way is clearly better.
 
 # %% tags=["hide-input"]
-plots.show(own_report.comparison(found))
+plots.show(own_data.comparison(found))
 
 # %% tags=["hide-input"] caption="Left, if any learnware was chosen: which one serves each labelled row. Right: the estimated loss with the market and without it." alt="A heat map of learnwares against labelled rows, beside two estimates of loss with their intervals."
 figures = {"Who serves which rows": found.plot()}
@@ -129,9 +129,7 @@ if X_new is not None:
 # %% tags=["hide-input"] caption="The labelled targets beside the predictions. If the two differ much, the labelled rows may not be like those to predict." alt="Bars that compare the spread of the labelled targets with that of the predictions."
 if X_new is not None:
     classify = learnwares.task == "classification"
-    spread = own_report.spread_figure(
-        y, written.iloc[:, X_new.shape[1]], classify
-    )
+    spread = own_data.spread_figure(y, written.iloc[:, X_new.shape[1]], classify)
     display(figures.setdefault("Targets and predictions", spread))
 
 # %% [markdown]
@@ -140,12 +138,12 @@ if X_new is not None:
 # Nothing is dropped in silence. These notes also end `report.html`, which holds all of the above in one file.
 
 # %% tags=["hide-input"]
-own_report.write_report(
+own_data.write_report(
     job.output / "report.html", job.target, found, figures, job.notes
 )
 display(
     {
-        "text/html": own_report.notes_html(job.notes),
+        "text/html": own_data.notes_html(job.notes),
         "text/plain": "\n".join(job.notes),
     },
     raw=True,
@@ -153,9 +151,9 @@ display(
 
 # %% tags=["remove-input"]
 record("verdict", found.verdict, rel=None)
-record("estimate", found.estimates.loc["found", "loss"], rel=0.5)
-record("local_estimate", found.estimates.loc["local", "loss"], rel=0.5)
-record("models_run", found.models_run, rel=0)
+record("estimate", found.estimates.loc["found", "loss"])
+record("local_estimate", found.estimates.loc["local", "loss"])
+record("models_run", found.models_run)
 if job.is_example:
     error = (written["predicted air_time"] - written["air_time"]).abs().mean()
     assert error < 0.3 * written["air_time"].std()
@@ -174,7 +172,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
 
-from anchorware.experiments.data import flights
+from anchorbook.datasets import flights
 
 rows = flights.load().dropna(subset="air_time").sample(3000, random_state=0)
 rows, minutes = rows.assign(miles=rows["distance"] / 1000), rows["air_time"]

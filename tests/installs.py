@@ -9,11 +9,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 SEARCH = """
 import sys, warnings
+from importlib.util import find_spec
 import numpy as np, pandas as pd
 import anchorware as aw
 from anchorware.transfer._ranker import shipped_pairs
 
 assert int(np.__version__.split(".")[0]) >= 2 and aw.__file__.startswith(sys.prefix)
+assert find_spec("anchorbook") is None
 warnings.filterwarnings("ignore", "torch is not installed")
 x = np.linspace(0, 4, 400)
 pd.DataFrame({"site": x.astype(int) % 4, "x": x, "y": abs(x - 2)}).to_excel("t.xlsx", index=False)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import anchorware as aw
+from anchorbook.theory import Bumps, Normal
 from anchorware import bounds
-from anchorware.experiments.theory import Bumps, Normal
 
 
 def random_spec(rng, gamma):

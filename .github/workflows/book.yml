@@ -28,19 +28,20 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: .data_cache/data
-          key: data-${{ hashFiles('src/anchorware/experiments/data/*.py') }}
+          key: data-${{ hashFiles('src/anchorbook/datasets/*.py') }}
       - name: Download Covertype and the regression tasks
         run: |
           .venv/bin/python -c "
-          from anchorware.experiments.data import covertype, uci
+          from anchorbook.datasets import covertype, uci
           covertype.paths(), [file.path() for file in uci.FILE_OF.values()]"
       - run: make test
+      - run: make verify
       - run: make installs
       - run: make book
-      - name: Name the chapters that were not executed
+      - name: Name the tables that were not verified
         run: |
-          echo "table2_markets, table4_results and cover need M5 and Predict Future Sales, which Kaggle gives" \
-            "only with a login. Their tests were skipped, and their pages show stored outputs." \
+          echo "Kaggle gives M5 and Predict Future Sales only with a login, and PPG-DaLiA is 2.9 GB," \
+            "so no sample of their stored tables was recomputed." \
             | tee -a "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-pages-artifact@v3
         with:

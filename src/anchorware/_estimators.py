@@ -6,8 +6,8 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Array, Seed
 from ._market import Market
+from ._util import Array, Seed
 
 
 class _MarketEstimator(BaseEstimator):

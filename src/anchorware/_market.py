@@ -6,25 +6,34 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from cachetools import LRUCache
 
-from ._anchors import AnchorKeeper, Upkeep
-from ._arrays import Seed, as_seed, check_choice, check_count, check_number
-from ._clustering import Clustering
-from ._encoder import Encoder
-from ._groups import Plan, available_families, split_groups, split_table, train_groups
-from ._kernel import gamma_from
-from ._learnware import Learnware
-from ._result import SearchResult
-from ._rkme import RKME, check_same_space
-from ._score import Examination
-from ._search import Request, search
-from ._space import Space, rows_key
-from ._storage.ledger import Added, Ledger, Retired
-from ._store import Store
-from ._submission import submitted
-from ._targets import TASKS, check_target, loss_name
-from ._threads import one_thread
-from ._wording import counted
+from ._encoding import TASKS, Encoder, check_target, loss_name
+from ._index import AnchorKeeper, Branch, Clustering, Store, Upkeep, as_branch
+from ._maths import RKME, check_same_space, gamma_from
+from ._models import (
+    Learnware,
+    Plan,
+    Space,
+    available_families,
+    rows_key,
+    split_groups,
+    split_table,
+    submitted,
+    train_groups,
+)
+from ._search import Examination, MarketView, Request, SearchResult, search
+from ._storage import Added, Ledger, Retired
+from ._util import (
+    Array,
+    Seed,
+    as_seed,
+    check_choice,
+    check_count,
+    check_number,
+    counted,
+    one_thread,
+)
 
 _RECENT_SPECS = 256
 _MOST_IN_DIVERGENCES = 10_000
@@ -41,7 +50,8 @@ class Market:
     scale : bool
         Whether to standardise numbers for the kernel. Models always see them as given.
     gamma : float, optional
-        The kernel's width; by default 4 over the median squared distance between rows.
+        The kernel is ``exp(-gamma * |x - z|**2)``. By default gamma is 4 over the median squared
+        distance between rows.
     spec_size : int
         The most points in a specification.
     loss : {"zero-one", "squared", "absolute"}, optional
@@ -192,7 +202,7 @@ class Market:
 
     @property
     def gamma(self) -> float:
-        """The width of the kernel that all specifications share."""
+        """That of the kernel which all specifications share."""
         return self._space.gamma
 
     @property
@@ -203,6 +213,11 @@ class Market:
         rows = [(name, anchors[name]) for name in self._store.names()]
         return pd.DataFrame(rows, columns=["name", "anchor"])
 
+    @property
+    def tree(self) -> Branch:
+        """The anchors and their clusters, from the root down."""
+        return as_branch(self._store.root)
+
     def __len__(self) -> int:
         return len(self._store)
 
@@ -210,14 +225,17 @@ class Market:
         anchors = counted(len(self._store.root.children), "anchor")
         return f"Market({counted(len(self), 'learnware')}, {anchors}, task={self.task!r})"
 
+    def encode(self, X: Any) -> Array:
+        """Rows as points of this market's kernel space, where its specifications lie."""
+        return self._encoder.rows(X).encoded
+
     def specify(self, X: Any) -> RKME:
         """The specification of training rows, in this market's kernel space."""
-        encoded, recent = self._encoder.rows(X, "X_train").encoded, self._recent_specs
+        encoded = self._encoder.rows(X, "X_train").encoded
         key = rows_key(encoded)
-        recent[key] = recent.pop(key) if key in recent else self._space.specify(encoded)
-        if len(recent) > _RECENT_SPECS:
-            del recent[next(iter(recent))]
-        return recent[key]
+        if key not in self._recent_specs:  # several models often come with the same rows
+            self._recent_specs[key] = self._space.specify(encoded)
+        return self._recent_specs[key]
 
     def audit(self, X: Any) -> pd.DataFrame:
         """`RKME.audit` for the specification of these training rows, in kernel space."""
@@ -265,8 +283,7 @@ class Market:
 
     def retire(self, name: str) -> None:
         """Remove a learnware. Results of earlier searches keep working."""
-        if name not in self._store:
-            raise KeyError(f"The market has no learnware named {name!r}.")
+        self._store.look_up(name)
         self._ledger.note(Retired(name, self._keeper.retire(name).arrival))
 
     def recluster(
@@ -327,6 +344,7 @@ class Market:
         U: float | None = None,
         threshold: float | None = None,
         n_open: int | None = None,
+        per_cluster: int | None = None,
         loss: str | None = None,
         X_unlabelled: Any = None,
         budget: int | None = None,
@@ -353,6 +371,9 @@ class Market:
             Keep learnwares, and open clusters, whose criterion is at most this.
         n_open : int, optional
             How many clusters to open at each level: 3, or all under `threshold` if that is given.
+        per_cluster : int, optional
+            Keep at most so many learnwares from one cluster, so that near copies leave room for
+            others. It serves "anchor", "traversal", "certified" and "validate".
         loss : {"zero-one", "squared", "absolute"}, optional
             "auto" fits its mixtures by squared error, and reports in this loss.
         X_unlabelled : DataFrame or array, optional
@@ -365,20 +386,25 @@ class Market:
             A date or number for each row. "auto" then validates only on later rows.
         random_state : int, Generator or None
         """
-        request = Request(
+        request = Request.checked(
             method,
-            k,
-            U,
-            threshold,
-            n_open,
-            X_unlabelled,
-            budget,
-            groups,
-            time,
             as_seed(random_state),
+            k=k,
+            U=U,
+            threshold=threshold,
+            n_open=n_open,
+            per_cluster=per_cluster,
+            X_unlabelled=X_unlabelled,
+            budget=budget,
+            groups=groups,
+            time=time,
         )
         with one_thread():
             return search(self._examine(X, y, loss), request)
+
+    def examine(self, X: Any, y: Any, *, loss: str | None = None) -> MarketView:
+        """Look at learnwares one by one with the labelled rows (X, y), as a search does."""
+        return MarketView(self._examine(X, y, loss))
 
     @property
     def _space(self) -> Space:
@@ -394,7 +420,7 @@ class Market:
 
     def _hold(self, keeper: AnchorKeeper, ledger: Ledger) -> None:
         self._keeper, self._ledger = keeper, ledger
-        self._recent_specs: dict[bytes, RKME] = {}
+        self._recent_specs: LRUCache[bytes, RKME] = LRUCache(_RECENT_SPECS)
 
     def _examine(self, X: Any, y: Any, loss: str | None = None) -> Examination:
         if not len(self):

@@ -6,7 +6,7 @@ its values. Every bound that involves `delta` holds with probability at least ``
 
 from math import inf, log, sqrt
 
-from ._arrays import check_count, check_number
+from ._util import check_count, check_number
 
 __all__ = [
     "embedding_error",

@@ -1,1 +1,8 @@
-"""Markets and predictors as files. The reference page on the market format is the contract."""
+"""Markets and predictors on disk or at a URL, with no pickle unless it is trusted."""
+
+from .files import HEAD
+from .ledger import Added, Ledger, Retired
+from .predictor_file import load_predictor, save_predictor
+from .reading import SavedStore
+
+__all__ = ["Added", "HEAD", "Ledger", "Retired", "SavedStore", "load_predictor", "save_predictor"]

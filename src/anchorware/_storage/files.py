@@ -4,15 +4,15 @@ import hashlib
 import json
 import os
 import re
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from .._atomic import write_whole
-from .._learnware import ModelError
+from .._models import ModelError
+from .._util import write_whole
 
 HEAD = "market.json"
 INDEX, SPECS, MODELS = "index", "specs", "models"
@@ -184,20 +184,34 @@ class Remote(Source):
         return data
 
     def _download(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
-        for pause in (0.0, *_PAUSES):
-            time.sleep(pause)
-            try:
-                if is_whole(data := self._system.cat_file(f"{self._root}/{path}")):
-                    return data
-                failure: Exception = self._damaged(path)
-            except (FileNotFoundError, PermissionError):
-                raise
-            except Exception as error:  # each protocol has its own errors
-                cause = f"HTTP {error.status}" if hasattr(error, "status") else repr(error)
-                failure = ConnectionError(
-                    f"Could not download {self.where(path)}: {cause}. What has arrived is cached, "
-                    "so trying again goes on from here."
-                )
-                if getattr(error, "status", None) in (401, 403):
-                    break
-        raise failure
+        import tenacity
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+            stop=tenacity.stop_after_attempt(1 + len(_PAUSES)),
+            reraise=True,
+        )
+        try:
+            return retrying(self._download_once, path, is_whole)
+        except (DamagedFile, FileNotFoundError, PermissionError):
+            raise
+        except Exception as error:  # each protocol has its own errors
+            cause = f"HTTP {error.status}" if hasattr(error, "status") else repr(error)
+            raise ConnectionError(
+                f"Could not download {self.where(path)}: {cause}. What has arrived is cached, "
+                "so trying again goes on from here."
+            ) from None  # the cause may show a URL's password
+
+    def _download_once(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
+        data = self._system.cat_file(f"{self._root}/{path}")
+        if not is_whole(data):
+            raise self._damaged(path)
+        return data
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Whether a download is worth another try: not if the file is absent, or we are refused."""
+    if not isinstance(error, Exception) or isinstance(error, FileNotFoundError | PermissionError):
+        return False
+    return getattr(error, "status", None) not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)

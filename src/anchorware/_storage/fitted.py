@@ -7,7 +7,7 @@ import pickle
 from collections import OrderedDict
 from typing import Any
 
-from .._learnware import ModelError, is_instance
+from .._models import ModelError, is_instance
 
 # Beside what skops trusts by itself: the estimators of scikit-learn, and NumPy's arrays and ufuncs.
 TRUSTED_TYPES = (

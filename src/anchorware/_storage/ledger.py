@@ -11,9 +11,8 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from .._anchors import AnchorKeeper
-from .._clustering import Clustering
-from .._learnware import Learnware
+from .._index import AnchorKeeper, Clustering
+from .._models import Learnware
 from .files import HEAD, Folder, Remote, Source
 from .reading import SavedStore, read_market
 from .writing import Writer

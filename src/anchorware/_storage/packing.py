@@ -7,20 +7,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .._anchors import Upkeep
-from .._arrays import Array
-from .._blend import Blend, MarketExperts, Recalibration
-from .._clustering import Clustering
-from .._columns import Category, Quantity
-from .._cover import Mixture
-from .._encoder import Encoder
-from .._learnware import Model
-from .._local import Forest, LocalModel
-from .._rkme import RKME
-from .._selector import Selector
-from .._space import Space
-from .._targets import Classes
-from .._zoo import GroupModel, Network, Trees
+from .._encoding import Category, Classes, Encoder, Quantity
+from .._index import Clustering, Upkeep
+from .._maths import RKME
+from .._models import GroupModel, Model, Network, Space, Trees
+from .._reuse import Blend, Forest, LocalModel, MarketExperts, Mixture, Recalibration, Selector
+from .._util import Array
 from .fitted import dump_fitted, load_fitted
 from .values import from_json, to_json
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from .._atomic import write_whole
+from .._util import write_whole
 from .files import DamagedFile, checksum, header, parsing, read_header
 from .packing import pack, unpack
 

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._anchors import AnchorKeeper
-from .._learnware import Model
-from .._rkme import RKME
-from .._space import Space
-from .._store import Cluster, Entry, Node, Page, Route, Store
+from .._index import AnchorKeeper, Cluster, Entry, Node, Page, Route, Store
+from .._maths import RKME
+from .._models import Model, Space
 from .files import INDEX, MODELS, SPECS, Source, parsing, read_any, relative_path
 from .packing import Unpacker, unpack
 from .values import from_json

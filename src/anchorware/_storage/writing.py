@@ -4,8 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .._anchors import AnchorKeeper
-from .._store import Cluster, Page, Route
+from .._index import AnchorKeeper, Cluster, Page, Route
 from .files import INDEX, MODELS, SPECS, DamagedFile, Folder, read_any
 from .packing import Packer, json_bytes, pack
 from .reading import SavedStore

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._names import fold
+from .._encoding import fold
 from . import spellings
 
 _MOSTLY = 0.75  # a column with this share of numbers or dates was probably meant to hold only those

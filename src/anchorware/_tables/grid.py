@@ -128,7 +128,8 @@ def text_grid(
 
 def _decode(data: bytes, encoding: str | None) -> str:
     unicode = json.detect_encoding(data)  # by the byte-order mark, or where the zero bytes lie
-    for option in [encoding] if encoding else [unicode, *["cp1252"] * (unicode == "utf-8")]:
+    guesses = ["utf-8", "cp1252"] if unicode == "utf-8" else [unicode]
+    for option in [encoding] if encoding else guesses:
         try:
             return data.decode(option).removeprefix("\ufeff")
         except UnicodeDecodeError:

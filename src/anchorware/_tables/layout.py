@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._wording import counted
+from .._util import counted
 from .spellings import GAPS
 
 UNNAMED = "unnamed"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._arrays import check_choice, check_count
-from .._names import find_columns, fold
+from .._encoding import find_columns, fold
+from .._util import check_choice, check_count
 from . import grid
 from .cells import Conventions, read_columns
 from .layout import find_table, header_text, trimmed

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
-from .._arrays import Array, Seed, as_seed, check_choice
+from .._util import Array, Seed, as_seed, check_choice
 from ._table import Table
 
 METHODS = ("random", "kl", "pearson", "spearman", "kendall")

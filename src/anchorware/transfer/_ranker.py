@@ -1,5 +1,6 @@
 """Predicting, before any training, how many epochs a source and mapping will save."""
 
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -8,34 +9,40 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._arrays import Array
+from .._util import Array
 from ._mapping import METHODS, mismatch, profile
 from ._table import Table
 from ._weights import split
 
-# The measured pairs of the fourteen UCI tasks. The chapter `source_selection` checks them.
+# The measured pairs of the fourteen UCI tasks. A test holds them to the book's stored runs.
 PAIRS_FILE = "uci_pairs.csv"
 OUTCOME = "log_epochs_ratio"
 
 
+@dataclass(frozen=True)
 class Description:
     """A table's meta-features, and its columns' profiles under every mapping."""
 
-    def __init__(self, table: Table) -> None:
-        self.profiles = {method: profile(table, method) for method in METHODS}
-        (n_rows, width), with_target = table.X.shape, np.abs(self.profiles["spearman"])
-        between = np.abs(table.X.T @ table.X / n_rows)[np.triu_indices(width, 1)]
-        self.meta = pd.Series(
+    meta: pd.Series
+    profiles: dict[str, Array]
+
+    @classmethod
+    def of(cls, table: Table) -> "Description":
+        profiles = {method: profile(table, method) for method in METHODS}
+        (n_rows, n_columns), with_target = table.X.shape, np.abs(profiles["spearman"])
+        between = np.abs(table.X.T @ table.X / n_rows)[np.triu_indices(n_columns, 1)]
+        meta = pd.Series(
             {
                 "log_rows": np.log(n_rows),
-                "log_columns": np.log(width),
+                "log_columns": np.log(n_columns),
                 "target_skew": abs(stats.skew(table.y)) if table.y.any() else 0.0,
-                "column_correlation": between.mean() if width > 1 else 0.0,
+                "column_correlation": between.mean() if n_columns > 1 else 0.0,
                 "mean_correlation": with_target.mean(),
                 "best_correlation": with_target.max(),
                 "linear_fit": (table.X @ np.linalg.lstsq(table.X, table.y, rcond=None)[0]).var(),
             }
         )
+        return cls(meta, profiles)
 
     def costs(self, target: "Description", method: str, seed: int = 0) -> Array:
         return mismatch(self.profiles[method], target.profiles[method], method, seed)

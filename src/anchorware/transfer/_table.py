@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, as_matrix
-from .._targets import check_target
+from .._encoding import check_target
+from .._util import Array, as_matrix
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, blocks
+from .._util import Array, blocks
 from ._weights import HIDDEN, split
 
 # The defaults of torch.optim.Rprop.

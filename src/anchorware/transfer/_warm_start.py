@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._arrays import Array, Seed, as_seed
+from .._util import Array, Seed, as_seed
 from ._mapping import METHODS, map_tables
 from ._ranker import Description, pair_features, shipped_ranker
 from ._table import Table
@@ -107,7 +107,8 @@ def select_source(
     target, seed = Table.of(X, y, "target"), as_seed(random_state)
     tables = {name: Table.of(*pair, role=f"source {name!r}") for name, pair in sources.items()}
     networks = {name: _train_source(table, seed, device) for name, table in tables.items()}
-    wanted, described = Description(target), {n: Description(t) for n, t in tables.items()}
+    wanted = Description.of(target)
+    described = {name: Description.of(table) for name, table in tables.items()}
     candidates = [(name, method) for name in tables for method in METHODS]
     features = [pair_features(described[n], wanted, networks[n], m, seed) for n, m in candidates]
     ratios = np.exp(shipped_ranker().predict(pd.DataFrame(features)))

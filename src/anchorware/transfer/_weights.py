@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from .._arrays import Array
+from .._util import Array
 
 HIDDEN = 10
 SCHEMES = ("normal", "glorot", "torch")

@@ -1,0 +1,121 @@
+"""The run that each chapter's prose describes, and the stages that the chapter reads."""
+
+from collections.abc import Callable, Mapping, Sequence
+from inspect import signature
+from typing import Any
+
+from . import paper
+from .scale.stages import ExhaustiveSearches, IndexedSearches, Variety
+from .stages.stage import Stage
+from .study.ablations import PaperAblation
+from .study.auto import DefaultAblation, DefaultSearch, UngroupedSearch
+from .study.diagnostics import CertifiedSkips, FavouredTarget
+from .study.digits import Digits
+from .study.facts import Clusters, Facts
+from .study.markets import DATASETS, Study
+from .study.protocol import Methods
+from .study.tuning import Tuning
+from .transfer import stages as transfer
+from .transfer.study import Design
+
+# A test holds these to the chapters' defaults. They are kept apart from them because a reader who
+# edits a default has made another run. Parameters that cannot change a result are left out.
+DESCRIBED: dict[str, dict[str, Any]] = {
+    "rkme": {"n_rows": 1500, "size": 20, "gamma": 0.5, "seed": 0},
+    "score": {"n_labels": 60, "gamma": 1.0, "U": 1.0, "seed": 0},
+    "anchors": {"n_sites": 12, "models_per_site": 12, "n_anchors": 12, "seed": 0},
+    "bounds": {"n_trials": 400, "repeats": 12, "delta": 0.05, "seed": 0},
+    "table1_digits": {"n_seeds": 10, "n_labels": 60},
+    "table2_markets": {"datasets": list(DATASETS), "small": False},
+    "table3_methods": {"k": 4, "seed": 0},
+    "table4_results": {"datasets": list(DATASETS), "draws": 5, "small": False},
+    "cover": {"datasets": list(DATASETS), "draws": 5, "small": False},
+    "scale": {"sizes": [1000, 3000, 10_000, 100_000], "n_users": 30},
+    "weight_transfer": {"small": False},
+    "source_selection": {"small": False},
+    "sharing": {"n_destinations": 60, "models_per_group": 6, "seed": 0},
+    "sweeps": {"anchor_counts": [0, 4, 12, 24, 48], "seeds": [0, 1]},
+}
+
+_SALES = ("m5", "pfs")
+_UNGROUPED_DRAWS = 2
+
+
+def _table1_digits(n_seeds: int, n_labels: int) -> list[Stage]:
+    return [Digits(n_seeds, n_labels)]
+
+
+def _table2_markets(datasets: Sequence[str], small: bool) -> list[Stage]:
+    return [kind(Study(name, small)) for name in datasets for kind in (Facts, Clusters)]
+
+
+def _every_method(studies: list[Study], draws: int) -> list[Stage]:
+    return [kind(study, draws) for study in studies for kind in (Methods, DefaultSearch)]
+
+
+def _table4_results(datasets: Sequence[str], draws: int, small: bool) -> list[Stage]:
+    studies = [Study(name, small) for name in datasets]
+    of_the_paper = [study for study in studies if study.title in paper.DATA]
+    return [
+        *(kind(study) for study in studies for kind in (Facts, Tuning)),
+        *_every_method(studies, draws),
+        *(FavouredTarget(study) for study in studies if study.dataset in _SALES),
+        *(PaperAblation(study) for study in of_the_paper or studies),
+    ]
+
+
+def _cover(datasets: Sequence[str], draws: int, small: bool) -> list[Stage]:
+    studies = [Study(name, small) for name in datasets]
+    ungrouped_draws = min(draws, _UNGROUPED_DRAWS)
+    return [
+        *_every_method(studies, draws),
+        *(UngroupedSearch(s, ungrouped_draws) for s in studies if s.dataset == "ppg_dalia"),
+        *(kind(study) for study in studies for kind in (DefaultAblation, CertifiedSkips)),
+    ]
+
+
+def _scale(sizes: Sequence[int], n_users: int) -> list[Stage]:
+    sizes = tuple(sorted(sizes))
+    return [Variety(sizes), IndexedSearches(sizes, n_users), ExhaustiveSearches(sizes, n_users)]
+
+
+def _transfer_runs(design: Design) -> list[Stage]:
+    return [transfer.Tasks(design), *(transfer.RunsToGoal(design, task) for task in design.tasks)]
+
+
+def _weight_transfer(small: bool, device: str = "cpu") -> list[Stage]:
+    design = Design.of(small, device)
+    return [*_transfer_runs(design), transfer.RunsToFlatGradient(design), transfer.Speed(design)]
+
+
+def _source_selection(small: bool, device: str = "cpu") -> list[Stage]:
+    design = Design.of(small, device)
+    return [
+        *_transfer_runs(design),
+        transfer.SourceDistances(design),
+        transfer.PairFeatures(design),
+    ]
+
+
+_STAGES_OF: dict[str, Callable[..., list[Stage]]] = {
+    "table1_digits": _table1_digits,
+    "table2_markets": _table2_markets,
+    "table4_results": _table4_results,
+    "cover": _cover,
+    "scale": _scale,
+    "weight_transfer": _weight_transfer,
+    "source_selection": _source_selection,
+}
+
+
+def stages_of(chapter: str, parameters: Mapping[str, Any]) -> list[Stage]:
+    """An empty list for a chapter that computes all that it shows."""
+    if chapter not in _STAGES_OF:
+        return []
+    function = _STAGES_OF[chapter]
+    read = signature(function).parameters
+    return function(**{name: value for name, value in parameters.items() if name in read})
+
+
+def stored_stages(chapter: str) -> list[Stage]:
+    return stages_of(chapter, DESCRIBED.get(chapter, {}))

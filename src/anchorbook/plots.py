@@ -1,0 +1,125 @@
+"""One look for every figure and table in the book."""
+
+import re
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from anchorware._util import BLUE, GREEN, GREY, ORANGE, as_plain_html, three_digits
+
+from .notebooks.figures import note_panels_of_every_figure
+
+# The rest of Okabe and Ito's colours, which stay distinct under colour blindness.
+RED, SKY, PINK, YELLOW, BLACK = "#D55E00", "#56B4E9", "#CC79A7", "#D6C800", "#222222"
+PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW, GREY]
+
+METHOD_COLOURS = {
+    "From-scratch": GREY,
+    "Local model": GREY,
+    "RKME-task": YELLOW,
+    "RKME-instance": PINK,
+    "Validate": ORANGE,
+    "Ours-traversal": SKY,
+    "Ours-anchor": BLUE,
+    "Best baseline": BLACK,
+    "Default search": GREEN,
+}
+
+
+def use_style() -> None:
+    note_panels_of_every_figure()
+    plt.rcParams.update(
+        {
+            "figure.dpi": 110,
+            "figure.constrained_layout.use": True,
+            "font.size": 9.5,
+            "axes.titlesize": 10,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.prop_cycle": plt.cycler(color=PALETTE),
+            "legend.frameon": False,
+        }
+    )
+
+
+def panels(columns: int = 1, rows: int = 1, height: float = 3.0, **options: Any) -> tuple[Any, Any]:
+    """A figure as wide as the page, and its axes in a flat array."""
+    size = (5.2 if columns == 1 else 8.0, height * rows)
+    figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, **options)
+    return figure, axes.ravel()
+
+
+def legend_below(figure: Any, columns: int = 4) -> None:
+    """One legend for all panels, with each label once."""
+    entries = {
+        label: handle
+        for axis in figure.axes
+        for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
+def plain_log_ticks(axis: Any, steps: tuple[int, ...] = (1, 3)) -> None:
+    """Ticks such as 0.1, 0.3 and 1 on one logarithmic axis, which may span under a decade."""
+    axis.set_major_locator(plt.LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(plt.NullLocator())
+
+
+def as_text(table: pd.DataFrame, style: str | None = None) -> pd.DataFrame:
+    """Floats in a format such as ".2f", or else to three digits, and a dash for a gap."""
+
+    def text(value: Any) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        if pd.isna(value):
+            return "–"
+        return format(value, style) if style else three_digits(value)
+
+    return table.astype(object).map(text)
+
+
+def show(table: pd.DataFrame, style: str | None = None, prose: bool = False) -> None:
+    """Display a table with rounded numbers. `prose` lets its text wrap."""
+    from IPython.display import display
+
+    cells = as_text(table, style)
+    cells = cells.rename_axis(
+        index=[None] * cells.index.nlevels, columns=[None] * cells.columns.nlevels
+    )
+    index = not isinstance(table.index, pd.RangeIndex)
+    html = cells.to_html(border=0, index=index, classes="prose" if prose else None)
+    html = re.sub(r"(?<=\d)–(?=\d)", "–&#8288;", html)  # a range stays on one line
+    forms = {
+        "text/html": as_plain_html(html),
+        "text/latex": _latex(cells, index, prose),
+        "text/plain": cells.to_string(index=index),
+    }
+    display(forms, raw=True)
+
+
+def _latex(cells: pd.DataFrame, index: bool, prose: bool) -> str:
+    """For the PDF: prose wraps in equal columns, and numbers shrink to fit the page."""
+    styler = cells.style.format(escape="latex")
+    for axis in (0, 1):
+        styler.format_index(escape="latex", axis=axis)
+    n_labels, n_values = cells.index.nlevels if index else 0, cells.shape[1]
+    n_columns = n_labels + n_values
+    wrapping = rf">{{\raggedright\arraybackslash}}p{{{0.9 / n_columns:.2f}\linewidth}}"
+    table = (styler if index else styler.hide()).to_latex(
+        column_format=wrapping * n_columns if prose else "l" * n_labels + "r" * n_values,
+        hrules=True,
+        multirow_align="naive",
+        multicol_align="c",
+    )
+    spacing = r"\renewcommand{\arraystretch}{1.4}" if prose else ""
+    fitted = rf"\adjustbox{{max width=\linewidth}}{{{table}}}"
+    return rf"\begin{{center}}\small{spacing}{fitted}\end{{center}}"
+
+
+def method_bars(axis: Any, values: pd.DataFrame) -> None:
+    """Grouped bars from a table with a row for each method and a column for each data set."""
+    values.T.plot.bar(ax=axis, color=METHOD_COLOURS, width=0.85, rot=0, legend=False)
+    axis.set_xlabel("data set")
+    axis.axhline(0, color=BLACK, lw=0.6)

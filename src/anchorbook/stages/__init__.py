@@ -1,0 +1,1 @@
+"""Long experiments as stages: how one is run, stored with its provenance, and checked."""

@@ -1,0 +1,116 @@
+"""The methods that the library does not offer: the paper's baselines, and a sceptic's."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from anchorware import RKME, Market, MarketView
+from anchorware._encoding import Classes, Encoder
+from anchorware._maths import project, stack_weights
+from anchorware._models import Trees, boost, standardise_target, train
+from anchorware._reuse import fit_local
+from anchorware._search import Keep
+from anchorware._util import Array
+
+from ..datasets.recipe import MARKET
+from ..insides import spec_distances
+from .markets import Study
+from .trial import Trial
+
+_MOST_POOLED_ROWS = 100_000
+
+
+def _by_spec(view: MarketView) -> dict[RKME, list[str]]:
+    sharing: dict[RKME, list[str]] = {}
+    for name in view.names:
+        sharing.setdefault(view.spec(name), []).append(name)
+    return sharing
+
+
+def rkme_task(view: MarketView, user: RKME) -> list[str]:
+    """The learnwares with the nearest specification. They tie, so one is taken at random."""
+    sharing = _by_spec(view)
+    return sharing[min(sharing, key=user.distance)]
+
+
+def rkme_instance(view: MarketView, user: RKME, market: Market) -> dict[str, float]:
+    """The mixture of all specifications nearest to the user's: each learnware's part's weight."""
+    sharing = _by_spec(view)
+    norms = np.array([spec.inner(spec) for spec in sharing])
+    distances = spec_distances(market, [names[0] for names in sharing.values()])
+    gram = (norms + norms[:, None] - distances**2) / 2
+    cross = np.array([user.inner(spec) for spec in sharing])
+    parts = zip(sharing.values(), project(gram, cross, user.inner(user)).weights, strict=True)
+    return {name: float(weight) for names, weight in parts if weight > 0 for name in names}
+
+
+def random_subset(view: MarketView, size: int, k: int, U: float, seed: int) -> list[str]:
+    """The best k by Eq. 4 among as many random learnwares as the anchors examined."""
+    subset = np.random.default_rng(seed).permutation(view.names)[:size].tolist()
+    return Keep(k).of(subset, lambda name: view.score(name, U))
+
+
+def mean_loss(trial: Trial, names: Sequence[str]) -> float:
+    return trial.loss(trial.outputs(names).mean(axis=0))
+
+
+def stack_loss(trial: Trial, view: MarketView, names: Sequence[str]) -> float:
+    weights = stack_weights(np.array([view.outputs(name) for name in names]), view.targets)
+    used = np.flatnonzero(weights)
+    return trial.loss(np.tensordot(weights[used], trial.outputs([names[i] for i in used]), 1))
+
+
+def local_loss(trial: Trial, X: pd.DataFrame, y: pd.Series, kind: str) -> float:
+    """One of the default search's local models, by itself."""
+    return _local_loss(trial, *_encoded_alone(trial, X), y.to_numpy(), kind)
+
+
+def local_losses(trial: Trial, X: pd.DataFrame, labels: pd.Series) -> dict[str, float]:
+    """Methods that see the user's labelled rows alone."""
+    (known, test), y = _encoded_alone(trial, X), labels.to_numpy()
+    if trial.classify:
+        seen = Classes(y)
+        scratch = train("lightgbm", 0, known, seen.columns(y), len(seen), 0).outputs(test)
+        predictions = seen.labels[scratch.argmax(axis=1)]
+    else:
+        predictions = train("lightgbm", 0, known, y, 0, 0).outputs(test)[:, 0]
+    return {
+        "From-scratch": trial.loss_of_predictions(predictions),
+        "Constant": trial.loss(np.tile(trial.as_targets(y).mean(axis=0), (len(test), 1))),
+        "Ridge": _local_loss(trial, known, test, y, "ridge"),
+        "Forest": _local_loss(trial, known, test, y, "forest"),
+    }
+
+
+def _encoded_alone(trial: Trial, X: pd.DataFrame) -> tuple[Array, Array]:
+    """The labelled rows and the test rows, scaled with no help from the market."""
+    encoder = Encoder.of(X)
+    return encoder.rows(X).encoded, encoder.rows(trial.X_test).encoded
+
+
+def _local_loss(trial: Trial, known: Array, test: Array, y: Array, kind: str) -> float:
+    targets, level, unit = trial.as_targets(y), 0.0, 1.0
+    if not trial.classify:
+        targets, level, unit = standardise_target(targets)
+    model = fit_local(kind, known, targets, trial.classify, seed=0)
+    return trial.loss(level + unit * model(test))
+
+
+def pooled_loss(trial: Trial) -> float:
+    """One LightGBM model on all developers' rows, which a real market never sees."""
+    return trial.loss(_pooled(trial.study, trial.user.withheld)(trial.test_rows.encoded))
+
+
+@lru_cache(maxsize=2)
+def _pooled(study: Study, withheld: str | None) -> Trees:
+    table = study.data.table
+    rows = table[(table["role"] == MARKET) & (table["group"] != withheld)]
+    rows = rows.sample(min(len(rows), _MOST_POOLED_ROWS), random_state=0)
+    X, y = study.market().encode(rows), rows["y"].to_numpy()
+    n_classes = 0
+    if study.data.task == "classification":
+        classes = Classes(table["y"].unique())
+        y, n_classes = classes.columns(y), len(classes)
+    return boost(X, y, n_classes, 100, num_leaves=63, lambda_l2=1.0, max_bin=127, seed=0)

@@ -1,0 +1,139 @@
+"""The market and the users of each data set, built once and cached."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import pandas as pd
+
+from anchorware import Market
+from anchorware._maths import CopiedRowsWarning
+from anchorware._models import FAMILIES, LEAST_ROWS, Learnware, Plan, split_groups, train_groups
+from anchorware._util import check_choice
+
+from ..cache import cached, report
+from ..datasets import covertype, files, flights, m5, pfs, ppg_dalia
+from ..datasets.recipe import MARKET, Prepared
+from ..insides import space_of, stock, store_of, without
+from .users import REPORTED, User, make_users, tuning_part
+
+DATASETS = {
+    "m5": m5,
+    "pfs": pfs,
+    "ppg_dalia": ppg_dalia,
+    "covertype": covertype,
+    "flights": flights,
+}
+# Reported users that mix partitions (the paper's counts), and that are withheld groups.
+_N_USERS = {"m5": (10, 7), "pfs": (17, 10), "ppg_dalia": (22, 10), "covertype": (10, 10)}
+_N_ANCHORS = {"m5": 34, "pfs": 35, "ppg_dalia": 45, "covertype": 34}  # the paper's
+# Raise this when a recipe, the users or the training of markets changes, to drop cached ones.
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Study:
+    """One data set at one size. Everything else follows from this and the code."""
+
+    dataset: str
+    small: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice(self.dataset, "The data set", DATASETS)
+
+    @property
+    def title(self) -> str:
+        return DATASETS[self.dataset].TITLE
+
+    def paths(self) -> list[Path]:
+        return DATASETS[self.dataset].paths()
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return _VERSION, self.dataset, self.small, files.hashes(self.paths())
+
+    @property
+    def data(self) -> Prepared:
+        return _prepare(self)
+
+    def users(self, part: str) -> list[User]:
+        return _users(self, part)
+
+    def market(self, gamma_factor: float = 1.0, withheld: str | None = None) -> Market:
+        """The market with its gamma multiplied by `gamma_factor`, less one group's learnwares."""
+        if withheld is None:
+            return _build(self, gamma_factor)
+        return _withhold(self, gamma_factor, withheld)
+
+    def features(self, rows: object) -> pd.DataFrame:
+        return self.data.table.loc[rows, self.data.features]
+
+    def target(self, rows: object) -> pd.Series:
+        return self.data.table.loc[rows, "y"]
+
+
+@lru_cache(maxsize=5)
+def _prepare(study: Study) -> Prepared:
+    def compute() -> Prepared:
+        data = _prepare(Study(study.dataset)) if study.small else DATASETS[study.dataset].prepare()
+        table = data.table
+        if study.small:
+            counts = table["group"].value_counts().sort_index().sort_values(kind="stable")
+            partitions_each = table["partition"].nunique() / len(counts)
+            table = table[table["group"].isin(counts.index[-max(3, int(9 / partitions_each)) :])]
+            table = table.sample(frac=1, random_state=0).groupby(["partition", "role"]).head(400)
+        # A partition too small to train on has no learnwares, and so no users either.
+        n_market = (table["role"] == MARKET).groupby(table["partition"]).transform("sum")
+        table = table[n_market >= LEAST_ROWS].sort_index().reset_index(drop=True)
+        return replace(data, table=table)
+
+    return cached("data", study.key, compute)
+
+
+@lru_cache(maxsize=10)
+def _users(study: Study, part: str) -> list[User]:
+    counts = _N_USERS.get(study.dataset, (10, 10)) if part == REPORTED else (8, 8)
+    counts = (1, 1) if study.small else counts
+    return cached("users", (study.key, part), lambda: make_users(study.data.table, part, *counts))
+
+
+@lru_cache(maxsize=4)
+def _build(study: Study, gamma_factor: float) -> Market:
+    def compute() -> Market:
+        report(f"{study.title}: building the market, gamma x {gamma_factor:g}")
+        data = study.data
+        rows = data.table[data.table["role"] == MARKET]
+        X, groups = rows[data.features], split_groups(rows[["partition"]])
+        # The scaler and gamma see only groups that give no reported user.
+        reference = X[rows["group"].isin(tuning_part(data.table["group"]))]
+        market = Market(reference, data.task)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", CopiedRowsWarning)  # the data sets are public
+            if gamma_factor == 1:
+                plan = Plan(list(FAMILIES), 3 if study.small else 15)
+                learnwares = train_groups(space_of(market), X, rows["y"].to_numpy(), groups, plan)
+            else:
+                market = Market(reference, data.task, gamma=gamma_factor * market.gamma)
+                specs = {name: market.specify(X.iloc[at]) for name, at in groups.items()}
+                store = store_of(_build(study, 1.0))
+                learnwares = [
+                    Learnware(store.model(n), specs[partition_of(n)], store.entry(n).own_loss)
+                    for n in store.names()
+                ]
+        stock(market, learnwares)
+        market.recluster(None if study.small else _N_ANCHORS.get(study.dataset))
+        return market
+
+    return cached("market", (study.key, float(gamma_factor)), compute)
+
+
+@lru_cache(maxsize=4)
+def _withhold(study: Study, gamma_factor: float, group: str) -> Market:
+    table, market = study.data.table, _build(study, gamma_factor)
+    partitions = set(table.loc[table["group"] == group, "partition"])
+    return without(market, (n for n in market.table["name"] if partition_of(n) in partitions))
+
+
+def partition_of(learnware: str) -> str:
+    return learnware.rsplit("/", 1)[0]

@@ -1,0 +1,94 @@
+"""The users of an experiment. Those for tuning and those reported share no group and no row."""
+
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from anchorware._util import Array
+
+from ..datasets.recipe import LABEL, TEST
+
+MIXED, WITHHELD = "mixed", "withheld"
+TUNING, REPORTED = "tuning", "reported"
+
+LEAST_LABELS, MOST_LABELS = 50, 120
+_LEAST_POOL, _MOST_POOL, _LEAST_TEST, _MOST_TEST = 70, 1000, 50, 1000
+
+
+@dataclass(frozen=True)
+class User:
+    """Positions in the table: the rows that may be labelled, and those to predict."""
+
+    name: str
+    kind: str
+    pool: Array
+    test: Array
+    withheld: str | None = None
+
+    def draw(self, number: int, n_labels: int | None = None) -> Array:
+        """One draw of labelled rows. Their count belongs to the user, unless it is given."""
+        seed = crc32(self.name.encode())
+        if n_labels is None:
+            most = min(MOST_LABELS, int(0.75 * len(self.pool)))
+            n_labels = int(np.random.default_rng(seed).integers(LEAST_LABELS, most + 1))
+        return np.random.default_rng([seed, number]).permutation(self.pool)[:n_labels]
+
+
+def tuning_part(values: pd.Series) -> list[str]:
+    """Every third value, by number of rows, so that both parts have large and small ones."""
+    counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    return list(counts.index[1::3])
+
+
+def make_users(table: pd.DataFrame, part: str, n_mixed: int, n_withheld: int) -> list[User]:
+    rng = np.random.default_rng(crc32(part.encode()))
+    own = table[table["group"].isin(tuning_part(table["group"])) == (part == TUNING)]
+    withheld = [
+        _user(f"{part} {group}", WITHHELD, rows, rng, str(group))
+        for group, rows in own.groupby("group")
+    ]
+    if "mixer" in table:
+        # A carrier flies to destinations of both parts; it keeps only this part's.
+        mixers = [(str(name), rows) for name, rows in own.groupby("mixer")]
+        mixed = [
+            _user(f"{part} {name}", MIXED, rows, rng)
+            for name, rows in mixers
+            if rows["partition"].value_counts(normalize=True).max() < 0.8
+        ]
+    else:
+        sizes = pd.crosstab(own["partition"], own["role"])[[LABEL, TEST]]
+        sizes = sizes[(sizes >= 20).all(axis=1)]
+        draws = (tuple(sorted(rng.permutation(len(sizes))[:3])) for _ in range(2 * n_mixed))
+        mixed = [
+            _mix(f"{part} mix {i}", own, sizes.iloc[list(three)], rng)
+            for i, three in enumerate(dict.fromkeys(draws))
+        ]
+    withheld = [withheld[i] for i in rng.permutation(len(withheld))]
+    return [*filter(None, mixed)][:n_mixed] + [*filter(None, withheld)][:n_withheld]
+
+
+def _user(
+    name: str, kind: str, rows: pd.DataFrame, rng: np.random.Generator, withheld: str | None = None
+) -> User | None:
+    pool, test = (rng.permutation(rows.index[rows["role"] == role]) for role in (LABEL, TEST))
+    if len(pool) < _LEAST_POOL or len(test) < _LEAST_TEST:
+        return None
+    return User(name, kind, pool[:_MOST_POOL], test[:_MOST_TEST], withheld)
+
+
+def _mix(
+    name: str, table: pd.DataFrame, chosen: pd.DataFrame, rng: np.random.Generator
+) -> User | None:
+    """Partitions with the `chosen` row counts, in shares that labelled and test rows keep."""
+    shares = 0.2 + 0.4 * rng.dirichlet(np.ones(len(chosen)))
+    if chosen[LABEL].sum() < 300:  # with so few rows, none can be spared
+        shares = chosen[LABEL].to_numpy() / chosen[LABEL].sum()
+    taken = []
+    for role in (LABEL, TEST):
+        total = (chosen[role] / shares).min()
+        for partition, share in zip(chosen.index, shares, strict=True):
+            rows = table.index[(table["partition"] == partition) & (table["role"] == role)]
+            taken.append(rng.permutation(rows)[: round(share * total)])
+    return _user(name, MIXED, table.loc[np.concatenate(taken)], rng)

@@ -1,0 +1,100 @@
+"""Targets and losses.
+
+Targets and model outputs are matrices with one row per example: one column for regression,
+one per class for classification. The same mixing code then serves both tasks.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._util import Array, check_choice
+
+Loss = Callable[[Array, Array], Array]
+
+TASKS = ("classification", "regression")
+
+
+def zero_one(outputs: Array, targets: Array) -> Array:
+    return (outputs.argmax(axis=-1) != targets.argmax(axis=-1)).astype(float)
+
+
+def squared(outputs: Array, targets: Array) -> Array:
+    return ((outputs - targets) ** 2).sum(axis=-1)
+
+
+def absolute(outputs: Array, targets: Array) -> Array:
+    return np.abs(outputs - targets).sum(axis=-1)
+
+
+LOSSES: dict[str, Loss] = {"zero-one": zero_one, "squared": squared, "absolute": absolute}
+
+
+def loss_name(loss: str | None, task: str) -> str:
+    """The loss asked for, or the task's default."""
+    choices = ("zero-one",) if task == "classification" else ("squared", "absolute")
+    if loss is None:
+        return choices[0]
+    return check_choice("zero-one" if loss == "0-1" else loss, f"The loss for {task}", choices)
+
+
+def as_vector(values: Any, n_rows: int, what: str) -> pd.Series:
+    """One present value for each row."""
+    if np.ndim(values) == 2 and np.shape(values)[1] == 1:
+        values = pd.DataFrame(values).iloc[:, 0]
+    if np.ndim(values) != 1:
+        raise ValueError(f"{what} must be one column, but its shape is {np.shape(values)}.")
+    series = pd.Series(values)
+    if len(series) != n_rows:
+        raise ValueError(f"{what} has {len(series)} values for {n_rows} rows.")
+    bad = (series.isna() | series.isin([np.inf, -np.inf])).to_numpy()
+    if bad.any():
+        raise ValueError(
+            f"{what} is missing or not finite in {bad.sum()} of {n_rows} rows, "
+            f"first in row {series.index[bad.argmax()]}."
+        )
+    return series
+
+
+def check_target(y: Any, n_rows: int, task: str, what: str = "y") -> Array:
+    values = as_vector(y, n_rows, what)
+    if task == "classification":
+        if values.dtype.kind == "f" and (values % 1 != 0).any() and values.nunique() > 20:
+            raise ValueError(f"{what} is continuous, but the task is classification.")
+        return values.to_numpy()
+    try:
+        numbers = values.to_numpy(dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must hold numbers for regression: {error}") from error
+    return as_vector(numbers, n_rows, what).to_numpy()  # text such as "nan" shows only now
+
+
+class Classes:
+    """Class labels in sorted order, and the column that each one has."""
+
+    def __init__(self, labels: Iterable[Any]) -> None:
+        distinct = list(dict.fromkeys(labels))
+        try:
+            distinct.sort()
+        except TypeError:
+            distinct.sort(key=str)
+        self.labels: Array = pd.Series(distinct).to_numpy()
+        self._columns = {label: column for column, label in enumerate(distinct)}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def columns(self, labels: Iterable[Any]) -> Array:
+        """The column of each label, or -1 for one that is not among the classes."""
+        return np.array([self._columns.get(label, -1) for label in labels], dtype=int)
+
+    def one_hot(self, labels: Iterable[Any]) -> Array:
+        """A label outside the classes favours none of them."""
+        columns = self.columns(labels)[:, None]
+        return np.where(columns < 0, 1 / len(self), columns == np.arange(len(self)))
+
+
+def as_targets(y: Array, classes: Classes | None) -> Array:
+    return y[:, None] if classes is None else classes.one_hot(y)

@@ -1,0 +1,111 @@
+"""The submitting stage of Algorithm 1: the tree of anchors, kept current as learnwares change."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from .._models import Learnware, Space
+from .._util import one_thread
+from .clustering import Clustering, grow_tree
+from .divergence import Divergences
+from .store import Cluster, Entry, Node, Page, Store
+
+
+@dataclass
+class Upkeep:
+    """The settings of the last clustering, what it found, and when the next is due."""
+
+    settings: Clustering = field(default_factory=Clustering)
+    U: float = 1.0
+    join_within: float = 0.0
+    uploads_left: int = 0
+
+
+class AnchorKeeper:
+    """Makes every change to a store. A change that fails leaves it as it was."""
+
+    def __init__(self, space: Space, store: Store, upkeep: Upkeep) -> None:
+        self.space, self.store, self.upkeep = space, store, upkeep
+        self.divergences = Divergences(store, space.encoder, space.loss)
+
+    def take_over(self, other: "AnchorKeeper") -> None:
+        """Hold another version of the same market from now on."""
+        self.space, self.store, self.upkeep = other.space, other.store, other.upkeep
+        self.divergences = other.divergences
+
+    def recluster(self, settings: Clustering | None = None) -> None:
+        settings = settings or self.upkeep.settings
+        if not len(self.store):
+            self.upkeep = Upkeep(settings)
+            return
+        with one_thread():
+            tree = grow_tree(self.divergences, settings, self.space.seed)
+        self.store.plant(tree.root)
+        join_within = tree.widest if settings.join_within is None else settings.join_within
+        self.upkeep = Upkeep(settings, tree.U, join_within, settings.every or len(self.store) // 4)
+
+    def add(self, learnware: Learnware) -> None:
+        self.store.put(learnware)
+        try:
+            if self.upkeep.uploads_left <= 1 or not self.store.root.children:
+                self.recluster()
+            else:
+                with one_thread():
+                    self._insert(learnware.model.name)
+        except BaseException:
+            self._forget(learnware.model.name)
+            raise
+
+    def retire(self, name: str) -> Entry:
+        """Only the nodes above the learnware change, even if it was their anchor."""
+        path = self.store.path(name)
+        for node in path:  # read all that a succession needs before anything changes
+            if node.anchor == name:
+                for other in {*node.members, *(child.anchor for child in node.children)} - {name}:
+                    self.store.spec(other)
+        del path[-1].page.edit().members[name]
+        for parent, node in reversed(list(pairwise(path))):
+            siblings = parent.page.edit().children
+            if not node.members and not node.children:
+                siblings.remove(node)
+            elif node.anchor == name:
+                self._succeed(node)
+        return self._forget(name)
+
+    def _forget(self, name: str) -> Entry:
+        self.divergences.forget(name)
+        return self.store.remove(name)
+
+    def _insert(self, name: str) -> None:
+        """Walk down to the nearest leaf, then join it or found a cluster beside it."""
+        path, nearest = [self.store.root], np.inf
+        while children := path[-1].children:
+            found = self.divergences.between([name], [c.anchor for c in children], self.upkeep.U)[0]
+            path.append(children[found.argmin()])
+            nearest = found.min()
+        if nearest > self.upkeep.join_within:
+            number = max(sibling.number for sibling in path[-2].children) + 1
+            path[-1] = Node(Page(Cluster()), name, number=number)
+        offsets = self.divergences.distances([name], [node.anchor for node in path[1:]])[0]
+        self.store.place(name, path)
+        for (parent, node), offset in zip(pairwise(path), offsets, strict=True):
+            if node not in parent.page.edit().children:
+                parent.children.append(node)
+            node.radius = max(node.radius, float(offset))
+        path[-1].page.edit().members[name] = float(offsets[-1])
+        self.upkeep.uploads_left -= 1
+
+    def _succeed(self, node: Node) -> None:
+        """A leaf's next member takes over as its anchor; higher up, the most central child's."""
+        if node.members:
+            members = list(node.members)
+            offsets = self.divergences.distances(members[:1], members)[0]
+            node.members.update(zip(members, offsets.tolist(), strict=True))
+            node.anchor, node.radius = members[0], float(offsets.max())
+        else:
+            anchors = [child.anchor for child in node.children]
+            distances = self.divergences.distances(anchors, anchors)
+            central = distances.sum(axis=1).argmin()
+            reach = distances[central] + [child.radius for child in node.children]
+            node.anchor, node.radius = anchors[central], float(reach.max())

@@ -1,0 +1,190 @@
+"""Where a search reads from: an index in small pages, and specifications and models on demand."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from math import isqrt
+from typing import Any, Generic, TypeVar
+from zlib import crc32
+
+from .._maths import RKME
+from .._models import Learnware, Model
+
+T = TypeVar("T")
+# The numbers of the nodes on the way from the root to a leaf.
+Route = tuple[int, ...]
+
+
+class Page(Generic[T]):
+    """A part of the index, read on first use. While it has a `key`, it equals that file."""
+
+    def __init__(
+        self, content: T | None, key: str = "", read: Callable[[str], T] | None = None
+    ) -> None:
+        self._content, self.key, self._read = content, key, read
+
+    @property
+    def content(self) -> T:
+        return self.load()
+
+    def load(self) -> T:
+        if self._content is None:
+            assert self._read is not None
+            self._content = self._read(self.key)
+        return self._content
+
+    def edit(self) -> T:
+        content, self.key = self.content, ""
+        return content
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the index says of a learnware. `model_key` names its file, if it came from one."""
+
+    spec_key: str
+    own_loss: float | None
+    arrival: int
+    labels: tuple[Any, ...]
+    model_key: str = ""
+
+
+@dataclass
+class Cluster:
+    """Smaller clusters or, in a leaf, members.
+
+    `members` maps each learnware, the anchor included, to the RKHS distance between its
+    specification and the anchor's.
+    """
+
+    children: list["Node"] = field(default_factory=list)
+    members: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Node:
+    """A cluster as its parent knows it. The root has no anchor.
+
+    No specification below lies further than `radius` from the anchor's. `number` tells siblings
+    apart, and outlasts a change of anchor.
+    """
+
+    page: Page[Cluster]
+    anchor: str = ""
+    radius: float = 0.0
+    number: int = 0
+
+    @property
+    def children(self) -> list["Node"]:
+        return self.page.content.children
+
+    @property
+    def members(self) -> dict[str, float]:
+        return self.page.content.members
+
+    def leaves(self, route: Route = ()) -> Iterator[tuple[Route, "Node"]]:
+        if self.members:
+            yield route, self
+        for child in self.children:
+            yield from child.leaves((*route, child.number))
+
+
+class Store:
+    """A market's contents, in memory. A search reads through nothing else."""
+
+    def __init__(self) -> None:
+        self.root = Node(Page(Cluster()))
+        # Each name's route, in buckets by hash, so that finding one reads little.
+        self.directory: Page[list[Page[dict[str, Route]]]] = Page([Page({})])
+        self.size = self.arrivals = 0
+        self.label_counts: Counter[Any] = Counter()
+        self._entries: dict[str, Entry] = {}
+        self._specs: dict[str, RKME] = {}
+        self._spec_users: Counter[str] = Counter()
+        self.added_models: dict[str, Model] = {}  # not those that a saved store reads
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._bucket(name).content
+
+    @property
+    def labels(self) -> list[Any]:
+        return list(self.label_counts)
+
+    def names(self) -> list[str]:
+        """Every learnware, in order of arrival. A saved market reads its whole index for this."""
+        return list(self._entries)
+
+    def free_name(self) -> str:
+        return next(name for i in count(self.size) if (name := f"learnware-{i}") not in self)
+
+    def entry(self, name: str) -> Entry:
+        """For a name that was met in the tree."""
+        return self._entries[name]
+
+    def look_up(self, name: str) -> Entry:
+        """For any name in the store."""
+        if name not in self:
+            raise KeyError(f"The market has no learnware named {name!r}.")
+        self.leaf_of(name).page.load()  # a saved store meets its entries as it reads their leaf
+        return self.entry(name)
+
+    def spec(self, name: str) -> RKME:
+        return self._specs[self._entries[name].spec_key]
+
+    def model(self, name: str) -> Model:
+        return self.added_models[name]
+
+    def path(self, name: str) -> list[Node]:
+        """The nodes from the root to a learnware's leaf."""
+        path = [self.root]
+        for number in self._bucket(name).content[name]:
+            path.append(next(child for child in path[-1].children if child.number == number))
+        return path
+
+    def leaf_of(self, name: str) -> Node:
+        return self.path(name)[-1]
+
+    def put(self, learnware: Learnware) -> None:
+        """Hold a learnware, which `place` or `plant` must then give a place in the tree."""
+        model, spec = learnware.model, learnware.spec
+        self._specs.setdefault(spec._key, spec)
+        self._spec_users[spec._key] += 1
+        self.added_models[model.name] = model
+        self._entries[model.name] = Entry(
+            spec._key, learnware.own_loss, self.arrivals, model.labels
+        )
+        self.label_counts.update(model.labels)
+        self.size, self.arrivals = self.size + 1, self.arrivals + 1
+
+    def place(self, name: str, path: list[Node]) -> None:
+        self.directory.edit()
+        self._bucket(name).edit()[name] = tuple(node.number for node in path[1:])
+
+    def plant(self, root: Node) -> None:
+        """Replace the whole tree."""
+        self.root = root
+        self.directory = Page([Page({}) for _ in range(isqrt(self.size) // 4 + 1)])
+        for route, leaf in root.leaves():
+            for name in leaf.members:
+                self._bucket(name).content[name] = route
+
+    def remove(self, name: str) -> Entry:
+        if name in self:
+            self.directory.edit()
+            del self._bucket(name).edit()[name]
+        entry = self._entries.pop(name)
+        if self.added_models.pop(name, None) is not None:
+            self._spec_users[entry.spec_key] -= 1
+            if not self._spec_users[entry.spec_key]:
+                del self._specs[entry.spec_key], self._spec_users[entry.spec_key]
+        self.label_counts -= Counter(entry.labels)
+        self.size -= 1
+        return entry
+
+    def _bucket(self, name: str) -> Page[dict[str, Route]]:
+        buckets = self.directory.content
+        return buckets[crc32(name.encode(errors="surrogatepass")) % len(buckets)]

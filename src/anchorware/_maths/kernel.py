@@ -1,0 +1,134 @@
+"""The Gaussian kernel k(x, z) = exp(-gamma |x - z|^2)."""
+
+from math import factorial
+
+import numpy as np
+from numba import njit
+from scipy.spatial.distance import cdist, pdist
+
+from .._util import Array, blocks, sample_rows
+
+# gamma times the median squared distance. The usual 1 blurs neighbouring tasks together.
+SHARPNESS = 4.0
+_EXPM1_SERIES = tuple(1 / factorial(power) for power in range(9, 0, -1))
+
+
+def exponents(A: Array, B: Array, gamma: float) -> Array:
+    """-gamma |a - b|^2, from differences: expanding the square loses digits far from the origin."""
+    return _exponents(np.array(A, float, order="C"), np.array(B.T, float, order="C"), gamma)
+
+
+@njit(cache=True, fastmath={"contract"})
+def _exponents(A: Array, B_columns: Array, gamma: float) -> Array:
+    result = np.zeros((len(A), B_columns.shape[1]))
+    paired = A.shape[1] // 2 * 2  # two columns a pass halve the writes
+    for i in range(len(A)):
+        for c in range(0, paired, 2):
+            first, second = A[i, c], A[i, c + 1]
+            for j in range(result.shape[1]):
+                a, b = first - B_columns[c, j], second - B_columns[c + 1, j]
+                result[i, j] -= gamma * (a * a + b * b)
+        for c in range(paired, A.shape[1]):
+            last = A[i, c]
+            for j in range(result.shape[1]):
+                result[i, j] -= gamma * (last - B_columns[c, j]) ** 2
+    return result
+
+
+@njit(cache=True, fastmath={"contract", "nnan"})
+def inner_product(A: Array, a_weights: Array, B: Array, b_weights: Array, gamma: float) -> float:
+    """sum_ij a_weights[i] b_weights[j] k(A[i], B[j]), to an absolute error of about 1e-16.
+
+    Most processors take a library's exp one value at a time. This one vectorises: a series for
+    exp(x / 256) - 1, then eight squarings.
+    """
+    values = _exponents(A, np.ascontiguousarray(B.T), gamma).ravel()
+    for j in range(len(values)):
+        x, series = max(values[j], -40.0) / 256, 0.0
+        for coefficient in _EXPM1_SERIES:
+            series = series * x + coefficient
+        values[j] = series * x
+    for _ in range(2):
+        for j in range(len(values)):
+            excess = values[j]
+            for _ in range(4):
+                excess *= excess + 2
+            values[j] = excess
+    sums = np.zeros(len(B))
+    for i in range(len(A)):
+        row = values[i * len(B) : (i + 1) * len(B)]
+        for j in range(len(B)):
+            sums[j] += a_weights[i] * (row[j] + 1)
+    return (sums * b_weights).sum()
+
+
+def gaussian(A: Array, B: Array, gamma: float) -> Array:
+    values = exponents(A, B, gamma)
+    return np.exp(values, out=values)
+
+
+def embedding_at(X: Array, points: Array, weights: Array, gamma: float) -> Array:
+    """sum_m weights[m] k(points[m], x) for each row x of X."""
+    return np.concatenate([gaussian(X[rows], points, gamma) @ weights for rows in blocks(len(X))])
+
+
+def log_embeddings_at(X: Array, points: Array, weights: Array, ends: Array, gamma: float) -> Array:
+    """The logarithm of `embedding_at` for each run of points, finite however far a row lies.
+
+    The runs stop at `ends`, and their weights are positive.
+    """
+    result = np.empty((len(ends), len(X)))
+    for rows in blocks(len(X), 256):
+        values = exponents(points, X[rows], gamma)
+        peaks = _subtract_peaks(values, ends)
+        result[:, rows] = peaks + np.log(_sum_runs(np.exp(values, out=values), weights, ends))
+    return result
+
+
+@njit(cache=True)
+def _subtract_peaks(values: Array, ends: Array) -> Array:
+    """Each run's largest value in each column. The floor keeps slow subnormal numbers out."""
+    peaks, start = np.full((len(ends), values.shape[1]), -np.inf), 0
+    for run, end in enumerate(ends):
+        for i in range(start, end):
+            for j in range(values.shape[1]):
+                peaks[run, j] = max(peaks[run, j], values[i, j])
+        for i in range(start, end):
+            for j in range(values.shape[1]):
+                values[i, j] = max(values[i, j] - peaks[run, j], -300.0)
+        start = end
+    return peaks
+
+
+@njit(cache=True)
+def _sum_runs(values: Array, weights: Array, ends: Array) -> Array:
+    sums, start = np.zeros((len(ends), values.shape[1])), 0
+    for run, end in enumerate(ends):
+        for i in range(start, end):
+            for j in range(values.shape[1]):
+                sums[run, j] += weights[i] * values[i, j]
+        start = end
+    return sums
+
+
+def nearest_rows(points: Array, X: Array, skip_equal: bool = False) -> tuple[Array, Array, Array]:
+    """For each point: the position of its nearest row, the distance, and how many rows tie."""
+    position, ties = np.zeros(len(points), int), np.zeros(len(points), int)
+    least = np.full(len(points), np.inf)
+    for rows in blocks(len(X)):
+        squared = cdist(points, X[rows], "sqeuclidean")
+        if skip_equal:
+            squared[squared == 0] = np.inf
+        here = squared.min(axis=1)
+        position = np.where(here < least, rows.start + squared.argmin(axis=1), position)
+        ties[here < least] = 0
+        least = np.minimum(least, here)
+        ties += (squared == least[:, None]).sum(axis=1)
+    return position, np.sqrt(least), ties
+
+
+def gamma_from(X: Array) -> float:
+    """A gamma from the median squared distance between distinct rows."""
+    squared = pdist(sample_rows(X, 1000, seed=0).astype(float), "sqeuclidean")
+    squared = squared[squared > 0]
+    return SHARPNESS / float(np.median(squared)) if len(squared) else 1.0

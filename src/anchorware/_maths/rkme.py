@@ -1,0 +1,270 @@
+"""The specification of a learnware, and the reweighting of rows to imitate it."""
+
+import hashlib
+import json
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._util import (
+    Array,
+    Seed,
+    as_matrix,
+    as_seed,
+    check_choice,
+    check_count,
+    check_number,
+    one_thread,
+    write_whole,
+)
+from .kernel import embedding_at, gamma_from, gaussian, inner_product
+from .privacy import CopiedRowsWarning, audit
+from .reduction import reduce_rows
+from .simplex import Projection, project
+
+_FILE_TYPE = "RKMETableSpecification"
+# Eq. 2 holds a square matrix with a row and a column for each row reweighted.
+MOST_REWEIGHTED_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RKME:
+    """A reduced kernel mean embedding: weighted points that stand for a data set.
+
+    Attributes
+    ----------
+    points : array of shape (M, d)
+    weights : array of shape (M,)
+    gamma : float
+        The kernel is ``exp(-gamma * |x - z|**2)``.
+    n_rows : int or None
+        The number of rows that it stands for.
+    fingerprint : str or None
+        Names the market encoding that the points are in; None for plain numbers.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(500, 2))
+    >>> spec = RKME.fit(rows, size=20, gamma=0.5)
+    >>> spec.points.shape
+    (20, 2)
+    >>> spec.distance(RKME.fit(rows + 3, size=20, gamma=0.5)) > 0.5
+    True
+    """
+
+    points: Array
+    weights: Array
+    gamma: float
+    n_rows: int | None = None
+    fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        points = np.array(as_matrix(self.points, "points"), dtype=float, order="C")
+        weights = np.array(self.weights, dtype=float)
+        if weights.shape != (len(points),) or not np.isfinite(weights).all():
+            raise ValueError(f"weights must be {len(points)} finite numbers, one for each point.")
+        if not (weights > 0).any():
+            raise ValueError("weights must include a positive number.")
+        points.flags.writeable = weights.flags.writeable = False  # they are shared, by hash
+        object.__setattr__(self, "points", points)
+        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "gamma", check_number(self.gamma, "gamma"))
+
+    @classmethod
+    def fit(
+        cls,
+        X: ArrayLike,
+        size: int = 100,
+        gamma: float | None = None,
+        random_state: Seed = 0,
+        *,
+        method: str = "lbfgs",
+    ) -> "RKME":
+        """Minimise the distance between the embeddings of X and of `size` weighted points (Eq. 1).
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+        size : int
+            The most points to use; never over half the rows, so that points need not copy rows.
+            Their weights are non-negative and sum to one.
+        gamma : float, optional
+            By default 4 over the median squared distance between rows.
+        random_state : int, Generator or None
+        method : {"lbfgs", "paper"}
+            Thirty L-BFGS steps, or the paper's three gradient steps of 0.01 from k-means.
+        """
+        rows = as_matrix(X, "X")
+        gamma = gamma_from(rows) if gamma is None else check_number(gamma, "gamma")
+        check_choice(method, "method", ("lbfgs", "paper"))
+        with one_thread():
+            points, weights, copies = reduce_rows(
+                rows, check_count(size, "size"), gamma, method, as_seed(random_state)
+            )
+        if copies:
+            warnings.warn(
+                f"{copies} of {len(points)} reduced points copy a row of X, because X has one row "
+                "or rows that repeat many times.",
+                CopiedRowsWarning,
+                stacklevel=2,
+            )
+        return cls(points, weights, gamma, len(rows))
+
+    def distance(self, other: "RKME") -> float:
+        """The RKHS distance, not squared, to a specification with the same kernel."""
+        check_same_space(other, self.gamma, self.points.shape[1], self.fingerprint)
+        if self._key == other._key:
+            return 0.0
+        squared = self._squared_norm + other._squared_norm - 2 * self._inner(other)
+        return math.sqrt(max(squared, 0.0))
+
+    def inner(self, other: "RKME") -> float:
+        """The RKHS inner product with a specification; with itself, its squared norm."""
+        check_same_space(other, self.gamma, self.points.shape[1], self.fingerprint)
+        return self._squared_norm if other is self else self._inner(other)
+
+    def evaluate(self, X: ArrayLike) -> Array:
+        """The embedding ``sum_m weights[m] * k(points[m], x)`` at each row x of X.
+
+        A market's specifications take rows from `Market.encode`.
+
+        Examples
+        --------
+        >>> RKME([[0.0]], [1.0], gamma=1.0).evaluate([[0.0], [1.0]]).round(2).tolist()
+        [1.0, 0.37]
+        """
+        return self._at(self._matching(X))
+
+    def audit(self, X: ArrayLike) -> pd.DataFrame:
+        """How near each point lies to the rows X that the specification was made from.
+
+        Returns
+        -------
+        DataFrame
+            For each point: the position of its nearest `row`, the `distance` to it, that row's
+            `spacing` from the nearest different row, how often it `repeats`, and whether the
+            point is a `copy`, which means nearer than a quarter of the spacing.
+
+        Examples
+        --------
+        >>> spec = RKME([[0.1], [1.5]], [0.5, 0.5], gamma=1.0)
+        >>> spec.audit([[0.0], [1.0], [2.0]])["copy"].tolist()
+        [True, False]
+        """
+        return audit(self.points, self._matching(X))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the JSON of the ``learnware`` package's table specification."""
+        content = {
+            "z": self.points.tolist(),
+            "beta": self.weights.tolist(),
+            "gamma": self.gamma,
+            "num_points": self.n_rows,
+            "type": _FILE_TYPE,
+        }
+        if self.fingerprint is not None:
+            content["fingerprint"] = self.fingerprint
+        write_whole(Path(path).expanduser(), json.dumps(content).encode())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "RKME":
+        """Read a file written by `save` or by the ``learnware`` package."""
+        try:
+            content = json.loads(Path(path).expanduser().read_bytes())
+            if content.get("type", _FILE_TYPE) != _FILE_TYPE:
+                raise ValueError(f"its type is {content['type']!r}, not {_FILE_TYPE!r}")
+            optional = content.get("num_points"), content.get("fingerprint")
+            return cls(content["z"], content["beta"], content["gamma"], *optional)
+        except KeyError as error:
+            raise ValueError(f"{path} is not a specification: it has no {error}.") from error
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ValueError(f"{path} is not a specification: {error}") from error
+
+    def __repr__(self) -> str:
+        size, width = self.points.shape
+        return f"RKME({size} points, {width} columns, gamma={self.gamma:.3g})"
+
+    def _matching(self, X: ArrayLike) -> Array:
+        rows, width = as_matrix(X, "X"), self.points.shape[1]
+        if rows.shape[1] != width:
+            raise ValueError(f"X has {rows.shape[1]} columns, but the specification has {width}.")
+        return rows
+
+    def _at(self, X: Array) -> Array:
+        return embedding_at(X, self.points, self.weights, self.gamma)
+
+    def _inner(self, other: "RKME") -> float:
+        return inner_product(self.points, self.weights, other.points, other.weights, self.gamma)
+
+    def _project(self, X: Array, gram: Array) -> Projection:
+        return project(gram, self._at(X), self._squared_norm)
+
+    @cached_property
+    def _squared_norm(self) -> float:
+        return self._inner(self)
+
+    @cached_property
+    def _key(self) -> str:
+        return hashlib.sha256(self._bytes()).hexdigest()
+
+    def _bytes(self) -> bytes:
+        """Each point followed by its weight. A saved market holds exactly this."""
+        return np.column_stack([self.points, self.weights]).astype("<f8").tobytes()
+
+
+def check_same_space(spec: RKME, gamma: float, width: int, fingerprint: str | None) -> None:
+    """Refuse a specification from another RKHS, where distances would mean nothing."""
+    if not isinstance(spec, RKME):
+        raise TypeError(f"Expected an RKME, got {type(spec).__name__}.")
+    if spec.fingerprint != fingerprint:
+        raise ValueError(
+            f"The encodings differ (fingerprint {spec.fingerprint} against {fingerprint}). "
+            "Make the specification with this market's `specify`."
+        )
+    if spec.points.shape[1] != width:
+        raise ValueError(f"The widths differ: {spec.points.shape[1]} columns against {width}.")
+    if abs(spec.gamma - gamma) > 1e-12 * gamma:
+        raise ValueError(f"The kernels differ: gamma {spec.gamma!r} against {gamma!r}.")
+
+
+def gram_to_reweight(X: Array, gamma: float) -> Array:
+    if len(X) > MOST_REWEIGHTED_ROWS:
+        raise ValueError(
+            f"X has {len(X):,} rows, and Eq. 2 reweights at most {MOST_REWEIGHTED_ROWS:,}. "
+            "Pass a sample."
+        )
+    return gaussian(X, X, gamma)
+
+
+def reweight(spec: RKME, X: ArrayLike, *, return_gap: bool = False) -> tuple[Any, ...]:
+    """Weight the rows of X so that their embedding is nearest to `spec` (Eq. 2).
+
+    Returns
+    -------
+    weights : array of shape (N,)
+        Non-negative, with sum one.
+    distance : float
+        The RKHS distance that remains, not squared.
+    gap : float
+        Only with `return_gap`: the duality gap. The optimum is at least ``distance**2 - gap``.
+
+    Examples
+    --------
+    >>> spec = RKME([[0.0], [1.0]], [0.25, 0.75], gamma=1.0)
+    >>> weights, distance = reweight(spec, [[0.0], [1.0], [5.0]])
+    >>> weights.round(2).tolist(), round(distance, 6)
+    ([0.25, 0.75, 0.0], 0.0)
+    """
+    rows = spec._matching(X)
+    best = spec._project(rows, gram_to_reweight(rows, spec.gamma))
+    if return_gap:
+        return best.weights, best.distance, best.gap
+    return best.weights, best.distance

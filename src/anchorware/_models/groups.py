@@ -1,0 +1,157 @@
+"""From one table to learnwares: several models, and one specification, for each group of rows."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from .._encoding import Classes, as_frame, as_targets, check_target, find_columns, squared
+from .._maths import CopiedRowsWarning
+from .._util import Array, as_finished, check_choice, counted, one_thread
+from .learnware import Learnware, Model
+from .space import Space
+from .zoo import FAMILIES, train
+
+LEAST_ROWS = 20
+_MOST_NAMED = 200
+# Held-out rows rank a group's models, so that a search can try the strong ones first.
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 2000
+
+
+def available_families(families: Sequence[str] | None) -> list[str]:
+    has_torch = find_spec("torch") is not None
+    if families is None:
+        if not has_torch:
+            warnings.warn("torch is not installed, so the market gets no MLPs.", stacklevel=3)
+        return [family for family in FAMILIES if has_torch or family != "mlp"]
+    families = [families] if isinstance(families, str) else list(families)
+    if not families:
+        raise ValueError("families is empty.")
+    if "mlp" in families and not has_torch:
+        raise ImportError("The family 'mlp' needs torch: install the 'torch' extra.")
+    return [check_choice(family, "A family", FAMILIES) for family in dict.fromkeys(families)]
+
+
+def split_table(
+    table: Any, target: Hashable, split: list[Hashable], task: str
+) -> tuple[pd.DataFrame, Array, pd.DataFrame]:
+    """The features, the targets and the group keys of the rows that have a target."""
+    table = as_frame(table, "The table")
+    (target,) = find_columns([target], table.columns, "The table")
+    split = find_columns(split, table.columns, "The table")
+    if target in split:
+        raise ValueError(f"{target!r} cannot be both the target and the split.")
+    if table.shape[1] == 1 + len(split):
+        raise ValueError("The table has no feature columns beside the target and the split.")
+    unknown = table[target].isna().to_numpy()
+    if unknown.all():
+        raise ValueError(f"The target {target!r} is missing in every row.")
+    if unknown.any():
+        warnings.warn(
+            f"Left out {unknown.sum():,} of {len(table):,} rows, whose target {target!r} is "
+            f"missing; the first is row {table.index[unknown.argmax()]}.",
+            stacklevel=3,
+        )
+    table = table[~unknown]
+    y = check_target(table[target].infer_objects(), len(table), task, f"The target {target!r}")
+    return table.drop(columns=[target, *split]), y, table[split]
+
+
+def split_groups(keys: pd.DataFrame) -> dict[str, Array]:
+    """The row positions of each group that is large enough to train on, by group name."""
+    groups: dict[str, Array] = {}
+    too_small: dict[str, int] = {}
+    numbered = keys.reset_index(drop=True)
+    for key, part in numbered.groupby(list(keys.columns), dropna=False, observed=True):
+        name = "/".join(map(str, key))
+        while name in groups or name in too_small:  # such as 1 and "1"
+            name += "'"
+        if len(part) >= LEAST_ROWS:
+            groups[name] = part.index.to_numpy()
+        else:
+            too_small[name] = len(part)
+    if not groups:
+        raise ValueError(
+            f"No group of {list(keys.columns)} has the {LEAST_ROWS} rows needed to train on; "
+            f"the largest has {max(too_small.values())}."
+        )
+    if too_small:
+        named = dict(list(too_small.items())[:_MOST_NAMED])
+        warnings.warn(
+            f"Left out {counted(len(too_small), 'group')} with under {LEAST_ROWS} rows: {named}"
+            f"{' and more' if len(named) < len(too_small) else ''}.",
+            stacklevel=3,
+        )
+    return groups
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to train for each group, and where."""
+
+    families: Sequence[str]
+    models_per_group: int
+    n_jobs: int | None = -1
+    scheduler: str | None = None
+    progress: bool = False
+
+
+def train_groups(
+    space: Space, X: pd.DataFrame, y: Array, groups: dict[str, Array], plan: Plan
+) -> list[Learnware]:
+    """Train every group's models, from the positions of its rows."""
+    encoded, families = space.encoder.rows(X).encoded, plan.families
+    kinds = [
+        (families[i % len(families)], i // len(families)) for i in range(plan.models_per_group)
+    ]
+    seeds = np.random.default_rng(space.seed).integers(2**30, size=len(groups))
+    tasks = [
+        (space, name, encoded[rows], y[rows], kinds, int(seed))
+        for (name, rows), seed in zip(groups.items(), seeds, strict=True)
+    ]
+    results = as_finished(_train_group, tasks, plan.n_jobs, plan.scheduler)
+    done = dict(
+        iter(tqdm(results, "Training", len(tasks), unit="group", disable=not plan.progress))
+    )
+    trained = {name: done[position] for position, name in enumerate(groups)}
+    if copying := [name for name, (_, copies) in trained.items() if copies]:
+        warnings.warn(
+            f"In {counted(len(copying), 'group')}, such as {copying[0]!r}, the specification "
+            "copies rows that repeat many times.",
+            CopiedRowsWarning,
+            stacklevel=3,
+        )
+    return [learnware for learnwares, _ in trained.values() for learnware in learnwares]
+
+
+def _train_group(
+    space: Space, group: str, X: Array, y: Array, kinds: list[tuple[str, int]], seed: int
+) -> tuple[list[Learnware], bool]:
+    """A group's learnwares, and whether its specification had to copy a row."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    held_out = np.zeros(len(y), dtype=bool)
+    held_out[order[: min(int(_HELD_OUT_SHARE * len(y)), _MOST_HELD_OUT)]] = True
+    classes = Classes(y) if space.classify else None
+    labels: tuple[Any, ...] = ()
+    targets = as_targets(y, classes)
+    if classes is not None:
+        labels, y = tuple(classes.labels), classes.columns(y)
+        held_out[order[np.unique(y[order], return_index=True)[1]]] = False  # train on every class
+    learnwares = []
+    with one_thread():
+        with warnings.catch_warnings(record=True) as caught:  # a worker's warnings reach no one
+            warnings.simplefilter("always", CopiedRowsWarning)
+            spec = space.specify(X)
+        for index, (family, variant) in enumerate(kinds):
+            fitted = train(family, variant, X[~held_out], y[~held_out], len(labels), seed + index)
+            own_loss = None
+            if held_out.any():
+                own_loss = float(squared(fitted.outputs(X[held_out]), targets[held_out]).mean())
+            model = Model(f"{group}/{family}-{variant + 1}", fitted, labels)
+            learnwares.append(Learnware(model, spec, own_loss))
+    return learnwares, any(warning.category is CopiedRowsWarning for warning in caught)

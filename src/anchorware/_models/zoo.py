@@ -1,0 +1,172 @@
+"""The models that `Market.from_table` trains: linear, LightGBM and torch MLP, in five sizes."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from .._encoding import DECIMALS
+from .._util import Array
+from .learnware import EncodedModel
+
+Core = Callable[[Array], Array]
+
+_LIGHTGBM = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True}
+# The most useful setting of each family comes first, for markets with few models a group.
+_PENALTIES = (1.0, 30.0, 0.1, 300.0, 5.0)
+_LEAVES_TREES_RATE = ((31, 80, 0.08), (7, 60, 0.1), (63, 80, 0.1), (15, 60, 0.06), (4, 40, 0.15))
+_HIDDEN_DECAY = (((64, 32), 0.01), ((16,), 0.1), ((64, 64), 0.1), ((32,), 0.01), ((32, 16), 1.0))
+_MLP_STEPS, _MLP_BATCH = 300, 128
+# A column that barely varies in one group must not be blown up to unit size.
+_LEAST_SPREAD = 0.25
+
+
+@dataclass(frozen=True)
+class Network:
+    """Dense layers with ReLU between. Plain arrays, so that predicting needs no torch."""
+
+    layers: list[tuple[Array, Array]]
+    classify: bool
+
+    def __call__(self, X: Array) -> Array:
+        for weight, bias in self.layers[:-1]:
+            X = np.maximum(X @ weight + bias, 0)
+        X = X @ self.layers[-1][0] + self.layers[-1][1]
+        return softmax(X, axis=1) if self.classify else X
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: Any
+
+    def __call__(self, X: Array) -> Array:
+        return self.booster.predict(X, num_threads=1).reshape(len(X), -1)
+
+
+@dataclass(frozen=True)
+class GroupModel(EncodedModel):
+    """A core between its own scalers. Regression stays within the targets that it saw."""
+
+    core: Core
+    centre: Array
+    spread: Array
+    target_scale: tuple[float, float, float, float] | None
+
+    def outputs(self, encoded: Array) -> Array:
+        outputs = self.core((encoded - self.centre) / self.spread)
+        if self.target_scale is None:
+            return outputs
+        mean, deviation, low, high = self.target_scale
+        return np.clip(outputs * deviation + mean, low, high)
+
+
+def standardise_target(y: Array) -> tuple[Array, float, float]:
+    """Rounded z-scores, which are the same in any unit, with the mean and the deviation."""
+    mean, deviation = float(y.mean()), float(y.std()) if np.ptp(y) > 0 else 0.0
+    return ((y - mean) / (deviation or 1.0)).round(DECIMALS), mean, deviation
+
+
+def train(family: str, variant: int, X: Array, y: Array, n_classes: int, seed: int) -> GroupModel:
+    """`y` holds class codes below `n_classes`, each present, or numbers if `n_classes` is 0."""
+    centre, spread = X.mean(axis=0), np.maximum(X.std(axis=0), _LEAST_SPREAD)
+    X, target_scale = (X - centre) / spread, None
+    if variant >= len(_PENALTIES):  # past the five sizes, models differ by their rows
+        kept = np.random.default_rng(seed).random(len(y)) < 0.8
+        kept[np.unique(y, return_index=True)[1] if n_classes else 0] = True
+        X, y, variant = X[kept], y[kept], variant % len(_PENALTIES)
+    if not n_classes:
+        scores, mean, deviation = standardise_target(y)
+        y, target_scale = scores, (mean, deviation, float(y.min()), float(y.max()))
+    if n_classes == 1:
+        core: Core = Network([(np.zeros((X.shape[1], 1)), np.zeros(1))], classify=True)
+    else:
+        core = FAMILIES[family](variant, X, y, n_classes, seed)
+    return GroupModel(core, centre, spread, target_scale)
+
+
+def linear_network(estimator: Any, X: Array, y: Array) -> Network:
+    """Fit a scikit-learn linear model, and keep only its coefficients."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early only regularises
+        warnings.filterwarnings("ignore", "The number of unique classes")  # few rows, not misuse
+        estimator.fit(X, y)
+    weight, bias = np.atleast_2d(estimator.coef_).T, np.atleast_1d(estimator.intercept_)
+    n_classes = len(getattr(estimator, "classes_", ()))
+    if n_classes == 2:
+        weight, bias = np.hstack([0 * weight, weight]), np.append(0.0, bias)
+    return Network([(weight, bias)], classify=bool(n_classes))
+
+
+def _linear(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core:
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    penalty = _PENALTIES[variant]
+    return linear_network(LogisticRegression(C=1 / penalty) if n_classes else Ridge(penalty), X, y)
+
+
+def boost(
+    X: Array, y: Array, n_classes: int, trees: int, weights: Array | None = None, **settings: Any
+) -> Trees:
+    import lightgbm
+
+    objective = {"objective": "multiclass", "num_class": n_classes} if n_classes else {}
+    parameters = {**_LIGHTGBM, **objective, **settings}
+    return Trees(lightgbm.train(parameters, lightgbm.Dataset(X, y, weight=weights), trees))
+
+
+def _lightgbm(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core:
+    leaves, trees, rate = _LEAVES_TREES_RATE[variant]
+    return boost(
+        X,
+        y,
+        n_classes,
+        trees,
+        num_leaves=leaves,
+        learning_rate=rate,
+        min_data_in_leaf=int(np.clip(len(y) // 20, 2, 20)),
+        lambda_l2=1.0,
+        feature_fraction=0.8,
+        seed=seed,
+    )
+
+
+def _mlp(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core:
+    import torch
+    from torch.nn import functional
+
+    hidden, decay = _HIDDEN_DECAY[variant]
+    generator = torch.Generator().manual_seed(seed)  # leaves the caller's global seed alone
+    sizes = [X.shape[1], *hidden, n_classes or 1]
+    layers = [
+        (torch.randn(n_in, n_out, generator=generator) / n_in**0.5, torch.zeros(n_out))
+        for n_in, n_out in zip(sizes, sizes[1:], strict=False)
+    ]
+    parameters = [tensor.requires_grad_() for layer in layers for tensor in layer]
+    optimiser = torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
+    inputs = torch.tensor(X, dtype=torch.float32)
+    targets = torch.tensor(y) if n_classes else torch.tensor(y[:, None], dtype=torch.float32)
+    criterion = functional.cross_entropy if n_classes else functional.mse_loss
+    batches = torch.randint(len(y), (_MLP_STEPS, _MLP_BATCH), generator=generator)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        for step, batch in enumerate(batches):
+            optimiser.param_groups[0]["lr"] = 0.02 * (1 - step / _MLP_STEPS)
+            optimiser.zero_grad()
+            values = inputs[batch]
+            for depth, (weight, bias) in enumerate(layers):
+                values = torch.addmm(bias, values.relu() if depth else values, weight)
+            criterion(values, targets[batch]).backward()
+            optimiser.step()
+    finally:
+        torch.set_num_threads(threads)
+    arrays = [(w.detach().double().numpy(), b.detach().double().numpy()) for w, b in layers]
+    return Network(arrays, classify=bool(n_classes))
+
+
+FAMILIES = {"linear": _linear, "lightgbm": _lightgbm, "mlp": _mlp}

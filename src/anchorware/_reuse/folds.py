@@ -1,0 +1,55 @@
+"""Cross-validation folds for a user's few rows: plain, by group, or in order of time.
+
+scikit-learn's splitters refuse too few groups or rows of a class, and would part tied times.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._util import Array
+
+_N_FOLDS = 5
+
+
+class Fold(NamedTuple):
+    train: Array
+    test: Array
+
+
+def make_folds(strata: Array, groups: Array | None, time: Array | None, seed: int) -> list[Fold]:
+    """`groups` and `time` are integer codes, and rows with equal codes stay together."""
+    rng = np.random.default_rng(seed)
+    if time is not None:
+        return _forward(time)
+    if groups is None:
+        shuffled = rng.permutation(len(strata))
+        dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
+        fold = np.empty(len(strata), int)
+        fold[dealt] = np.arange(len(strata)) % _N_FOLDS
+    else:
+        sizes = np.bincount(groups)
+        if len(sizes) < 2:
+            raise ValueError("groups must have at least two distinct values.")
+        shuffled = rng.permutation(len(sizes))
+        fold_of, filled = np.empty(len(sizes), int), np.zeros(_N_FOLDS)
+        for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+            fold_of[group] = filled.argmin()
+            filled[fold_of[group]] += sizes[group]
+        fold = fold_of[groups]
+    return [Fold(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]
+
+
+def _forward(time: Array) -> list[Fold]:
+    """The first third only trains; each later stretch is predicted from all before it."""
+    ordered = np.sort(time)
+    starts = np.unique(ordered[(np.linspace(1 / 3, 1, _N_FOLDS + 1)[:-1] * len(time)).astype(int)])
+    starts = starts[starts > ordered[0]]
+    if not len(starts):
+        starts = np.unique(time)[1:2]
+    if not len(starts):
+        raise ValueError("time must have at least two distinct values.")
+    return [
+        Fold(np.flatnonzero(time < start), np.flatnonzero((start <= time) & (time < end)))
+        for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
+    ]

@@ -1,0 +1,113 @@
+"""The model that a user could train with no market: the best of three, by cross-validation."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._models import Core, Network, boost, linear_network
+from .._util import Array
+
+_PENALTIES = np.logspace(-3, 3, 13)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """All trees' nodes in plain arrays, so that a saved predictor outlives scikit-learn's version.
+
+    A row goes to `branches[node, 1]` if its feature is over the threshold. A leaf leads to itself.
+    """
+
+    roots: Array
+    branches: Array
+    features: Array
+    thresholds: Array
+    values: Array
+    depth: int
+
+    @classmethod
+    def of(cls, forest: Any) -> "Forest":
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        left, right, features, thresholds, values = (
+            np.concatenate([getattr(tree, part) for tree in trees])
+            for part in ("children_left", "children_right", "feature", "threshold", "value")
+        )
+        onward = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+        branches = np.where(left[:, None] < 0, np.arange(len(left))[:, None], onward)
+        depth = max(tree.max_depth for tree in trees)
+        return cls(roots, branches, features.clip(0), thresholds, values[:, 0], depth)
+
+    def __call__(self, X: Array) -> Array:
+        X, rows = X.astype(np.float32), np.arange(len(X))  # the precision that it was fitted in
+        nodes = np.repeat(self.roots[:, None], len(X), axis=1)
+        for _ in range(self.depth):
+            over = X[rows, self.features[nodes]] > self.thresholds[nodes]
+            nodes = self.branches[nodes, over.astype(int)]
+        return sum((self.values[leaves] for leaves in nodes), np.zeros(1)) / len(nodes)
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """A core that fills the columns of the classes that it saw, or the one for regression."""
+
+    core: Core
+    columns: Array
+    width: int
+
+    def __call__(self, X: Array) -> Array:
+        outputs = np.zeros((len(X), self.width))
+        outputs[:, self.columns] = self.core(X)
+        return outputs
+
+
+def fit_local(kind: str, X: Array, targets: Array, classify: bool, seed: int) -> LocalModel:
+    columns, y = np.zeros(1, int), targets[:, 0]
+    if classify:
+        columns, y = np.unique(targets.argmax(axis=1), return_inverse=True)
+    if np.ptp(y) == 0:
+        level = np.array([1.0 if classify else y[0]])
+        core: Core = Network([(np.zeros((X.shape[1], 1)), level)], classify=False)
+    else:
+        core = KINDS[kind](X, y, len(columns) if classify else 0, seed)
+    return LocalModel(core, columns, targets.shape[1])
+
+
+def _ridge(X: Array, y: Array, n_classes: int, seed: int) -> Core:
+    from sklearn.linear_model import LogisticRegression, RidgeCV
+
+    return linear_network(
+        LogisticRegression(max_iter=200) if n_classes else RidgeCV(_PENALTIES), X, y
+    )
+
+
+def _forest(X: Array, y: Array, n_classes: int, seed: int) -> Core:
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    if n_classes:
+        forest = RandomForestClassifier(100, random_state=seed)
+    else:
+        forest = RandomForestRegressor(100, min_samples_leaf=2, max_features=0.7, random_state=seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # few rows, not misuse
+        return Forest.of(forest.fit(X, y))
+
+
+def _lightgbm(X: Array, y: Array, n_classes: int, seed: int) -> Core:
+    settings: dict[str, Any] = {
+        "num_leaves": 4,
+        "min_data_in_leaf": 5,
+        "min_data_in_bin": 1,
+        "lambda_l2": 1.0,
+    }
+    return boost(X, y, n_classes, 60, learning_rate=0.08, seed=seed, **settings)
+
+
+KINDS: dict[str, Callable[[Array, Array, int, int], Core]] = {
+    "ridge": _ridge,
+    "forest": _forest,
+    "lightgbm": _lightgbm,
+}

@@ -1,0 +1,26 @@
+"""Which learnwares help a user: the score, the paper's searches, the default one, their result."""
+
+from .auto import AutoSearch, Outcome
+from .candidates import BY_NEIGHBOUR, Scout, default_budget
+from .deploy import search
+from .keep import Keep
+from .predictor import Predictor
+from .request import Request
+from .result import SearchResult
+from .score import Examination
+from .view import MarketView
+
+__all__ = [
+    "AutoSearch",
+    "BY_NEIGHBOUR",
+    "Examination",
+    "Keep",
+    "MarketView",
+    "Outcome",
+    "Predictor",
+    "Request",
+    "Scout",
+    "SearchResult",
+    "default_budget",
+    "search",
+]

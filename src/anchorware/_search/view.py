@@ -1,0 +1,94 @@
+"""The parts of a search, one at a time, for those who study it or build their own."""
+
+from .._maths import RKME
+from .._util import Array, check_choice, check_number, one_thread
+from .identify import PAPERS_METHODS, identify
+from .request import Request
+from .score import Examination
+
+
+class MarketView:
+    """A market as one user's labelled rows see it, from `Market.examine`.
+
+    It reads each specification and runs each model at most once, and only when asked.
+
+    Examples
+    --------
+    >>> view = market.examine(X, y)  # doctest: +SKIP
+    >>> view.score("site-17", U=view.balanced_U())  # doctest: +SKIP
+    """
+
+    def __init__(self, exam: Examination) -> None:
+        self._exam = exam
+
+    @property
+    def names(self) -> list[str]:
+        """Every learnware, in order of arrival."""
+        return self._exam.store.names()
+
+    @property
+    def targets(self) -> Array:
+        """The labels as (rows, columns): one column for regression, or one for each class."""
+        return self._exam.targets.copy()
+
+    @property
+    def models_run(self) -> int:
+        """Distinct models so far."""
+        return len(self._exam.models_run)
+
+    @property
+    def specs_read(self) -> int:
+        """Distinct specifications so far."""
+        return len(self._exam.specs_read)
+
+    def spec(self, name: str) -> RKME:
+        """A learnware's specification. Learnwares that share one give the same object."""
+        return self._exam.spec(self._known(name))
+
+    def outputs(self, name: str) -> Array:
+        """A model's predictions or probabilities, in the shape of `targets`; NaN if it fails."""
+        with one_thread():
+            return self._exam.outputs(self._known(name)).copy()
+
+    def loss(self, name: str) -> float:
+        """A model's mean loss on the labelled rows; infinite if it fails."""
+        with one_thread():
+            return self._exam.mean_loss(self._known(name))
+
+    def reweight(self, name: str) -> tuple[Array, float]:
+        """Eq. 2: the rows' weights that best imitate a specification, and the distance left."""
+        with one_thread():
+            best = self._exam.projection(self._known(name))
+        return best.weights.copy(), best.distance
+
+    def score(self, name: str, U: float) -> float:
+        """Eq. 4: U times that distance, plus the model's loss under those weights."""
+        with one_thread():
+            return self._exam.score(self._known(name), check_number(U, "U", allow_zero=True))
+
+    def balanced_U(self) -> float:
+        """The default U of a search, which gives the top anchors' two terms equal medians."""
+        with one_thread():
+            return self._exam.balanced_U()
+
+    def identify(
+        self,
+        method: str,
+        *,
+        k: int | None = None,
+        U: float | None = None,
+        threshold: float | None = None,
+        n_open: int | None = None,
+        per_cluster: int | None = None,
+    ) -> list[str]:
+        """The names that `Market.search` keeps, best first, by any method but "auto"."""
+        check_choice(method, "method", PAPERS_METHODS)
+        request = Request.checked(
+            method, k=k, U=U, threshold=threshold, n_open=n_open, per_cluster=per_cluster
+        )
+        with one_thread():
+            return identify(self._exam, request).names
+
+    def _known(self, name: str) -> str:
+        self._exam.store.look_up(name)
+        return name

@@ -1,0 +1,43 @@
+"""Arrays and argument checks, threads, workers, atomic writes, wording and colours."""
+
+from .arrays import (
+    Array,
+    Seed,
+    as_matrix,
+    as_seed,
+    blocks,
+    check_choice,
+    check_count,
+    check_number,
+    sample_rows,
+)
+from .atomic import write_whole
+from .drawing import BLUE, GREEN, GREY, ORANGE, new_figure, plain_label
+from .threads import one_thread
+from .wording import as_plain_html, counted, three_digits
+from .workers import WORKER_REPLACED, as_finished
+
+__all__ = [
+    "Array",
+    "BLUE",
+    "GREEN",
+    "GREY",
+    "ORANGE",
+    "Seed",
+    "WORKER_REPLACED",
+    "as_finished",
+    "as_matrix",
+    "as_plain_html",
+    "as_seed",
+    "blocks",
+    "check_choice",
+    "check_count",
+    "check_number",
+    "counted",
+    "new_figure",
+    "one_thread",
+    "plain_label",
+    "sample_rows",
+    "three_digits",
+    "write_whole",
+]

@@ -1,0 +1,48 @@
+"""Running independent tasks on this machine's cores, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, parallel_config
+
+T = TypeVar("T")
+
+# loky warns so when it replaces a worker that has grown, say by importing torch. No work is lost.
+WORKER_REPLACED = "A worker stopped while some jobs"
+
+
+def as_finished(
+    work: Callable[..., T], tasks: Sequence[tuple], n_jobs: int | None, scheduler: str | None
+) -> Iterator[tuple[int, T]]:
+    """Each task's position with `work(*task)`, as soon as that is done."""
+    calls = [(work, position, task) for position, task in enumerate(tasks)]
+    if scheduler is not None:
+        yield from _on_dask(calls, scheduler)
+        return
+    # Fresh processes with one thread each: a forked child can hang after OpenMP.
+    with parallel_config("loky", inner_max_num_threads=1):
+        results = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
+            delayed(_numbered)(call) for call in calls
+        )
+    yield from results
+
+
+def _numbered(call: tuple[Callable[..., T], int, tuple]) -> tuple[int, T]:
+    work, position, task = call
+    return position, work(*task)
+
+
+def _on_dask(calls: list[tuple], scheduler: str) -> Iterator[Any]:
+    """Dask gives a lost worker's tasks to the others."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise ImportError("A scheduler needs Dask: install the 'dask' extra.") from error
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(f"No Dask scheduler answered at {scheduler}.") from error
+    with client:
+        futures = client.map(_numbered, calls, pure=False)
+        for _, result in as_completed(futures, loop=client.loop, with_results=True):
+            yield result

@@ -1,0 +1,61 @@
+"""The README's figures are the stored ones, and the reference's examples run."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+import anchorware as aw
+from anchorbook.notebooks.records import find_chapter, read_values
+
+
+@pytest.fixture
+def readme(root):
+    return " ".join((root / "README.md").read_text().split())
+
+
+def test_the_readmes_table_is_the_chapters(root, readme):
+    cover = read_values(root / "chapters" / "cover.ipynb")
+    for rival in ("Ours-traversal", "Local model", "Best baseline"):
+        assert " | ".join(f"{ratio:.2f}" for ratio in cover["ratios"][rival]) in readme
+    assert f"{cover['least_share']:.0%} to {cover['most_share']:.0%} of a market" in readme
+    assert f"for {cover['n_users']} users" in readme
+
+
+def test_the_readmes_figures_at_scale_are_the_benchmarks(root, readme):
+    table = (root / "chapters" / "reference" / "_benchmarks.txt").read_text()
+    faster = re.search(r"against running every model \| (\d+) ×", table)[1]
+    error = float(re.search(r"by traversal \| ([\d.]+)", table)[1])
+    assert f"{faster} times faster" in readme and f"{error:.2f} times the error" in readme
+
+
+def test_a_downloaded_chapter_finds_the_others(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert find_chapter("cover.ipynb").samefile(root / "chapters" / "cover.ipynb")
+    (tmp_path / "cover.ipynb").touch()
+    assert find_chapter("cover.ipynb").samefile(tmp_path / "cover.ipynb")
+    assert not find_chapter("cover.ipynb", "mistyped").exists()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_references_examples_run(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(120, 2)), columns=["price", "size"])
+    sales = 3 * rows["size"] - rows["price"] + 0.1 * rng.normal(size=120)
+    rows.assign(sales=sales, store=["a", "b"] * 60).to_csv("sales.csv", index=False)
+    model, large = LinearRegression().fit(rows, sales), sales > 0
+    classifiers = aw.Market(rows, "classification")
+    classifiers.add(LogisticRegression().fit(rows, large), rows)
+    names = {
+        **{"model": model, "other": model, "market_of_classifiers": classifiers},
+        **{"X_train": rows, "X_other": rows[:60], "X_new": rows[60:]},
+        **{"X": rows[:40], "y": sales[:40], "labels": large[:40]},
+    }
+    page = (root / "chapters" / "reference" / "api.md").read_text()
+    for example in re.findall(r"```python\n(.*?)```", page, re.S):
+        exec(example, names)
+    assert len(names["market"]) == 31 and len(names["plain"]) == 1
+    assert (names["found"].predict(rows) - sales).abs().mean() < 0.3

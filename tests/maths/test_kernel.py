@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+import anchorware as aw
+from anchorware._maths.kernel import gaussian, inner_product
+from anchorware._reuse.cover import gates_at
+from anchorware._reuse.local import Forest
+
+
+@pytest.mark.parametrize("width", [1, 2, 7])
+@pytest.mark.parametrize("gamma", [1e-6, 0.3, 50.0])
+def test_the_compiled_kernels_match_scipy_even_far_from_the_origin(width, gamma):
+    rng = np.random.default_rng(width)
+    A, B = 1e6 + rng.normal(size=(13, width)), 1e6 + rng.normal(size=(9, width))
+    a, b = rng.dirichlet(np.ones(13)), rng.dirichlet(np.ones(9))
+    exponents = -gamma * cdist(A, B, "sqeuclidean")
+    np.testing.assert_allclose(gaussian(A, B, gamma), np.exp(exponents), rtol=1e-11, atol=1e-300)
+    assert abs(inner_product(A, a, B, b, gamma) - a @ np.exp(exponents) @ b) < 1e-15
+
+    a[3] = 0
+    specs = [aw.RKME(A, a, gamma), aw.RKME(B, b, gamma)] * 20
+    for spec, gate in zip(specs, gates_at(specs, B + 3), strict=True):
+        at = logsumexp(-gamma * cdist(B + 3, spec.points, "sqeuclidean"), axis=1, b=spec.weights)
+        norm = spec.weights @ np.exp(-gamma * cdist(spec.points, spec.points) ** 2) @ spec.weights
+        np.testing.assert_allclose(gate, 2 * at - np.log(norm), rtol=1e-9, atol=1e-12)
+
+
+def test_a_forest_of_arrays_predicts_as_scikit_learn_does():
+    X, X_new = np.random.default_rng(0).normal(size=(2, 80, 3))
+    numbers = RandomForestRegressor(9, random_state=0).fit(X, X[:, 0] ** 2)
+    classes = RandomForestClassifier(9, random_state=0).fit(X, X.argmax(axis=1))
+    np.testing.assert_allclose(Forest.of(numbers)(X_new)[:, 0], numbers.predict(X_new))
+    np.testing.assert_allclose(Forest.of(classes)(X_new), classes.predict_proba(X_new))

@@ -1,0 +1,40 @@
+"""Each experiment's chapter with parameters that no stored table has, so that it computes."""
+
+import tempfile
+from pathlib import Path
+
+import nbformat
+
+from anchorbook.notebooks.execution import execute
+from anchorbook.notebooks.records import PROJECT, records_in
+
+_FLIGHTS = {"datasets": ["flights"], "small": True}  # they come with a package
+PARAMETERS = {
+    "table1_digits": {"n_seeds": 1},
+    "table2_markets": _FLIGHTS,
+    "table4_results": {**_FLIGHTS, "draws": 1},
+    "cover": {**_FLIGHTS, "draws": 1},
+    "scale": {"sizes": [300, 600], "n_users": 2},
+    "sweeps": {"anchor_counts": [0, 12], "seeds": [0]},
+    "weight_transfer": {"small": True},
+    "source_selection": {"small": True},
+}
+
+
+def run(name, **changes):
+    """The outputs of all cells."""
+    with tempfile.TemporaryDirectory() as scratch:
+        notebook = Path(scratch, f"{name}.ipynb")
+        execute(PROJECT / "chapters" / f"{name}.py", notebook, PARAMETERS[name] | changes)
+        cells = nbformat.read(notebook, as_version=4).cells
+    return [output for cell in cells for output in cell.get("outputs", [])]
+
+
+def values(outputs):
+    """The records, less those that depend on the machine."""
+    records = records_in(outputs).items()
+    return {name: record["value"] for name, record in records if record["rel"] is not None}
+
+
+def text_of(outputs):
+    return "\n".join(output.get("data", {}).get("text/markdown", "") for output in outputs)

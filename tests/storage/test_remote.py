@@ -1,0 +1,97 @@
+"""Markets behind a static web server on this machine."""
+
+import re
+
+import fsspec
+import pandas as pd
+import pytest
+from toys import files_in, plane, planes
+
+import anchorware as aw
+from anchorbook.server import LoggingHandler, serving
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    planes(100).save(folder := tmp_path_factory.mktemp("published"))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("anchorware._storage.files._PAUSES", (0.0, 0.0, 0.0))
+
+
+def search(market, y=None):
+    _, X, truth = plane(7)
+    return market.search(X, truth if y is None else y, "anchor", n_open=1)
+
+
+def test_a_search_fetches_a_small_share_sends_nothing_and_caches(folder, tmp_path):
+    with serving(folder) as (url, log):
+        found = search(aw.Market.open(url, cache=tmp_path))
+        first = list(log)
+        search(aw.Market.open(f"{url}/market.json", cache=tmp_path))
+    pd.testing.assert_frame_equal(found.table, search(aw.Market.open(folder)).table)
+    total = sum(size for size, _ in files_in(folder).values())
+    assert sum(request.size for request in first) < 0.3 * total
+    assert [request.line for request in log[len(first) :]] == ["GET /market.json HTTP/1.1"]
+    # Each request is only the name of a published file, under headers that never vary.
+    for request in first:
+        assert re.fullmatch(r"GET /(\S+) HTTP/1.1", request.line)[1] in files_in(folder)
+        assert request.headers == first[0].headers
+    assert set(first[0].headers) == {"Host", "Accept", "Accept-Encoding", "User-Agent"}
+
+
+class Flaky(LoggingHandler):
+    """Cuts short, garbles or refuses a file before it serves it."""
+
+    def copyfile(self, source, target):
+        data, tries = source.read(), sum(r.line == self.requestline for r in self.server.log)
+        garbled = data if "market.json" in self.path else bytes(len(data))
+        target.write({1: data[: len(data) // 2], 2: garbled}.get(tries, data))
+
+
+def test_dropped_and_garbled_downloads_are_tried_again(folder, tmp_path):
+    with serving(folder, Flaky) as (url, log):
+        found = search(aw.Market.open(url, cache=tmp_path))
+    pd.testing.assert_frame_equal(found.table, search(aw.Market.open(folder)).table)
+    assert len(log) > 2.5 * len({request.line for request in log})
+
+
+def test_a_search_goes_on_after_an_outage_without_fetching_twice(folder, tmp_path):
+    class Failing(LoggingHandler):
+        down = True
+
+        def do_GET(self):
+            if Failing.down and len(self.server.log) >= 12:
+                self.close_connection = True
+            else:
+                super().do_GET()
+
+    with serving(folder, Failing) as (url, log):
+        market = aw.Market.open(url, cache=tmp_path)
+        with pytest.raises(ConnectionError, match="Could not download http.*/[0-9a-f]{64}"):
+            search(market)
+        Failing.down = False
+        found = search(market)
+    assert found.table["name"][0] == "7" and not found.skipped
+    assert len(log) == len({request.line for request in log})
+
+
+def test_a_damaged_cache_is_fetched_again_and_a_wrong_address_is_named(folder, tmp_path):
+    with serving(folder) as (url, _):
+        search(aw.Market.open(url, cache=tmp_path))
+        for name in files_in(tmp_path):
+            (tmp_path / name).write_bytes(b"")
+        assert search(aw.Market.open(url, cache=tmp_path)).table["name"][0] == "7"
+        with pytest.raises(FileNotFoundError, match="/elsewhere is no market"):
+            aw.Market.open(f"{url}/elsewhere", cache=tmp_path)
+        with pytest.raises(ValueError, match="local folder"):
+            aw.Market.open(url, cache=tmp_path).save(url)
+
+
+def test_any_file_system_of_fsspec_serves_and_can_be_copied_home(folder, tmp_path):
+    fsspec.filesystem("memory").put(str(folder), "/bucket/market", recursive=True)
+    aw.Market.open("memory://bucket/market", cache=tmp_path / "cache").save(tmp_path / "copy")
+    assert files_in(tmp_path / "copy").keys() == files_in(folder).keys()
