@@ -227,7 +227,7 @@ assert (
     or results["RMSE"]["anchors only"] < 1.2 * results["RMSE"].iloc[0]
 )
 assert not run.as_written or results["RMSE"].idxmax() == "one best learnware"
-record("results", results.reset_index())
+record("results", results.reset_index(), abs=0.08)
 record("examined", searches["anchor, by threshold"].models_run)
 record("market_size", len(market))
 
@@ -311,7 +311,7 @@ plots.show(by_depth.rename(index="levels = {}".format))
 
 # %% tags=["remove-input"]
 assert not run.as_written or by_depth["examined"][3] < by_depth["examined"][1]
-record("by_depth", by_depth)
+record("by_depth", by_depth, abs=0.002)
 
 # %% tags=["hide-input"] caption="The paper's Figure 4: three levels of anchors for this market. Blue marks the branches whose anchors or members the search examined." alt="A tree diagram with three levels below the root. A few branches are blue and the rest grey."
 figure, (axis,) = plots.panels(height=2.6)

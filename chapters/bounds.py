@@ -283,7 +283,7 @@ for axis, (title, curve), (x, y) in zip(
     plots.plain_log_ticks(axis.yaxis)
 plots.legend_below(figure)
 slack = curves["Theorem 1"]["bound"] / curves["Theorem 1"]["measured"]
-record("least_slack", slack.min(), ".0f")
+record("least_slack", slack.min(), ".0f", rel=0.01)
 
 # %% [markdown]
 # For {prf:ref}`theorem-2` we reuse two real learnwares. Each is a constant, right on its own half of
@@ -311,8 +311,8 @@ reuse_bound = bounds.reuse_loss(
 )
 
 assert reuse_error <= reuse_bound
-record("reuse_error", reuse_error, ".3f")
-record("reuse_bound", reuse_bound, ".3f")
+record("reuse_error", reuse_error, ".3f", abs=0.002)
+record("reuse_bound", reuse_bound, ".3f", abs=0.002)
 
 # %% [markdown]
 # The error after reuse is {glue:text}`reuse_error`, under the bound of {glue:text}`reuse_bound`.
@@ -371,8 +371,8 @@ assert norms[21].item() > 100 * norms[5].item()
 weights, distance = aw.reweight(point, [[0.05]])
 step_score = bounds.score(distance, reweighted_loss=0.0, U=1.0)
 assert step_score < 0.1
-record("norms", norms)
-record("step_score", step_score, ".2f")
+record("norms", norms, rel=0.001)
+record("step_score", step_score, ".2f", rel=0.01)
 
 # %% [markdown]
 # The norm grows without limit, so no $U$ is large enough. With $U = 1$, which does bound the loss's

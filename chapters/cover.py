@@ -43,7 +43,7 @@ plots.use_style()
 # Our example is an airline with routes of many lengths. The market has six models for each of the 40 busiest
 # destinations, trained on other airlines' flights.
 
-# %%
+# %% tags=["nbval-ignore-output"]
 rows = flights.load().dropna(subset="air_time").sample(frac=1, random_state=0)
 rows = rows[rows["dest"].isin(rows["dest"].value_counts().index[:40])]
 others = rows[rows["carrier"] != "UA"].groupby("dest").head(300)
@@ -169,7 +169,7 @@ assert max(errors[1:]) < 0.5 * errors[0]
 # quarters, and "blend" between. It is also "train-locally" if the market neither beats a constant nor ranks
 # the rows better than chance. The predictions are then the local model's alone.
 
-# %%
+# %% tags=["nbval-ignore-output"]
 found
 
 # %% tags=["hide-input"] caption="`found.plot()`: which labelled rows each of the main learnwares serves, and the estimated loss beside that of training locally." alt="A heat map of learnwares by labelled rows beside two estimates with error bars."

@@ -140,7 +140,7 @@ if run.as_written:
         error["library"] < error["the paper's three steps"] < error["random rows"]
     )
 for name, key in zip(specs, ["sample", "paper", "plain", "library"], strict=True):
-    record(key, error[name], ".2g")
+    record(key, error[name], ".2g", rel=0.01)
 record("size", size)
 record("n_rows", n_rows)
 

@@ -162,10 +162,10 @@ if run.as_written:
         > table.loc["specialist", "score"]
     )
     assert table["loss"].min() > 0.35
-record("table", table.reset_index())
+record("table", table.reset_index(), abs=0.002)
 record("specialist_loss", table.loc["specialist", "loss"], ".0%")
-record("specialist_score", table.loc["specialist", "score"], ".2f")
-record("next_score", table["score"].iloc[1], ".2f")
+record("specialist_score", table.loc["specialist", "score"], ".2f", abs=0.002)
+record("next_score", table["score"].iloc[1], ".2f", abs=0.002)
 
 # %% [markdown]
 # Validation, in the last column, sees nothing in the specialist: it errs on
@@ -243,7 +243,7 @@ if run.as_written:
     assert (
         set(found.table["name"]) == {"specialist", "partner"} and accuracy > 0.95
     )
-record("accuracy", accuracy, ".1%")
+record("accuracy", accuracy, ".1%", abs=0.002)
 
 # %% [markdown]
 # Two models that are each right half the time are together right on {glue:text}`accuracy` of new

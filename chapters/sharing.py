@@ -116,8 +116,9 @@ record(
     "share",
     traffic["kB fetched"].sum() / traffic["kB published"].sum(),
     ".0%",
+    abs=0.02,
 )
-record("n_requests", len(log))
+record("n_requests", len(log), abs=3)
 
 # %% [markdown]
 # It sent {glue:text}`share` of the market's bytes, in {glue:text}`n_requests` requests. Each was a plain `GET` of a published
@@ -189,7 +190,7 @@ if run.as_written:
         == 0
         < by_solver["copies"]["the paper's solver"]
     )
-record("paper_copies", by_solver["copies"]["the paper's solver"])
+record("paper_copies", by_solver["copies"]["the paper's solver"], abs=2)
 record("paper_points", by_solver["points"]["the paper's solver"])
 record("default_copies", by_solver["copies"]["the default"])
 

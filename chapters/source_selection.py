@@ -175,7 +175,7 @@ axis.invert_yaxis()
 # answer "do not transfer", and then returns a network with Glorot's initialisation. Given the table above, compare
 # its choice with a random start. Here it weighs two tasks on flights as sources for a wine's alcohol.
 
-# %%
+# %% tags=["nbval-ignore-output"]
 sources = {
     name: examples.flights_task(name) for name in ("air_time", "arr_delay")
 }

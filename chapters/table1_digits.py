@@ -99,8 +99,8 @@ agreement = table_1["score"].corr(table_1["score in the paper"])
 record("recovered", int(recovered))
 record("n_seeds", n_seeds)
 record("examined", examined)
-record("scores", table_1.reset_index(drop=True))
-record("agreement", agreement, ".2f")
+record("scores", table_1.reset_index(drop=True), abs=0.005)
+record("agreement", agreement, ".2f", abs=0.001)
 
 # %% [markdown]
 # The clusters equal the tasks for {glue:text}`recovered` of {glue:text}`n_seeds` seeds, and the search

@@ -137,7 +137,7 @@ plots.show(counted)
 
 # %% tags=["remove-input"]
 n_specs = past["dest"].nunique()
-record("counted", counted.reset_index())
+record("counted", counted.reset_index(), rel=0.1)
 record("market_size", len(market))
 record("n_specs", n_specs)
 

@@ -151,8 +151,8 @@ display(
 
 # %% tags=["remove-input"]
 record("verdict", found.verdict, rel=None)
-record("estimate", found.estimates.loc["found", "loss"])
-record("local_estimate", found.estimates.loc["local", "loss"])
+record("estimate", found.estimates.loc["found", "loss"], rel=0.01)
+record("local_estimate", found.estimates.loc["local", "loss"], rel=0.01)
 record("models_run", found.models_run)
 if job.is_example:
     error = (written["predicted air_time"] - written["air_time"]).abs().mean()

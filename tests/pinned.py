@@ -1,7 +1,7 @@
 """Small fixed cases of every method. Their answers are stored in `expected/answers.json`."""
 
-import warnings
 from functools import cache, partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,37 @@ import anchorware as aw
 from anchorware.transfer import map_variables, select_source, warm_start
 
 PAPERS_METHODS = ["anchor", "anchors-only", "one-best", "traversal", "validate", "certified"]
+FIT = aw.RKME.fit
+NORTH = shop_table(600, 2).query("shop == 'north'")
 QUIET = {"n_jobs": 1, "progress": False}
+
+
+def sampled_specifications():
+    """Fitted points differ by 1e-3 between processors, which can tip any later choice.
+
+    So in these markets a specification is a weighted sample of rows. Fitting has its own cases.
+    """
+
+    def sample(X, size, gamma, seed):
+        points = X[:: len(X) // size + 1]
+        weights = np.linspace(1, 2, len(points))
+        return aw.RKME(points, weights / weights.sum(), gamma, len(X))
+
+    return mock.patch.object(aw.RKME, "fit", sample)
 
 
 def shops(task, n=900, seed=0):
     table = shop_table(n, seed)
     if task == "classification":
-        table["sales"] = pd.cut(table["sales"], [-99, 0, 5, 99], labels=False)
+        noisy = table["sales"] + 3 * np.random.default_rng(seed).normal(size=n)
+        table["sales"] = pd.cut(noisy, [-99, 0, 5, 99], labels=False)
     return table
 
 
 @cache
-def shop_market(task, families=("linear", "lightgbm")):
+def shop_market(task):
     table = shops(task).assign(part=np.arange(900) % 3)
-    split = ["shop", "part"]
+    split, families = ["shop", "part"], ["linear", "lightgbm"]
     return aw.Market.from_table(table, "sales", split, task, 6, families=families, **QUIET)
 
 
@@ -45,11 +62,11 @@ def answer(found, X_new):
     return result
 
 
-def search_shops(task, method="auto", change=None, families=("linear", "lightgbm"), **options):
+def search_shops(task, method="auto", change=None, **options):
     rows = shops(task, 70, seed=1)
     y = rows["sales"][:60] if change is None else change(rows[:60])
     options = {name: o(rows[:60]) if callable(o) else o for name, o in options.items()}
-    return answer(shop_market(task, families).search(rows[:60], y, method, **options), rows[60:])
+    return answer(shop_market(task).search(rows[:60], y, method, **options), rows[60:])
 
 
 def search_regions(n_sites, per_site, method="auto", levels=None, gamma=None, **options):
@@ -73,6 +90,15 @@ def search_past_all_pairs():
     return answer(found, user[::6]) | {"leaves": market.table["anchor"].nunique()}
 
 
+def networks():
+    table = shop_table(300)
+    market = aw.Market.from_table(
+        table, "sales", "shop", "regression", 1, families=["mlp"], **QUIET
+    )
+    losses = market.search(table, table["sales"], "validate").table.set_index("name")["loss"]
+    return losses.sort_index().to_dict()
+
+
 def uploads():
     toy = Regions(6, 3)
     for site in (0, 3):
@@ -86,7 +112,7 @@ def uploads():
 
 def specification(method):
     X = np.random.default_rng(0).normal(size=(300, 2))
-    spec = aw.RKME.fit(X, 6, method=method)
+    spec = FIT(X, 6, method=method)
     weights, distance = aw.reweight(spec, X[:12])
     return {
         "gamma": spec.gamma,
@@ -131,10 +157,10 @@ CASES = {
     "auto, groups": partial(search_shops, "regression", groups=lambda r: r["stock"] // 5),
     "auto, time": partial(search_shops, "regression", time=lambda r: r["day"]),
     "auto, budget": partial(search_shops, "regression", budget=8),
-    "auto, unlabelled": partial(search_shops, "regression", X_unlabelled=shop_table(200, 2)),
-    "auto, wide kernel": partial(search_regions, 8, 3, gamma=0.3),
+    "auto, unlabelled": partial(search_shops, "regression", budget=8, X_unlabelled=NORTH),
+    "auto, wide kernel": partial(search_regions, 12, 1, gamma=0.3),
     "auto, past all pairs": search_past_all_pairs,
-    "validate, networks": partial(search_shops, "regression", "validate", families=("mlp",)),
+    "networks": networks,
     "uploads": uploads,
     "specification": partial(specification, "lbfgs"),
     "specification, the paper's": partial(specification, "paper"),
@@ -143,6 +169,5 @@ CASES = {
 
 
 def answer_to(case):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*cop(y|ies).* rows?")
+    with sampled_specifications():
         return CASES[case]()

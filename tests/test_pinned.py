@@ -7,9 +7,16 @@ import pytest
 
 from anchorbook.notebooks.records import compare
 
-# What processors' different rounding needs. Networks train in single precision.
-TOLERANCE = 1e-6
-TOLERANCES = {"validate, networks": 1e-3, "weight transfer": 1e-3}
+# Between SSE, AVX2 and AVX-512 code, most answers differ by 1e-9 or less. The few that are fitted in
+# single precision, or badly conditioned, differ by about a fifth of their own tolerance.
+TOLERANCE = 1e-7
+TOLERANCES = {
+    "auto, wide kernel": 2e-5,
+    "networks": 2e-2,
+    "specification": 5e-3,
+    "specification, the paper's": 1e-6,
+    "weight transfer": 2e-2,
+}
 
 
 @pytest.mark.xdist_group("pinned")  # the cases share their markets

@@ -16,10 +16,10 @@ from anchorbook.notebooks.execution import check_parameters, execute, read_scrip
 from anchorbook.notebooks.figures import is_blank, shows_data
 from anchorbook.notebooks.records import PROJECT, compare, differences, read_values
 from anchorbook.notebooks.run import ANOTHER_RUN
+from anchorbook.stages.tables import this_machine
 
 CHAPTERS = PROJECT / "chapters"
 NAMES = sorted({path.stem for ending in ("py", "ipynb") for path in CHAPTERS.glob(f"*.{ending}")})
-SMALL_RUN_TOLERANCE = 1e-4
 
 
 def stored(name):
@@ -35,8 +35,10 @@ def test_a_small_run_computes_the_expected_values_and_says_that_it_is_another(na
     expected = json.loads((root / "tests" / "expected" / f"{name}.json").read_text())
     outputs = small_runs.run(name)
     assert small_runs.text_of(outputs).count(ANOTHER_RUN) == 1
-    tolerance = SMALL_RUN_TOLERANCE
-    assert compare(name, expected, small_runs.values(outputs), tolerance, tolerance) == []
+    # With two users, another processor's rounding can tip a tuned setting and so any number. There
+    # only the records' names and shapes are compared, and `test_pinned.py` holds the numbers.
+    absolute = 1e-9 if expected.pop("machine") == this_machine() else np.inf
+    assert compare(name, expected, small_runs.values(outputs), 1e-5, absolute) == []
 
 
 @pytest.fixture

@@ -27,10 +27,6 @@ class Provenance:
     processor: str
     libraries: dict[str, str]
 
-    @property
-    def made_on_a_machine_like_this(self) -> bool:
-        return (self.processor, self.libraries) == (get_host_cpu_name(), LIBRARY_VERSIONS)
-
 
 @dataclass(frozen=True)
 class Results:
@@ -74,12 +70,16 @@ class Results:
             parameters=stage.parameters,
             data_sha256=files.hashes(stage.paths()),
             table_sha256=hashlib.sha256(content).hexdigest(),
-            processor=get_host_cpu_name(),
-            libraries=LIBRARY_VERSIONS,
+            **this_machine(),
         )
         write_whole(self.folder / f"{stage.file}.csv", content)
         text = json.dumps(asdict(provenance), indent=1) + "\n"
         write_whole(self.folder / f"{stage.file}.json", text.encode())
+
+
+def this_machine() -> dict[str, Any]:
+    """What decides how sums are rounded. Where it is the same, so is every digit of a result."""
+    return {"processor": get_host_cpu_name(), "libraries": LIBRARY_VERSIONS}
 
 
 def as_stored(table: pd.DataFrame) -> pd.DataFrame:
