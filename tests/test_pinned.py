@@ -7,8 +7,8 @@ import pytest
 
 from anchorbook.notebooks.records import compare
 
-# Between SSE, AVX2 and AVX-512 code, most answers differ by 1e-9 or less. The few that are fitted in
-# single precision, or badly conditioned, differ by about a fifth of their own tolerance.
+# Between SSE, AVX2 and AVX-512 code, most answers differ by 1e-9 or less. The few that are fitted
+# in single precision, or badly conditioned, differ by about a fifth of their own tolerance.
 TOLERANCE = 1e-7
 TOLERANCES = {
     "auto, wide kernel": 2e-5,

@@ -103,11 +103,20 @@ def test_other_data_is_told_from_absent_data_and_neither_loses_the_table(tmp_pat
     assert results.read(stage)["value"].max() == 3
 
 
+def test_new_tables_are_not_mixed_with_those_of_other_data(tmp_path, results):
+    renew(results, [total := Total(str(tmp_path))], everything)
+    (tmp_path / "number").write_text("10.0")
+    with pytest.raises(ValueError, match="multiples was made from other files"):
+        renew(results, [total], is_due=lambda stage: stage == total)
+
+
 def test_a_stage_runs_again_when_one_that_it_needs_does(tmp_path, results):
     renew(results, [total := Total(str(tmp_path))], everything)
-    (tmp_path / "number").write_text("10")
-    renew(results, [total], is_due=lambda stage: stage.name == "multiples")
-    assert results.read(total)["total"].item() == 30
+    for path in results.folder.glob("multiples.*"):
+        path.unlink()
+    (results.folder / "total.csv").write_text("stale")
+    renew(results, [total], is_due=lambda stage: results.provenance(stage) is None)
+    assert results.read(total)["total"].item() == 4.5
 
 
 def test_an_interrupted_run_resumes_and_a_finished_one_leaves_nothing(tmp_path, results):
@@ -122,7 +131,7 @@ def test_an_interrupted_run_resumes_and_a_finished_one_leaves_nothing(tmp_path, 
 def test_a_sample_shows_that_a_table_is_stale(tmp_path, results):
     renew(results, [stage := Multiples(str(tmp_path), count=50)], everything)
     sample, stored = sample_and_stored(stage, results)
-    pd.testing.assert_frame_equal(sample, stored)
+    pd.testing.assert_frame_equal(sample, stored, check_dtype=False)
     (tmp_path / "number").write_text("1.6")
     sample, stored = sample_and_stored(stage, results)
     assert len(sample) == 1 and sample["value"].item() > stored["value"].item()

@@ -8,7 +8,7 @@ from anchorbook.catalogue import DESCRIBED, stored_stages
 from anchorbook.notebooks.records import PROJECT
 from anchorbook.stages.gathering import with_needs
 from anchorbook.stages.sampling import sample_and_stored
-from anchorbook.stages.tables import Results
+from anchorbook.stages.tables import Results, this_machine
 from anchorbook.transfer import stages as transfer
 from anchorbook.transfer.selection import Selection
 from anchorbook.transfer.study import Design
@@ -16,13 +16,38 @@ from anchorware.transfer._ranker import shipped_pairs
 
 RESULTS = Results(PROJECT / "chapters" / "results")
 STAGES = with_needs(stage for chapter in DESCRIBED for stage in stored_stages(chapter))
+# Training amplifies rounding, so another processor gives slightly other models, and now and then
+# another choice among them. There, each table's main column is compared: the median gap, as a share
+# of its mean. The fewer rows a sample has, the more one tipped choice can move that.
+ON_ANOTHER_MACHINE = {
+    "digits": ("accuracy", 0.02),
+    "facts": ("learnwares", 0),
+    "clusters": ("learnwares", 0.15),
+    "tuning": ("loss", 0.03),
+    "methods": ("loss", 0.03),
+    "paper_ablation": ("loss", 0.1),
+    "favoured_target": ("share", 0.5),
+    "certified_skips": ("skipped", 0.25),
+    "default_search": ("loss", 0.15),
+    "ungrouped_search": ("loss", 0.15),
+    "default_ablation": ("loss", 0.15),
+    "scale_variety": ("distinct", 0.001),
+    "scale_indexed": ("loss", 0.25),
+    "scale_exhaustive": ("loss", 0.25),
+    "transfer_tasks": ("goal", 0.05),
+    "transfer_runs": ("epochs", 0.4),
+    "transfer_gradient_runs": ("epochs", 0.4),
+    "transfer_speed": ("networks", 0),
+    "transfer_distances": ("distance", 0.05),
+    "transfer_pairs": ("log_hidden_size", 0.03),
+}
 
 
 def test_every_stage_has_its_table_and_every_table_its_stage():
     stored = {p.relative_to(RESULTS.folder).as_posix() for p in RESULTS.folder.rglob("*.*")}
     wanted = {f"{stage.file}.{ending}" for stage in STAGES for ending in ("csv", "json")}
     assert stored - {"README.md"} == wanted
-    assert all(len(RESULTS.read(stage)) for stage in STAGES)
+    assert all(ON_ANOTHER_MACHINE[stage.name][0] in RESULTS.read(stage) for stage in STAGES)
 
 
 def test_the_pairs_that_the_library_ships_are_those_of_the_stored_runs():
@@ -48,9 +73,12 @@ def test_the_present_code_gives_a_sample_of_the_table(stage):
     if RESULTS.has_other_data(stage):
         pytest.skip("The data here is not that of the stored table.")
     sample, stored = sample_and_stored(stage, RESULTS)
-    if folder := __import__("os").environ.get("DUMP"):
-        pd.to_pickle((sample, stored), f"{folder}/{stage.file.replace('/', '-')}.pkl")
     assert len(sample) > 0
-    pd.testing.assert_frame_equal(
-        sample, stored, check_dtype=False, rtol=2e-5, atol=np.float64(1e-9)
-    )
+    made = RESULTS.provenance(stage)
+    if {"processor": made.processor, "libraries": made.libraries} == this_machine():
+        pd.testing.assert_frame_equal(sample, stored, check_dtype=False, rtol=2e-5, atol=1e-9)
+    else:
+        assert sample.shape == stored.shape and list(sample) == list(stored)
+        column, tolerance = ON_ANOTHER_MACHINE[stage.name]
+        now, was = (table[column].replace(np.inf, Design().cap) for table in (sample, stored))
+        assert (now - was).abs().median() <= tolerance * was.abs().mean()

@@ -79,6 +79,17 @@ def test_a_search_goes_on_after_an_outage_without_fetching_twice(folder, tmp_pat
     assert len(log) == len({request.line for request in log})
 
 
+@pytest.mark.parametrize("status, tries", [(401, 1), (403, 1), (503, 4)])
+def test_a_refusal_is_final_but_a_busy_server_is_asked_again(folder, tmp_path, status, tries):
+    class Refusing(LoggingHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    with serving(folder, Refusing) as (url, log), pytest.raises(ConnectionError, match=f"{status}"):
+        aw.Market.open(url, cache=tmp_path)
+    assert len(log) == tries
+
+
 def test_a_damaged_cache_is_fetched_again_and_a_wrong_address_is_named(folder, tmp_path):
     with serving(folder) as (url, _):
         search(aw.Market.open(url, cache=tmp_path))

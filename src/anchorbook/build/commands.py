@@ -14,7 +14,7 @@ from ..notebooks.execution import execute
 from ..stages.tables import Results
 from .chapters import chapter_names, execute_in_place
 from .rendering import build_pdf, fresh_source, render
-from .results import renew
+from .results import fetch_data, renew
 
 
 def build(root: Path) -> None:
@@ -32,6 +32,7 @@ def reproduce(root: Path, names: list[str]) -> list[str]:
     """
     chapters = root / "chapters"
     results = Results(chapters / "results")
+    fetch_data(stage for name in names for stage in stored_stages(name))  # to see what it is
     elsewhere = [name for name in names if any(map(results.has_other_data, stored_stages(name)))]
     in_place = [name for name in names if name not in elsewhere]
     stages = [stage for name in in_place for stage in stored_stages(name)]

@@ -35,16 +35,17 @@ class Run:
         changed = [name for name, value in described.items() if names[name] != value]
         stages = stages_of(chapter, names)
         results = Results(find_chapter("results/README.md").parent)
-        other_data = {stage for stage in with_needs(stages) if results.has_other_data(stage)}
+        computes = recompute or bool(changed)
+        unstored = [s for s in with_needs(stages) if recompute or results.provenance(s) is None]
+        if computes:
+            for stage in unstored:
+                stage.paths()  # downloads now, since what arrives may not be the stored run's data
+        other_data = [stage for stage in with_needs(stages) if results.has_other_data(stage)]
+        due = unstored + other_data if computes else []
+        gathered = {each.stage: each for each in gather(stages, results, due.__contains__)}
 
-        def must_run(stage: Stage) -> bool:
-            if recompute or changed:
-                return recompute or results.provenance(stage) is None or stage in other_data
-            return False
-
-        gathered = {each.stage: each for each in gather(stages, results, must_run)}
         differences = [f"`{name}` is not {described[name]}" for name in changed]
-        if other_data and (recompute or changed):
+        if other_data and computes:
             differences.append("the data files are not the same")
         notes = [_origin(chapter, gathered)] if gathered else []
         if differences:
