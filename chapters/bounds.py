@@ -31,7 +31,7 @@
 # %% tags=["parameters"]
 n_trials = 400
 repeats = 12
-delta = 0.05
+delta = 0.05  # under 1/3, since Theorem 1 spends it three times
 seed = 0
 
 # %% tags=["hide-input"]

@@ -42,9 +42,13 @@ scratch = tempfile.TemporaryDirectory()
 folder, downloads = Path(scratch.name, "market"), Path(scratch.name, "downloads")
 
 rows = flights.load().dropna(subset="air_time").sample(frac=1, random_state=seed)
-rows = rows[rows["dest"].isin(rows["dest"].value_counts().index[:n_destinations])]
+busiest = rows[
+    rows["dest"].isin(rows["dest"].value_counts().index[:n_destinations])
+]
 columns = ["dest", *flights.FEATURES, "air_time"]
-others = rows.loc[rows["carrier"] != "WN", columns].groupby("dest").head(200)
+others = (
+    busiest.loc[busiest["carrier"] != "WN", columns].groupby("dest").head(200)
+)
 airline = rows.loc[rows["carrier"] == "WN", columns]
 labelled, rest = airline[:80], airline[80:]
 
