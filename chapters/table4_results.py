@@ -332,7 +332,7 @@ if run.as_written:
     assert relative.loc["terms", "Covertype"].idxmin() == "both"
     assert relative.loc[("k", "6"), "Covertype"] > 1.5
     assert (relative.loc[("terms", "loss only"), ["M5", "PFS"]] < 1.02).all()
-    assert curves[-1][0].idxmin().isin([32, 64]).all()
+    assert curves[-1][0].idxmin().isin(["32", "64"]).all()
 
 # %% [markdown]
 # Where inputs shift, as in Covertype, each term earns its place, and $k$ matters most: it has to be large enough to
