@@ -80,7 +80,8 @@ def claims(rows):
 # ## The anchor paper's experiments
 #
 # Four figures in a cell are for M5, PFS, PPG-DaLiA and Covertype. [Table 4](table4_results.ipynb) has their
-# intervals, and some of the ratios are within noise of 1.
+# intervals, and some of the ratios are within noise of their threshold. The anchors' on PPG-DaLiA is so near 1.1 that
+# [another processor](reference/results.md) can turn its verdict.
 
 # %% tags=["hide-input"]
 kept = ratios["Ours-anchor / Ours-traversal"]

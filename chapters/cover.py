@@ -23,6 +23,8 @@ small = False  # a few groups of three models, which take seconds to train
 recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -36,6 +38,7 @@ from anchorbook.study.diagnostics import CertifiedSkips
 from anchorbook.study.protocol import Methods
 
 plots.use_style()
+warnings.filterwarnings("ignore", ".*copies rows")  # the flights are public
 
 # %% [markdown]
 # ## The failure, and the cure

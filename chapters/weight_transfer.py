@@ -67,7 +67,7 @@ plots.show(table_1[["family", "rows", "inputs", "goal"]], ".2f")
 # column may serve several target columns, unless you ask for `one_to_one`.
 
 # %%
-X_source, y_source = examples.flights_task("air_time")
+X_source, y_source = examples.flights_task("arr_delay")
 X_target, y_target = examples.wine_task()
 
 source_r, target_r = (
@@ -84,7 +84,7 @@ network
 # `warm_start` returns an ordinary torch module, to train as you like. Its first and last layers are fixed
 # scalers.
 
-# %% tags=["hide-input"] caption="From a flight's time in the air to a wine's alcohol. Each wine column takes the weights of the flight column with the nearest correlation (left), so the new input layer repeats some rows (right)." alt="Lines from eight target correlations to four source correlations, beside a heat map of weights in which several rows are identical."
+# %% tags=["hide-input"] caption="From a flight's delay on arrival to a wine's alcohol. Each wine column takes the weights of the flight column with the nearest correlation (left), so the new input layer repeats some rows (right)." alt="Lines from twelve target correlations to four source correlations, beside a heat map of weights in which several rows are identical."
 figure, axes = plots.panels(2)
 for j, i in enumerate(mapping):
     axes[0].plot([0, 1], [source_r[i], target_r[j]], color=plots.GREY, lw=0.8)

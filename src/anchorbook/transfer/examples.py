@@ -6,7 +6,7 @@ from sklearn.datasets import load_wine
 from ..datasets import flights
 
 _FLIGHT_INPUTS = ["distance", "month", "hour", "dep_delay"]
-_N_FLIGHTS, _N_WINE_INPUTS = 1000, 8
+_N_FLIGHTS = 1000
 
 
 def flights_task(target: str) -> tuple[pd.DataFrame, pd.Series]:
@@ -15,6 +15,6 @@ def flights_task(target: str) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def wine_task() -> tuple[pd.DataFrame, pd.Series]:
-    """A wine's alcohol from eight other measurements."""
+    """A wine's alcohol from its twelve other measurements."""
     wines = load_wine(as_frame=True).data
-    return wines.drop(columns="alcohol").iloc[:, :_N_WINE_INPUTS], wines["alcohol"]
+    return wines.drop(columns="alcohol"), wines["alcohol"]
