@@ -32,17 +32,21 @@ def reproduce(root: Path, names: list[str]) -> list[str]:
     """
     chapters = root / "chapters"
     results = Results(chapters / "results")
-    fetch_data(stage for name in names for stage in stored_stages(name))  # to see what it is
+    # First, since what is downloaded may not be the stored run's data.
+    absent = fetch_data(stage for name in names for stage in stored_stages(name))
     elsewhere = [name for name in names if any(map(results.has_other_data, stored_stages(name)))]
     in_place = [name for name in names if name not in elsewhere]
     stages = [stage for name in in_place for stage in stored_stages(name)]
     lacking = renew(results, stages, is_due=lambda stage: True)
     execute_in_place(chapters, in_place)
     for name in elsewhere:
+        if advice := [absent[stage] for stage in stored_stages(name) if stage in absent]:
+            lacking += advice
+            continue
         print(f"Your data is not the stored run's, so {name} goes to output/{name}.ipynb")
         (root / "output").mkdir(exist_ok=True)
         execute(chapters / f"{name}.py", root / "output" / f"{name}.ipynb", {"recompute": True})
-    return lacking
+    return list(dict.fromkeys(lacking))
 
 
 def refresh(root: Path, names: list[str]) -> list[str]:
