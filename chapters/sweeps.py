@@ -16,7 +16,7 @@
 # should have.
 
 # %% tags=["parameters"]
-anchor_counts = [0, 4, 12, 24, 48]  # 0 is a mistake, on purpose
+anchor_counts = [0, 4, 12, 48]  # 0 is a mistake, on purpose
 seeds = [0, 1]
 folder = ""  # of the other chapters; by default this one, or else the project's
 scheduler = None  # a Dask scheduler's address; by default, this machine's cores

@@ -34,7 +34,7 @@ DESCRIBED: dict[str, dict[str, Any]] = {
     "weight_transfer": {"small": False},
     "source_selection": {"small": False},
     "sharing": {"n_destinations": 60, "models_per_group": 6, "seed": 0},
-    "sweeps": {"anchor_counts": [0, 4, 12, 24, 48], "seeds": [0, 1]},
+    "sweeps": {"anchor_counts": [0, 4, 12, 48], "seeds": [0, 1]},
 }
 
 _SALES = ("m5", "pfs")
