@@ -40,7 +40,7 @@ def load() -> pd.DataFrame:
 
 def prepare() -> Prepared:
     cells = load()
-    whole = files.content_hash(paths()[0]) == _CONTENT_SHA256
+    whole = _CONTENT_SHA256 in files.hashes(paths()).values()
     source = f"UCI's {'whole file' if whole else 'layout, but not its file'}, {len(cells):,} rows"
     cells = cells[cells["soil"].isin(cells["soil"].value_counts().index[:_N_SOILS])]
     # Neighbours in the file are neighbours on the ground, so split each soil in stretches.

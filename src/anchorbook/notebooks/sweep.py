@@ -65,10 +65,14 @@ def _like(default: Any, value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
-def _run_key(source: str, setting: dict[str, Any]) -> str:
-    """Changes with the chapter, the setting, any file that it names, code and stored tables."""
+def _last_change() -> int:
+    """The time of the newest source file or stored table."""
     inputs = [*(PROJECT / "src").rglob("*.py"), *(PROJECT / "chapters" / "results").rglob("*.json")]
-    last_change = max(path.stat().st_mtime_ns for path in inputs)
+    return max(path.stat().st_mtime_ns for path in inputs)
+
+
+def _run_key(source: str, setting: dict[str, Any], last_change: int) -> str:
+    """Changes with the chapter, the setting, any file that it names, code and stored tables."""
     stamps = [_stamp(value) for value in setting.values() if isinstance(value, str)]
     text = json.dumps([source, setting, last_change, stamps], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -102,7 +106,9 @@ def sweep(
 ) -> pd.DataFrame:
     """One row a setting, also written to `output`/results.csv. Finished runs are not repeated."""
     source = grid.script.read_text(encoding="utf-8")
-    paths = [output / "runs" / f"{_run_key(source, setting)}.ipynb" for setting in grid.settings]
+    last_change = _last_change()
+    keys = (_run_key(source, setting, last_change) for setting in grid.settings)
+    paths = [output / "runs" / f"{key}.ipynb" for key in keys]
     pending = {
         p: setting for p, setting in zip(paths, grid.settings, strict=True) if not p.exists()
     }

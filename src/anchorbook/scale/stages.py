@@ -11,7 +11,7 @@ import pandas as pd
 from anchorware._index import MOST_PAIRED
 
 from ..datasets import covertype
-from ..stages.stage import Rows, Stage
+from ..stages.stage import Rows, Stage, one_of
 from ..study.users import REPORTED
 from . import markets, searches
 from .exhaustive import EveryModel, EverySpecification
@@ -113,4 +113,4 @@ class ExhaustiveSearches(_ScaleStage):
         ]
 
     def sample(self, rng: np.random.Generator, *needed: pd.DataFrame) -> Rows:
-        return self.rows((self.size_to_sample, int(rng.integers(self.n_users))))
+        return self.rows((self.size_to_sample, one_of(range(self.n_users), rng)))

@@ -62,9 +62,6 @@ class DefaultSearch(StudyStage):
 
     name, version, unit = "default_search", 1, ("user", "draw")
 
-    def tasks(self, *needed: pd.DataFrame) -> Sequence[int]:
-        return self.reported_users()
-
     def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
         trial = self.trial(task)
         return [row for draw in range(self.draws) for row in self._of_draw(trial, draw)]
@@ -93,7 +90,7 @@ class DefaultAblation(StudyStage):
     name, version = "default_ablation", 1
 
     def tasks(self, *needed: pd.DataFrame) -> Sequence[int]:
-        return self.reported_users()[::2]
+        return super().tasks()[::2]
 
     def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
         trial, rows = self.trial(task), []

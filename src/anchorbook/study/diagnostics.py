@@ -19,7 +19,7 @@ class FavouredTarget(StudyStage):
     name, version = "favoured_target", 1
 
     def tasks(self, *needed: pd.DataFrame) -> Sequence[int]:
-        return self.reported_users()[:_FAVOURED_USERS]
+        return super().tasks()[:_FAVOURED_USERS]
 
     def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
         trial = self.trial(task)

@@ -1,17 +1,19 @@
 """Section 5.2: every method, for every reported user, over several draws of labelled rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from anchorware._search import Keep
+
 from ..stages.stage import Rows, one_of
 from ..timing import processor_timed
 from . import baselines
 from .trial import Trial
-from .tuning import EVERY_MODEL, Tuned, TunedStage, user_spec
+from .tuning import Tuned, TunedStage, user_spec
 
 
 def _without_labels(trial: Trial, tuned: Tuned) -> list[dict[str, object]]:
@@ -65,7 +67,8 @@ def _with_labels(trial: Trial, tuned: Tuned, draw: int) -> list[dict[str, object
 
     budget = results["Ours-anchor"].models_run
     subset = baselines.random_subset(view, budget, tuned.k, U, draw)
-    ranked, everything = view.identify("validate", k=EVERY_MODEL), len(market)
+    validated = results["Validate"].examined.set_index("name")["loss"].to_dict()
+    ranked, everything = Keep().of(validated, validated.__getitem__), len(market)
     mean = baselines.mean_loss(trial, ranked[: tuned.mean_k])
     stack = baselines.stack_loss(trial, view, ranked[: tuned.stack_k])
     return [
@@ -92,9 +95,6 @@ class Methods(TunedStage):
     draws: int
 
     name, version, unit = "methods", 1, ("user", "draw")
-
-    def tasks(self, *needed: pd.DataFrame) -> Sequence[int]:
-        return self.reported_users()
 
     def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
         return _compare(self.trial(task), Tuned.best_of(*needed), range(self.draws))

@@ -1,8 +1,11 @@
 """What the stages of a study have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import pandas as pd
 
 from ..stages.stage import Stage
 from .markets import Study
@@ -12,7 +15,7 @@ from .users import REPORTED
 
 @dataclass(frozen=True)
 class StudyStage(Stage):
-    """One table for each data set. Most have a task for each user."""
+    """One table for each data set. Unless it says otherwise, a task for each reported user."""
 
     study: Study
 
@@ -33,7 +36,7 @@ class StudyStage(Stage):
     def prepare(self) -> None:
         self.study.market()
 
-    def reported_users(self) -> range:
+    def tasks(self, *needed: pd.DataFrame) -> Sequence[Any]:
         return range(len(self.study.users(REPORTED)))
 
     def trial(self, user: int, part: str = REPORTED) -> Trial:

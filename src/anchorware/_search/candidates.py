@@ -19,7 +19,7 @@ _SPECS_PER_LEVEL = 500
 _LABEL_FREE = 0.8
 # Of asking for neighbours: the second follows what the first found.
 _ROUNDS = 2
-# The lead that a failed model gives, beside 2 for all that help: its neighbour stands in for it.
+# A failed model says nothing of its task, so a neighbour stands in. Helpful models' leads sum to 2.
 _LEAD_OF_FAILED = 0.5
 
 BY_SPEC, BY_ANCHOR, BY_NEIGHBOUR = "specification", "anchor", "neighbour"

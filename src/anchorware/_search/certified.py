@@ -47,5 +47,7 @@ def certified(exam: Examination, U: float, keep: Keep) -> list[str]:
         elif bound < U * exam.projection(item).distance:
             push(exam.projection(item).distance, item)  # its specification is read: wait its turn
         else:
-            kept = keep.of([*kept, item], score)
-    return kept
+            kept.append(item)
+            if keep.k and len(kept) >= keep.k:  # until then there is no k-th score to cut off at
+                kept = keep.of(kept, score)
+    return keep.of(kept, score)
