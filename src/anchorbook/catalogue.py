@@ -12,7 +12,7 @@ from .study.auto import DefaultAblation, DefaultSearch, UngroupedSearch
 from .study.diagnostics import CertifiedSkips, FavouredTarget
 from .study.digits import Digits
 from .study.facts import Clusters, Facts
-from .study.markets import DATASETS, Study
+from .study.markets import FIRST_FIVE, Study
 from .study.protocol import Methods
 from .study.tuning import Tuning
 from .transfer import stages as transfer
@@ -26,10 +26,10 @@ DESCRIBED: dict[str, dict[str, Any]] = {
     "anchors": {"n_sites": 12, "models_per_site": 12, "n_anchors": 12, "seed": 0},
     "bounds": {"n_trials": 400, "repeats": 12, "delta": 0.05, "seed": 0},
     "table1_digits": {"n_seeds": 10, "n_labels": 60},
-    "table2_markets": {"datasets": list(DATASETS), "small": False},
+    "table2_markets": {"datasets": FIRST_FIVE, "small": False},
     "table3_methods": {"k": 4, "seed": 0},
-    "table4_results": {"datasets": list(DATASETS), "draws": 5, "small": False},
-    "cover": {"datasets": list(DATASETS), "draws": 5, "small": False},
+    "table4_results": {"datasets": FIRST_FIVE, "draws": 5, "small": False},
+    "cover": {"datasets": FIRST_FIVE, "draws": 5, "small": False},
     "scale": {"sizes": [1000, 3000, 10_000, 100_000], "n_users": 30},
     "weight_transfer": {"small": False},
     "source_selection": {"small": False},

@@ -13,10 +13,10 @@ from anchorware._models import FAMILIES, LEAST_ROWS, Learnware, Plan, split_grou
 from anchorware._util import check_choice
 
 from ..cache import cached, report
-from ..datasets import covertype, files, flights, m5, pfs, ppg_dalia
+from ..datasets import air, air_start, cars, covertype, crashes, files, flights, m5, pfs, ppg_dalia
 from ..datasets.recipe import MARKET, Prepared
 from ..insides import space_of, stock, store_of, without
-from .users import REPORTED, User, make_users, tuning_part
+from .users import REPORTED, User, make_users, new_sites, tuning_part
 
 DATASETS = {
     "m5": m5,
@@ -24,7 +24,13 @@ DATASETS = {
     "ppg_dalia": ppg_dalia,
     "covertype": covertype,
     "flights": flights,
+    "air": air,
+    "air_start": air_start,
+    "crashes": crashes,
+    "cars": cars,
 }
+# The paper's methods are tuned and compared on these.
+FIRST_FIVE = list(DATASETS)[:5]
 # Reported users that mix partitions (the paper's counts), and that are withheld groups.
 _N_USERS = {"m5": (10, 7), "pfs": (17, 10), "ppg_dalia": (22, 10), "covertype": (10, 10)}
 _N_ANCHORS = {"m5": 34, "pfs": 35, "ppg_dalia": 45, "covertype": 34}  # the paper's
@@ -95,6 +101,8 @@ def _prepare(study: Study) -> Prepared:
 def _users(study: Study, part: str) -> list[User]:
     counts = _N_USERS.get(study.dataset, (10, 10)) if part == REPORTED else (8, 8)
     counts = (1, 1) if study.small else counts
+    if study.dataset == "air_start":
+        return new_sites(study.data.table, part, sum(counts))
     return cached("users", (study.key, part), lambda: make_users(study.data.table, part, *counts))
 
 

@@ -15,6 +15,9 @@ TUNING, REPORTED = "tuning", "reported"
 
 LEAST_LABELS, MOST_LABELS = 50, 120
 _LEAST_POOL, _MOST_POOL, _LEAST_TEST, _MOST_TEST = 70, 1000, 50, 1000
+# A site that has just opened labels so many rows in a run. Each draw opens one run later.
+FIRST_ROWS, _OPENINGS = 80, 5
+_TESTED_FOR = pd.Timedelta(days=90)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class User:
             most = min(MOST_LABELS, int(0.75 * len(self.pool)))
             n_labels = int(np.random.default_rng(seed).integers(LEAST_LABELS, most + 1))
         return np.random.default_rng([seed, number]).permutation(self.pool)[:n_labels]
+
+
+@dataclass(frozen=True)
+class NewSite(User):
+    """A user who labels its first rows, in order of time, and is tested on later ones."""
+
+    def draw(self, number: int, n_labels: int | None = None) -> Array:
+        opening = number % _OPENINGS * FIRST_ROWS
+        return self.pool[opening:][: FIRST_ROWS if n_labels is None else n_labels]
 
 
 def tuning_part(values: pd.Series) -> list[str]:
@@ -67,6 +79,24 @@ def make_users(table: pd.DataFrame, part: str, n_mixed: int, n_withheld: int) ->
         ]
     withheld = [withheld[i] for i in rng.permutation(len(withheld))]
     return [*filter(None, mixed)][:n_mixed] + [*filter(None, withheld)][:n_withheld]
+
+
+def new_sites(table: pd.DataFrame, part: str, count: int) -> list[User]:
+    """Withheld groups, in turn, that open at random dates. Sites that open together fare alike."""
+    rng = np.random.default_rng(crc32(part.encode()))
+    own = table[table["group"].isin(tuning_part(table["group"])) == (part == TUNING)]
+    sites = list(own[own["role"] == LABEL].sort_values("date", kind="stable").groupby("group"))
+    users: list[User] = []
+    for number in range(count):
+        group, rows = sites[number % len(sites)]
+        n_pool = min(_OPENINGS * FIRST_ROWS, len(rows) // 4)
+        opening = rng.integers(int(0.7 * len(rows)))
+        pool, later = rows[opening : opening + n_pool], rows[opening + n_pool :]
+        tested = later.index[later["date"] <= later["date"].iloc[0] + _TESTED_FOR]
+        name = f"{part} {group} from {pool['date'].iloc[0]:%Y-%m-%d}"
+        test = rng.permutation(tested)[:_MOST_TEST]
+        users.append(NewSite(name, WITHHELD, pool.index.to_numpy(), test, str(group)))
+    return users
 
 
 def _user(
