@@ -8,12 +8,13 @@ from . import paper
 from .scale.stages import ExhaustiveSearches, IndexedSearches, Variety
 from .stages.stage import Stage
 from .study.ablations import PaperAblation
-from .study.auto import DefaultAblation, DefaultSearch, UngroupedSearch
+from .study.auto import Calibration, DefaultAblation, DefaultSearch, UngroupedSearch
 from .study.diagnostics import CertifiedSkips, FavouredTarget
 from .study.digits import Digits
 from .study.facts import Clusters, Facts
-from .study.markets import FIRST_FIVE, Study
+from .study.markets import DATASETS, FIRST_FIVE, Study
 from .study.protocol import Methods
+from .study.rivals import Rivals
 from .study.tuning import Tuning
 from .transfer import stages as transfer
 from .transfer.study import Design
@@ -29,7 +30,7 @@ DESCRIBED: dict[str, dict[str, Any]] = {
     "table2_markets": {"datasets": FIRST_FIVE, "small": False},
     "table3_methods": {"k": 4, "seed": 0},
     "table4_results": {"datasets": FIRST_FIVE, "draws": 5, "small": False},
-    "cover": {"datasets": FIRST_FIVE, "draws": 5, "small": False},
+    "cover": {"datasets": list(DATASETS), "draws": 5, "small": False},
     "scale": {"sizes": [1000, 3000, 10_000, 100_000], "n_users": 30},
     "weight_transfer": {"small": False},
     "source_selection": {"small": False},
@@ -38,7 +39,6 @@ DESCRIBED: dict[str, dict[str, Any]] = {
 }
 
 _SALES = ("m5", "pfs")
-_UNGROUPED_DRAWS = 2
 
 
 def _table1_digits(n_seeds: int, n_labels: int) -> list[Stage]:
@@ -66,11 +66,14 @@ def _table4_results(datasets: Sequence[str], draws: int, small: bool) -> list[St
 
 def _cover(datasets: Sequence[str], draws: int, small: bool) -> list[Stage]:
     studies = [Study(name, small) for name in datasets]
-    ungrouped_draws = min(draws, _UNGROUPED_DRAWS)
+    first_five = [study for study in studies if study.dataset in FIRST_FIVE]
     return [
-        *_every_method(studies, draws),
-        *(UngroupedSearch(s, ungrouped_draws) for s in studies if s.dataset == "ppg_dalia"),
-        *(kind(study) for study in studies for kind in (DefaultAblation, CertifiedSkips)),
+        *(kind(study, draws) for study in studies for kind in (DefaultSearch, Rivals)),
+        *(UngroupedSearch(study, draws) for study in studies if study.dataset == "ppg_dalia"),
+        *(Calibration(study) for study in studies if study.dataset == "crashes"),
+        *(DefaultAblation(study) for study in studies),
+        *(Methods(study, draws) for study in first_five),
+        *(CertifiedSkips(study) for study in first_five),
     ]
 
 

@@ -1,19 +1,22 @@
 """The one file that reaches inside the library's objects, for what no user would do to them.
 
-Experiments build markets from learnwares that are already trained, and take a result apart.
+Experiments build markets from learnwares that are already trained, and take the search apart.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from copy import copy, deepcopy
 from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from anchorware import Market, Predictor, SearchResult
-from anchorware._index import Store
-from anchorware._models import Learnware, Space
-from anchorware._reuse import EXPERTS, Blend
-from anchorware._search import Examination, Outcome
+from anchorware import Market, SearchResult
+from anchorware._index import AnchorKeeper, Page, Store, renew_if_behind
+from anchorware._models import Generalist, Learnware, Space
+from anchorware._reuse import posterior
+from anchorware._search import Examination, examine, panel
 from anchorware._util import Array
 
 
@@ -26,7 +29,7 @@ def store_of(market: Market) -> Store:
 
 
 def examination(market: Market, X: object, y: object) -> Examination:
-    return market._examine(X, y)
+    return examine(market._space, market._store, X, y, loss=None)
 
 
 def stock(market: Market, learnwares: Sequence[Learnware]) -> None:
@@ -46,27 +49,50 @@ def clone(market: Market) -> Market:
 
 
 def without(market: Market, names: Iterable[str]) -> Market:
-    """A clone whose anchors are chosen afresh, so that these learnwares leave no trace in them."""
-    rest = clone(market)
+    """A clone with no generalist and fresh anchors, so that these learnwares leave no trace."""
+    rest = clone(with_generalist(market, None))
     for name in names:
         rest._store.remove(name)
     rest._keeper.recluster()
     return rest
 
 
-def outcome_of(found: SearchResult) -> Outcome:
-    assert found._outcome is not None, "Only the default search has an outcome."
-    return found._outcome
+def with_generalist(market: Market, generalist: Generalist | None) -> Market:
+    """A market that shares all else with this one, so neither may be changed."""
+    other, store = copy(market), copy(market._store)
+    store.generalist = None if generalist is None else Page(generalist)
+    other._keeper = AnchorKeeper(market._space, store, market._keeper.upkeep)
+    return other
 
 
-def predictor_of(exam: Examination, outcome: Outcome) -> Predictor:
-    return Predictor._of(exam, outcome.table["name"], outcome.blend)
+def distilled(market: Market) -> Generalist | None:
+    """The generalist that the market would distil now."""
+    store = with_generalist(market, None)._store
+    renew_if_behind(market._space, store)
+    return None if store.generalist is None else store.generalist.content
 
 
-def with_only(found: SearchResult, expert: str) -> Predictor:
-    """One market expert by itself. After "train-locally" none is kept, so the result stands."""
-    predictor, blend = copy(found.predictor), found.predictor._reuser
-    assert isinstance(blend, Blend)
-    if blend.market is not None:
-        predictor._reuser = replace(blend, weights=np.eye(len(EXPERTS))[EXPERTS.index(expert)])
-    return predictor
+def held_out_errors(found: SearchResult, y: Array) -> Array:
+    """The absolute errors on labelled rows that a regression's intervals are calibrated on."""
+    assert found._outcome is not None and found._outcome.held_out is not None
+    outputs = found._outcome.held_out
+    return np.abs(outputs[0].to_numpy() - y[outputs.index])
+
+
+def _scaled(part: str, factors: tuple[float, ...]) -> AbstractContextManager[Any]:
+    """Multiply some of the covariance's usual scales."""
+    changed: dict[str, Any] = {}
+    for name in ("NUMBERS", "CLASSES"):
+        usual = getattr(posterior, name)
+        changed[name] = replace(usual, **{part: tuple(np.multiply(getattr(usual, part), factors))})
+    return patch.multiple(posterior, **changed)
+
+
+_OFF = 1e-12
+# Each takes one piece out of the default search, for as long as its context lasts.
+ABLATIONS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
+    "no learnwares' differences": lambda: _scaled("market", (1, 1, _OFF, _OFF)),
+    "no local part": lambda: _scaled("local", (_OFF,) * 4),
+    "no heavy tails": lambda: patch.object(posterior, "tail_weight", lambda residuals: 1.0),
+    "no revision": lambda: patch.object(panel, "revise", lambda *arguments: None),
+}

@@ -1,9 +1,8 @@
 """A market's search as scikit-learn estimators."""
 
-from copy import copy
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._market import Market
@@ -12,6 +11,7 @@ from ._util import Array, Seed
 
 class _MarketEstimator(BaseEstimator):
     _task: str
+    local: Any = None  # version 0.1 did not pickle it
 
     def __init__(
         self,
@@ -24,6 +24,7 @@ class _MarketEstimator(BaseEstimator):
         loss: str | None = None,
         budget: int | None = None,
         random_state: Seed = 0,
+        local: Any = None,
     ) -> None:
         self.market = market
         self.method = method
@@ -33,11 +34,12 @@ class _MarketEstimator(BaseEstimator):
         self.loss = loss
         self.budget = budget
         self.random_state = random_state
+        self.local = local
 
     def fit(
-        self, X: Any, y: Any, X_unlabelled: Any = None, groups: Any = None, time: Any = None
+        self, X: Any, y: Any = None, X_unlabelled: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
-        """Search the market with these labelled rows, and keep the result as `found_`."""
+        """Search the market with these rows and any labels, and keep the result as `found_`."""
         if not isinstance(self.market, Market):
             raise TypeError(f"market must be a Market; got {type(self.market).__name__}.")
         if self.market.task != self._task:
@@ -57,13 +59,18 @@ class _MarketEstimator(BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         """Clones share the market: a search only reads it, and it may be large."""
         options = self.get_params(deep=False)
-        return type(self)(options.pop("market"), **{k: copy(v) for k, v in options.items()})
+        return type(self)(options.pop("market"), **clone(options, safe=False))
 
 
 class MarketRegressor(RegressorMixin, _MarketEstimator):
     """`Market.search` as a regressor; the arguments are those of `search`."""
 
     _task = "regression"
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """A lower and an upper end for each row, as (rows, 2)."""
+        check_is_fitted(self)
+        return self.found_.predict_interval(X, level)
 
 
 class MarketClassifier(ClassifierMixin, _MarketEstimator):

@@ -1,28 +1,32 @@
 """The market: what users call to submit learnwares and to search them."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from ._encoding import TASKS, Encoder, check_target, loss_name
-from ._index import AnchorKeeper, Branch, Clustering, Store, Upkeep, as_branch
+from ._encoding import TASKS, Encoder, loss_name
+from ._index import AnchorKeeper, Branch, Clustering, Page, Store, Upkeep, as_branch
 from ._maths import RKME, check_same_space, gamma_from
 from ._models import (
+    Generalist,
     Learnware,
     Plan,
     Space,
     available_families,
+    pool,
     rows_key,
     split_groups,
     split_table,
     submitted,
     train_groups,
 )
-from ._search import Examination, MarketView, Request, SearchResult, search
+from ._search import MarketView, Request, SearchResult, examine, search
 from ._storage import Added, Ledger, Retired
 from ._util import (
     Array,
@@ -54,8 +58,9 @@ class Market:
         distance between rows.
     spec_size : int
         The most points in a specification.
-    loss : {"zero-one", "squared", "absolute"}, optional
-        The loss in Eq. 5 and the default for searches; zero-one or squared, by task.
+    loss : {"zero-one", "log", "brier", "squared", "absolute"}, optional
+        The loss in Eq. 5 and the default for searches; zero-one or squared, by task. For "log",
+        Eq. 5 uses "brier".
     random_state : int, Generator or None
 
     Examples
@@ -108,6 +113,7 @@ class Market:
         n_jobs: int | None = -1,
         progress: bool = True,
         scheduler: str | None = None,
+        pooled: bool = True,
     ) -> "Market":
         """Train models on each group of a table's rows, and make a market of them.
 
@@ -131,13 +137,22 @@ class Market:
             Whether to show a progress bar.
         scheduler : str, optional
             The address of a Dask scheduler, whose workers then train the groups.
+        pooled : bool
+            Whether the market's `generalist` is trained on all groups' rows. Otherwise it is
+            distilled from the learnwares, and holds nothing that they do not.
         """
         check_choice(task, "task", TASKS)
         check_count(models_per_group, "models_per_group")
         plan = Plan(available_families(families), models_per_group, n_jobs, scheduler, progress)
         X, y, keys = split_table(table, target, split if isinstance(split, list) else [split], task)
         groups, market = split_groups(keys), cls(X, task, random_state=random_state)
-        market._stock(train_groups(market._space, X, y, groups, plan))
+        learnwares, generalist = train_groups(market._space, X, y, groups, plan), None
+        if pooled and len(groups) > 1:
+            rows = np.sort(np.concatenate(list(groups.values())))
+            generalist = pool(
+                market._space, market._encoder.rows(X).encoded[rows], y[rows], learnwares
+            )
+        market._stock(learnwares, generalist)
         return market
 
     @classmethod
@@ -204,6 +219,16 @@ class Market:
     def gamma(self) -> float:
         """That of the kernel which all specifications share."""
         return self._space.gamma
+
+    @property
+    def generalist(self) -> str | None:
+        """How the one model of the whole market was made: "pooled", "distilled", or None.
+
+        The default search averages it with the learnwares. One is distilled by `recluster`, and
+        when the market has doubled; that takes at least two distinct specifications.
+        """
+        page = self._store.generalist
+        return None if page is None else page.content.kind
 
     @property
     def table(self) -> pd.DataFrame:
@@ -282,9 +307,20 @@ class Market:
         return name
 
     def retire(self, name: str) -> None:
-        """Remove a learnware. Results of earlier searches keep working."""
+        """Remove a learnware. Results of earlier searches keep working.
+
+        The generalist goes too if it was distilled from this learnware, or pooled from a group
+        that now has none left. The next `save` or `recluster` distils one from the rest.
+        """
         self._store.look_up(name)
+        was_pooled = self.generalist == "pooled"
         self._ledger.note(Retired(name, self._keeper.retire(name).arrival))
+        if was_pooled and self.generalist is None:
+            warnings.warn(
+                f"The pooled generalist had learned from the rows behind {name!r}, so it was "
+                "removed too. The next save or recluster distils one from the other learnwares.",
+                stacklevel=2,
+            )
 
     def recluster(
         self,
@@ -296,6 +332,8 @@ class Market:
         every: int | None = None,
     ) -> None:
         """Choose anchors afresh by PAM (Eq. 6), and keep these settings for later uploads.
+
+        A distilled generalist is also made afresh, if learnwares have arrived since it was.
 
         Parameters
         ----------
@@ -323,7 +361,7 @@ class Market:
             else check_number(join_within, "join_within", allow_zero=True),
             None if every is None else check_count(every, "every"),
         )
-        self._keeper.recluster(settings)
+        self._keeper.renew(settings)
         self._ledger.note(settings)
 
     def divergences(self) -> pd.DataFrame:
@@ -337,7 +375,7 @@ class Market:
     def search(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         method: str = "auto",
         *,
         k: int | None = None,
@@ -350,16 +388,18 @@ class Market:
         budget: int | None = None,
         groups: Any = None,
         time: Any = None,
+        local: Any = None,
         random_state: Seed = 0,
     ) -> SearchResult:
-        """Find the learnwares that help with the labelled rows (X, y), ready to predict.
+        """Find the learnwares that help with the rows X, ready to predict.
 
         Parameters
         ----------
         X : DataFrame or array
-        y : array
+        y : array, optional
+            A label for each row. "auto" takes any number of rows, and also works without labels.
         method : str
-            "auto" covers the task with few models and has nothing to tune. The paper's methods
+            "auto" treats the market as a prior, and has nothing to tune. The paper's methods
             are "traversal" (Eq. 4 for all), "anchor" (Algorithm 1), "anchors-only", "one-best"
             and "validate" (plain loss for all). "certified" gives traversal's answer with less
             work. A method warns of an option that it does not use.
@@ -374,16 +414,21 @@ class Market:
         per_cluster : int, optional
             Keep at most so many learnwares from one cluster, so that near copies leave room for
             others. It serves "anchor", "traversal", "certified" and "validate".
-        loss : {"zero-one", "squared", "absolute"}, optional
-            "auto" fits its mixtures by squared error, and reports in this loss.
+        loss : {"zero-one", "log", "brier", "squared", "absolute"}, optional
+            What "auto" estimates and reports. Its predictions are the same for each.
         X_unlabelled : DataFrame or array, optional
             More of the user's rows, which help "auto" to match specifications.
         budget : int, optional
-            The most models that "auto" runs; by default 5% of the market, within 40 to 100.
+            The most models that "auto" runs, the generalist among them; by default 5% of the
+            market, within 40 to 100.
         groups : array, optional
-            A value for each row. "auto" cross-validates with equal values kept together.
+            A value for each row. "auto" lets equal values share noise, and holds them out together.
         time : array, optional
-            A date or number for each row. "auto" then validates only on later rows.
+            A date or number for each row. "auto" lets near rows share noise, and validates only on
+            later ones. A date column serves by default, if the rows span a sliver of its range.
+        local : estimator, optional
+            Any scikit-learn estimator, which "auto" fits to the labelled rows and weighs in by
+            cross-validation. It gets the table or, if it cannot take that, the table as numbers.
         random_state : int, Generator or None
         """
         request = Request.checked(
@@ -398,13 +443,14 @@ class Market:
             budget=budget,
             groups=groups,
             time=time,
+            local=local,
         )
         with one_thread():
-            return search(self._examine(X, y, loss), request)
+            return search(examine(self._space, self._store, X, y, loss, request), request)
 
     def examine(self, X: Any, y: Any, *, loss: str | None = None) -> MarketView:
         """Look at learnwares one by one with the labelled rows (X, y), as a search does."""
-        return MarketView(self._examine(X, y, loss))
+        return MarketView(examine(self._space, self._store, X, y, loss))
 
     @property
     def _space(self) -> Space:
@@ -422,16 +468,10 @@ class Market:
         self._keeper, self._ledger = keeper, ledger
         self._recent_specs: LRUCache[bytes, RKME] = LRUCache(_RECENT_SPECS)
 
-    def _examine(self, X: Any, y: Any, loss: str | None = None) -> Examination:
-        if not len(self):
-            raise ValueError("The market is empty: add a learnware before searching.")
-        rows = self._encoder.rows(X)
-        target = check_target(y, len(rows), self.task)
-        loss = self._space.loss if loss is None else loss_name(loss, self.task)
-        return Examination(self._space, self._store, rows, target, loss)
-
-    def _stock(self, learnwares: Sequence[Learnware]) -> None:
+    def _stock(self, learnwares: Sequence[Learnware], pooled: Generalist | None = None) -> None:
         """Fill a new market with many learnwares at once, and cluster only at the end."""
         for learnware in learnwares:
             self._store.put(learnware)
-        self._keeper.recluster()
+        if pooled is not None:
+            self._store.generalist, self._store.generalist_arrivals = Page(pooled), len(learnwares)
+        self._keeper.renew()

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 
 # Each module that held a class in version 0.1, such as `anchorware._rkme`, by its folder now.
+# `auto` must go on importing Outcome, which was pickled under its name.
 _MOVED_TO = {
     "_maths": ("rkme",),
     "_encoding": ("columns", "encoder", "targets"),

@@ -23,8 +23,8 @@ LABELLED, PLACES = 100, 3
 _PARTS = ("market",) * 6 + (TUNING, REPORTED)
 _LEAST_MINORITY, _USER_NEIGHBOURS = 10, 120
 _CHUNK = 100  # neighbourhoods in one cached piece
-# Raise this when the training or the indexing of these markets changes, to drop cached ones.
-_VERSION = 1
+# Raise these when the training, or the anchors and generalist, change, to drop cached markets.
+_VERSION, _INDEX_VERSION = 1, 2
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def market_of(size: int) -> Market:
         stock(market, learnwares(size))
         return market
 
-    return cached("large market", (key(), size), build)
+    return cached("large market", (key(), _INDEX_VERSION, size), build)
 
 
 @lru_cache(maxsize=1)

@@ -9,101 +9,163 @@ import numpy as np
 import pandas as pd
 
 from anchorware import SearchResult
-from anchorware._reuse import EXPERTS
+from anchorware._search import without_market
+from anchorware._util import one_thread
 
-from ..insides import outcome_of, with_only
-from ..stages.stage import Rows, one_of
+from ..insides import ABLATIONS, examination, held_out_errors
+from ..stages.stage import Rows
 from ..timing import processor_timed
-from .baselines import local_loss
-from .stage import StudyStage
+from .markets import DISTILLED, POOLED
+from .stage import ALL_LABELS, LabelsStage, StudyStage
 from .trial import Trial
 
-AUTO, LOCAL = "Default search", "Local model"
+AUTO, AUTO_POOLED, LOCAL = "Default search", "Default search, pooled", "Gaussian process"
+METHOD_OF = {DISTILLED: AUTO, POOLED: AUTO_POOLED}
 _BUDGETS = (10, 20)
+_LEVEL = 0.9
+_CHANCE_BINS = (0, 0.01, 0.03, 0.1, 0.3, 1)
 
 
-def search(trial: Trial, draw: int, **options: Any) -> SearchResult:
-    """All defaults. Where a recipe says which rows depend on each other, the search is told."""
+def search(
+    trial: Trial,
+    draw: int,
+    kind: str | None = DISTILLED,
+    n_labels: int | None = None,
+    **options: Any,
+) -> SearchResult:
+    """All defaults. Where a recipe says which rows depend on each other, the search is told.
+
+    With fewer labels, the rest of the draw is unlabelled.
+    """
+    rows = trial.user.draw(draw)
+    labelled, unlabelled = np.split(rows, [len(rows) if n_labels is None else n_labels])
+    known: dict[str, Any] = {"loss": "log"} if trial.study.data.metric == "log loss" else {}
     blocks = trial.study.data.table.get("block")
-    groups = None if blocks is None else blocks[trial.user.draw(draw)]
-    return trial.market().search(*trial.labelled(draw), **{"groups": groups, **options})
+    if blocks is not None and blocks[labelled].nunique() > 1:
+        known["groups"] = blocks[labelled]
+    if len(unlabelled):
+        known["X_unlabelled"] = trial.study.features(unlabelled)
+    X, y = trial.study.features(labelled), trial.study.target(labelled)
+    return trial.market_with(kind).search(X, y, **known | options)
 
 
-def _measure(trial: Trial, draw: int, **options: Any) -> list[dict[str, Any]]:
-    """A row for the search, and one for its local model alone."""
-    found, seconds = processor_timed(partial(search, trial, draw, **options))
-    outcome = outcome_of(found)
+def _details(trial: Trial, draw: int, found: SearchResult) -> dict[str, Any]:
+    assert found.estimates is not None
     # The pool's unlabelled rows come from the labelled rows' own period; test rows may not.
     spare = np.setdiff1d(trial.user.pool, trial.user.draw(draw))
-    predicted = trial.as_targets(found.predict(trial.study.features(spare)))
-    truth = trial.as_targets(trial.study.target(spare).to_numpy())
-    interval = outcome.estimates.loc["found"].map(trial.as_metric)
+    X, y = trial.study.features(spare), trial.study.target(spare).to_numpy()
+    interval = found.estimates.loc["found"].map(trial.as_metric)
     details = {
-        "seconds": seconds,
-        "models_run": found.models_run,
         "specs_read": found.specs_read,
-        "verdict": found.verdict,
-        "chosen": len(found.table),
         "estimate": interval["loss"],
         "low": interval["low"],
         "high": interval["high"],
-        "same_period_loss": trial.loss(predicted, truth),
+        "same_period_loss": trial.loss(trial.outputs_of(found, X), trial.as_targets(y)),
     }
-    loss = trial.loss_of_predictions(found.predict(trial.X_test))
-    alone = local_loss(trial, *trial.labelled(draw), outcome.local_kind)
-    return [trial.row(AUTO, draw, loss, **details), trial.row(LOCAL, draw, alone)]
+    if trial.classify:
+        return details
+    errors = np.sort(held_out_errors(found, trial.labelled(draw)[1].to_numpy()))
+    reach = errors[min(int(np.ceil((len(errors) + 1) * _LEVEL)), len(errors)) - 1]
+    tested = trial.test_targets[:, 0]
+    ours = found.predict_interval(trial.X_test, _LEVEL)
+    constant = found.predict(trial.X_test)[:, None] + [-reach, reach]
+    constant = np.maximum(constant, min(ours.min(), 0))  # it may know the floor too
+    return details | {
+        "covered": _covered(ours, tested),
+        "same_period_covered": _covered(found.predict_interval(X, _LEVEL), y),
+        "width": np.ptp(ours, axis=1).mean(),
+        "constant_covered": _covered(constant, tested),
+        "constant_width": np.ptp(constant, axis=1).mean(),
+    }
+
+
+def _covered(ends: np.ndarray, y: np.ndarray) -> float:
+    return float(((ends[:, 0] <= y) & (y <= ends[:, 1])).mean())
+
+
+def _searched(
+    trial: Trial, draw: int, kind: str, n_labels: int | None, **options: Any
+) -> dict[str, Any]:
+    trial.market_with(kind)  # so that building it is not timed
+    found, seconds = processor_timed(partial(search, trial, draw, kind, n_labels, **options))
+    return trial.judged(
+        METHOD_OF[kind],
+        draw,
+        trial.outputs_of(found, trial.X_test),
+        seconds=seconds,
+        models_run=found.models_run,
+        verdict=found.verdict,
+        chosen=len(found.table),
+        **(_details(trial, draw, found) if n_labels is None else {}),
+    )
 
 
 @dataclass(frozen=True)
-class DefaultSearch(StudyStage):
-    """Rows like those of `Methods`, for the default search and its local model."""
+class DefaultSearch(LabelsStage):
+    """The search with each kind of generalist, and its Gaussian process with no market."""
 
-    draws: int
+    name, version = "default_search", 2
 
-    name, version, unit = "default_search", 1, ("user", "draw")
-
-    def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
-        trial = self.trial(task)
-        return [row for draw in range(self.draws) for row in self._of_draw(trial, draw)]
-
-    def sample(self, rng: np.random.Generator, *needed: pd.DataFrame) -> Rows:
-        return self._of_draw(self.trial(one_of(self.tasks(), rng)), one_of(range(self.draws), rng))
-
-    def _of_draw(self, trial: Trial, draw: int) -> list[dict[str, Any]]:
-        return _measure(trial, draw)
+    def measure(self, trial: Trial, draw: int, n_labels: int | None) -> list[dict[str, Any]]:
+        rows = [_searched(trial, draw, kind, n_labels) for kind in METHOD_OF]
+        if n_labels != 0:
+            with one_thread():
+                alone = without_market(
+                    examination(trial.market(), *trial.labelled(draw, n_labels)), 0
+                )
+            rows.append(trial.judged(LOCAL, draw, trial.outputs_of(alone, trial.X_test)))
+        return rows
 
 
 @dataclass(frozen=True)
-class UngroupedSearch(DefaultSearch):
-    """The same, without being told which rows depend on each other."""
+class UngroupedSearch(LabelsStage):
+    """The search on all labels, without being told which rows depend on each other."""
 
-    name = "ungrouped_search"
+    name, version, few_labels = "ungrouped_search", 2, ()
 
-    def _of_draw(self, trial: Trial, draw: int) -> list[dict[str, Any]]:
-        return _measure(trial, draw, groups=None)
+    def measure(self, trial: Trial, draw: int, n_labels: int | None) -> list[dict[str, Any]]:
+        return [_searched(trial, draw, DISTILLED, n_labels, groups=None)]
 
 
 @dataclass(frozen=True)
 class DefaultAblation(StudyStage):
     """Variants of the default search, on the first draw of every second reported user."""
 
-    name, version = "default_ablation", 1
+    name, version = "default_ablation", 2
 
     def tasks(self, *needed: pd.DataFrame) -> Sequence[int]:
         return super().tasks()[::2]
 
     def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
-        trial, rows = self.trial(task), []
+        trial = self.trial(task)
         variants: dict[str, dict[str, Any]] = {
+            "default": {},
+            "no generalist": {"kind": None},
             "unlabelled rows": {"X_unlabelled": trial.X_test},
             **{f"budget {budget}": {"budget": budget} for budget in _BUDGETS},
-            "default": {},
         }
-        for name, options in variants.items():
-            found = search(trial, 0, **options)
-            loss = trial.loss_of_predictions(found.predict(trial.X_test))
-            rows.append(trial.row(name, 0, loss, models_run=found.models_run))
-        for expert in (expert for expert in EXPERTS if expert != "local"):
-            loss = trial.loss_of_predictions(with_only(found, expert).predict(trial.X_test))
-            rows.append(trial.row(f"only {expert}", 0, loss))
-        return rows
+        results = {name: search(trial, 0, **options) for name, options in variants.items()}
+        for name, ablated in ABLATIONS.items():
+            with ablated():
+                results[name] = search(trial, 0)
+        return [
+            trial.row(name, 0, trial.loss(trial.outputs_of(found, trial.X_test)))
+            for name, found in results.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Calibration(StudyStage):
+    """For two classes: test rows in bins of the predicted chance of the second, on one draw."""
+
+    name, version = "calibration", 1
+
+    def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
+        trial, parts = self.trial(task), []
+        for labels, n_labels in {"0 labels": 0, ALL_LABELS: None}.items():
+            chances = trial.outputs_of(search(trial, 0, n_labels=n_labels), trial.X_test)[:, 1]
+            rows = pd.DataFrame({"rows": 1, "expected": chances, "seen": trial.test_targets[:, 1]})
+            bins = pd.Series(np.digitize(chances, _CHANCE_BINS[1:-1]), name="bin")
+            sums = rows.groupby(bins).sum().reset_index()
+            parts.append(sums.assign(user=trial.user.name, labels=labels))
+        return pd.concat(parts)

@@ -15,7 +15,7 @@ from anchorware._search import Keep
 from anchorware._util import Array
 
 from ..datasets.recipe import MARKET
-from ..insides import spec_distances
+from ..insides import space_of, spec_distances
 from .markets import Study
 from .trial import Trial
 
@@ -62,14 +62,9 @@ def stack_loss(trial: Trial, view: MarketView, names: Sequence[str]) -> float:
     return trial.loss(np.tensordot(weights[used], trial.outputs([names[i] for i in used]), 1))
 
 
-def local_loss(trial: Trial, X: pd.DataFrame, y: pd.Series, kind: str) -> float:
-    """One of the default search's local models, by itself."""
-    return _local_loss(trial, *_encoded_alone(trial, X), y.to_numpy(), kind)
-
-
 def local_losses(trial: Trial, X: pd.DataFrame, labels: pd.Series) -> dict[str, float]:
     """Methods that see the user's labelled rows alone."""
-    (known, test), y = _encoded_alone(trial, X), labels.to_numpy()
+    (known, test), y = encoded_alone(trial, X), labels.to_numpy()
     if trial.classify:
         seen = Classes(y)
         scratch = train("lightgbm", 0, known, seen.columns(y), len(seen), 0).outputs(test)
@@ -79,28 +74,33 @@ def local_losses(trial: Trial, X: pd.DataFrame, labels: pd.Series) -> dict[str, 
     return {
         "From-scratch": trial.loss_of_predictions(predictions),
         "Constant": trial.loss(np.tile(trial.as_targets(y).mean(axis=0), (len(test), 1))),
-        "Ridge": _local_loss(trial, known, test, y, "ridge"),
-        "Forest": _local_loss(trial, known, test, y, "forest"),
+        "Ridge": trial.loss(local_outputs(trial, known, test, y, "ridge")),
+        "Forest": trial.loss(local_outputs(trial, known, test, y, "forest")),
     }
 
 
-def _encoded_alone(trial: Trial, X: pd.DataFrame) -> tuple[Array, Array]:
+def encoded_alone(trial: Trial, X: pd.DataFrame) -> tuple[Array, Array]:
     """The labelled rows and the test rows, scaled with no help from the market."""
     encoder = Encoder.of(X)
     return encoder.rows(X).encoded, encoder.rows(trial.X_test).encoded
 
 
-def _local_loss(trial: Trial, known: Array, test: Array, y: Array, kind: str) -> float:
+def local_outputs(trial: Trial, known: Array, test: Array, y: Array, kind: str) -> Array:
     targets, level, unit = trial.as_targets(y), 0.0, 1.0
     if not trial.classify:
         targets, level, unit = standardise_target(targets)
     model = fit_local(kind, known, targets, trial.classify, seed=0)
-    return trial.loss(level + unit * model(test))
+    return level + unit * model(test)
 
 
-def pooled_loss(trial: Trial) -> float:
+def without_dates(encoder: Encoder, X: Array) -> Array:
+    return np.delete(X, [place.start for _, place in encoder.date_places], axis=1)
+
+
+def pooled_outputs(trial: Trial) -> Array:
     """One LightGBM model on all developers' rows, which a real market never sees."""
-    return trial.loss(_pooled(trial.study, trial.user.withheld)(trial.test_rows.encoded))
+    X = without_dates(space_of(trial.study.market()).encoder, trial.test_rows.encoded)
+    return _pooled(trial.study, trial.user.withheld)(X)
 
 
 @lru_cache(maxsize=2)
@@ -108,7 +108,8 @@ def _pooled(study: Study, withheld: str | None) -> Trees:
     table = study.data.table
     rows = table[(table["role"] == MARKET) & (table["group"] != withheld)]
     rows = rows.sample(min(len(rows), _MOST_POOLED_ROWS), random_state=0)
-    X, y = study.market().encode(rows), rows["y"].to_numpy()
+    market, y = study.market(), rows["y"].to_numpy()
+    X = without_dates(space_of(market).encoder, market.encode(rows))
     n_classes = 0
     if study.data.task == "classification":
         classes = Classes(table["y"].unique())

@@ -9,13 +9,22 @@ import pandas as pd
 
 from anchorware import Market
 from anchorware._maths import CopiedRowsWarning
-from anchorware._models import FAMILIES, LEAST_ROWS, Learnware, Plan, split_groups, train_groups
+from anchorware._models import (
+    FAMILIES,
+    LEAST_ROWS,
+    Generalist,
+    Learnware,
+    Plan,
+    pool,
+    split_groups,
+    train_groups,
+)
 from anchorware._util import check_choice
 
 from ..cache import cached, report
 from ..datasets import air, air_start, cars, covertype, crashes, files, flights, m5, pfs, ppg_dalia
 from ..datasets.recipe import MARKET, Prepared
-from ..insides import space_of, stock, store_of, without
+from ..insides import distilled, space_of, stock, store_of, without
 from .users import REPORTED, User, make_users, new_sites, tuning_part
 
 DATASETS = {
@@ -36,6 +45,8 @@ _N_USERS = {"m5": (10, 7), "pfs": (17, 10), "ppg_dalia": (22, 10), "covertype": 
 _N_ANCHORS = {"m5": 34, "pfs": 35, "ppg_dalia": 45, "covertype": 34}  # the paper's
 # Raise this when a recipe, the users or the training of markets changes, to drop cached ones.
 _VERSION = 1
+_GENERALIST_VERSION = 1  # likewise, for the training of generalists
+POOLED, DISTILLED = "pooled", "distilled"
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,14 @@ class Study:
         if withheld is None:
             return _build(self, gamma_factor)
         return _withhold(self, gamma_factor, withheld)
+
+    def size(self, withheld: str | None = None) -> int:
+        """How many learnwares that market has."""
+        return len(self.market()) - len(_learnwares_of(self, withheld))
+
+    def generalist(self, kind: str, withheld: str | None = None) -> Generalist | None:
+        """A POOLED or DISTILLED one that has seen nothing of the withheld group."""
+        return _generalist(self, kind, withheld)
 
     def features(self, rows: object) -> pd.DataFrame:
         return self.data.table.loc[rows, self.data.features]
@@ -138,9 +157,30 @@ def _build(study: Study, gamma_factor: float) -> Market:
 
 @lru_cache(maxsize=4)
 def _withhold(study: Study, gamma_factor: float, group: str) -> Market:
-    table, market = study.data.table, _build(study, gamma_factor)
+    return without(_build(study, gamma_factor), _learnwares_of(study, group))
+
+
+@lru_cache(maxsize=4)
+def _learnwares_of(study: Study, group: str | None) -> list[str]:
+    table = study.data.table
     partitions = set(table.loc[table["group"] == group, "partition"])
-    return without(market, (n for n in market.table["name"] if partition_of(n) in partitions))
+    return [name for name in study.market().table["name"] if partition_of(name) in partitions]
+
+
+@lru_cache(maxsize=4)
+def _generalist(study: Study, kind: str, withheld: str | None) -> Generalist | None:
+    def compute() -> Generalist | None:
+        market, table = study.market(withheld=withheld), study.data.table
+        if kind == DISTILLED:
+            return distilled(market)
+        rows, store = (
+            table[(table["role"] == MARKET) & (table["group"] != withheld)],
+            store_of(market),
+        )
+        learnwares = [Learnware(store.model(name), store.spec(name)) for name in store.names()]
+        return pool(space_of(market), market.encode(rows), rows["y"].to_numpy(), learnwares)
+
+    return cached("generalist", (study.key, _GENERALIST_VERSION, kind, withheld), compute)
 
 
 def partition_of(learnware: str) -> str:

@@ -39,7 +39,7 @@ def _without_labels(trial: Trial, tuned: Tuned) -> list[dict[str, object]]:
         trial.row("RKME-instance", 0, loss, seconds=seconds, **cost),
         trial.row("Random", 0, singles.mean()),
         trial.row("Best single (hindsight)", 0, singles.min()),
-        trial.row("Pooled model", 0, baselines.pooled_loss(trial)),
+        trial.row("Pooled model", 0, trial.loss(baselines.pooled_outputs(trial))),
     ]
 
 
@@ -62,7 +62,7 @@ def _with_labels(trial: Trial, tuned: Tuned, draw: int) -> list[dict[str, object
         results[method], seconds = processor_timed(search)
         found = results[method]
         cost = {"seconds": seconds, "models_run": found.models_run, "specs_read": found.specs_read}
-        loss = trial.loss_of_predictions(found.predict(trial.X_test))
+        loss = trial.loss(trial.outputs_of(found, trial.X_test))
         rows.append(trial.row(method, draw, loss, **cost))
 
     budget = results["Ours-anchor"].models_run

@@ -5,11 +5,13 @@ import pandas as pd
 from scipy import stats
 
 from . import auto
+from .stage import ALL_LABELS
 
 
 def all_methods(methods: pd.DataFrame, default_search: pd.DataFrame) -> pd.DataFrame:
     """The rows of both stages, with the share of the market that each search `examined`."""
-    results = pd.concat([methods, default_search], ignore_index=True)
+    ours = default_search[default_search["labels"] == ALL_LABELS]
+    results = pd.concat([methods, ours[ours["method"] != auto.AUTO_POOLED]], ignore_index=True)
     return results.assign(examined=results["models_run"] / results["market"])
 
 

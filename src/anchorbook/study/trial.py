@@ -6,15 +6,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
-from anchorware import Market
-from anchorware._encoding import Classes, Rows, as_targets, squared, zero_one
+from anchorware import Market, Predictor, SearchResult
+from anchorware._encoding import LOSSES, Classes, Rows, as_targets
 from anchorware._reuse import Selector
 from anchorware._util import Array
 
-from ..insides import space_of, store_of
+from ..insides import space_of, store_of, with_generalist
 from .markets import Study
 from .users import User
+
+_LOSS_OF = {"RMSE": "squared", "MSE": "squared", "error": "zero-one", "log loss": "log"}
 
 
 @dataclass
@@ -38,7 +41,7 @@ class Trial:
 
     @cached_property
     def test_rows(self) -> Rows:
-        return space_of(self.market()).encoder.rows(self.X_test)
+        return space_of(self.study.market()).encoder.rows(self.X_test)
 
     @cached_property
     def test_targets(self) -> Array:
@@ -46,6 +49,11 @@ class Trial:
 
     def market(self, gamma_factor: float = 1.0) -> Market:
         return self.study.market(gamma_factor, self.user.withheld)
+
+    def market_with(self, kind: str | None) -> Market:
+        """With a POOLED or DISTILLED generalist, or none."""
+        generalist = None if kind is None else self.study.generalist(kind, self.user.withheld)
+        return with_generalist(self.market(), generalist)
 
     def labelled(self, draw: int, n_labels: int | None = None) -> tuple[pd.DataFrame, pd.Series]:
         rows = self.user.draw(draw, n_labels)
@@ -57,7 +65,7 @@ class Trial:
     def loss(self, outputs: Array, targets: Array | None = None) -> float:
         """The data set's own measure; by default on the test rows."""
         targets = self.test_targets if targets is None else targets
-        row_losses = zero_one if self.classify else squared
+        row_losses = LOSSES[_LOSS_OF[self.study.data.metric]]
         return self.as_metric(float(row_losses(outputs, targets).mean()))
 
     def as_metric(self, mean_loss: float) -> float:
@@ -65,6 +73,14 @@ class Trial:
 
     def loss_of_predictions(self, predictions: Array) -> float:
         return self.loss(self.as_targets(predictions))
+
+    def outputs_of(self, predictor: Predictor | SearchResult, X: pd.DataFrame) -> Array:
+        """Predictions as one column, or probabilities with a column for each of `classes`."""
+        if self.classes is None:
+            return predictor.predict(X)[:, None]
+        chances = np.zeros((len(X), len(self.classes)))
+        chances[:, self.classes.columns(predictor.classes_)] = predictor.predict_proba(X)
+        return chances
 
     def outputs(self, names: Sequence[str]) -> Array:
         """Models' outputs on the test rows, as (models, rows, columns)."""
@@ -93,9 +109,18 @@ class Trial:
         return self._selector_loss(list(weights), gamma_factor, priors)
 
     def row(self, method: str, draw: int, loss: float, **more: object) -> dict[str, object]:
-        user, size = self.user, len(self.market())
+        user, size = self.user, self.study.size(self.user.withheld)
         where = {"user": user.name, "kind": user.kind, "draw": draw, "market": size}
         return {**where, "method": method, "loss": loss, **more}
+
+    def judged(self, method: str, draw: int, outputs: Array, **more: object) -> dict[str, object]:
+        """A row with the loss of outputs on the test rows and, for two classes, their AUC."""
+        if outputs.shape[1] == 2:
+            second = self.test_targets[:, 1]
+            more["auc"] = (
+                roc_auc_score(second, outputs[:, 1].round(9)) if np.ptp(second) else np.nan
+            )
+        return self.row(method, draw, self.loss(outputs), **more)
 
     def _selector_loss(
         self, names: list[str], gamma_factor: float, priors: dict[str, float] | None

@@ -1,7 +1,7 @@
 """Frames become arrays here, once: column names and kinds, the encoder, targets and losses."""
 
 from .columns import DECIMALS, Category, Quantity
-from .encoder import Encoder, Rows, as_frame
+from .encoder import Encoder, Rows, as_frame, with_categories
 from .names import find_columns, fold
 from .targets import (
     LOSSES,
@@ -32,5 +32,6 @@ __all__ = [
     "fold",
     "loss_name",
     "squared",
+    "with_categories",
     "zero_one",
 ]

@@ -52,6 +52,10 @@ class Quantity:
             block[:, 0] *= 1 - block[:, 1]
         return block
 
+    def within_limits(self, block: Array) -> Array:
+        low, high = (np.array(self.limits) - self.centre) / self.spread
+        return np.column_stack([block[:, 0].clip(low, high).round(DECIMALS), block[:, 1:]])
+
     def decode(self, block: Array) -> pd.Series:
         block = self.snap(block)
         numbers = block[:, 0] * self.spread + self.centre
@@ -109,6 +113,9 @@ class Category:
     def snap(self, block: Array) -> Array:
         return np.eye(self.width)[block.argmax(axis=1)]
 
+    def within_limits(self, block: Array) -> Array:
+        return block
+
     def decode(self, block: Array) -> pd.Series:
         choices = pd.Series([*self.values, np.nan], dtype=object)
         return choices.take(block.argmax(axis=1)).reset_index(drop=True).astype(self.dtype)
@@ -127,14 +134,19 @@ _KINDS = {
 }
 
 
+def as_category(values: pd.Series) -> Category:
+    counts = values.astype(object).value_counts()
+    common = sorted(counts.index, key=lambda value: (-counts.loc[value], str(value)))
+    has_missing = bool(values.isna().any())
+    return Category(values.name, values.dtype, tuple(common[:MOST_CATEGORIES]), has_missing)
+
+
 def describe(values: pd.Series, scale: bool) -> Column:
     """The coding of one column, learned from a sample of it."""
     kind = _KINDS.get(pd.api.types.infer_dtype(values, skipna=True))
     has_missing = bool(values.isna().any())
     if kind is None:
-        counts = values.astype(object).value_counts()
-        common = sorted(counts.index, key=lambda value: (-counts.loc[value], str(value)))
-        return Category(values.name, values.dtype, tuple(common[:MOST_CATEGORIES]), has_missing)
+        return as_category(values)
     numbers = _as_numbers(values, kind)
     numbers = numbers[~np.isnan(numbers)] if values.notna().any() else np.zeros(1)
     if kind == "date":

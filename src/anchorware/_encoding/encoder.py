@@ -1,7 +1,7 @@
 """The one map, shared by a whole market, between users' rows and kernel space."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from .._util import Array
-from .columns import Category, Column, Quantity, describe
+from .columns import Category, Column, Quantity, as_category, describe
 from .names import find_columns
 
 
@@ -76,6 +76,29 @@ class Encoder:
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 
+    @property
+    def places(self) -> list[tuple[Column, slice]]:
+        """Each column with its coordinates."""
+        ends = np.cumsum([column.width for column in self.columns]).tolist()
+        return [(c, slice(end - c.width, end)) for c, end in zip(self.columns, ends, strict=True)]
+
+    @property
+    def date_places(self) -> list[tuple[Quantity, slice]]:
+        return [
+            (c, at)
+            for c, at in self.places
+            if isinstance(c, Quantity) and c.kind in ("date", "day")
+        ]
+
+    def unseen_categories(self, rows: Rows) -> tuple[Category, ...]:
+        """Codings for the values in these rows that have no coordinate here."""
+        codings = []
+        for column, place in self.places:
+            unseen = ~rows.encoded[:, place].any(axis=1)
+            if isinstance(column, Category) and unseen.any():
+                codings.append(as_category(pd.DataFrame(rows.given)[column.name][unseen].dropna()))
+        return tuple(codings)
+
     def rows(self, X: Any, what: str = "X") -> Rows:
         """Check and encode rows. Named columns may come in any order, beside others."""
         frame = as_frame(X, what)
@@ -96,6 +119,10 @@ class Encoder:
         """Move each point to its nearest valid categories and booleans."""
         return np.hstack([column.snap(block) for column, block in self._blocks(points)])
 
+    def within_limits(self, points: Array) -> Array:
+        """Move each point into the range that the reference rows had."""
+        return np.hstack([column.within_limits(block) for column, block in self._blocks(points)])
+
     def decode(self, points: Array) -> Rows:
         """The valid rows nearest to points of kernel space, with names and dtypes restored."""
 
@@ -106,11 +133,16 @@ class Encoder:
         return Rows(self.snap(points), given)
 
     def _blocks(self, points: Array) -> Iterator[tuple[Column, Array]]:
-        ends = np.cumsum([column.width for column in self.columns])
-        return zip(self.columns, np.split(points, ends[:-1], axis=1), strict=True)
+        return ((column, points[:, place]) for column, place in self.places)
 
     def _as_given(self, frame: pd.DataFrame) -> Any:
         return frame if self.named else frame.to_numpy()
+
+
+def with_categories(rows: Rows, categories: Sequence[Category]) -> Array:
+    """The rows' coordinates, followed by those of `Encoder.unseen_categories`."""
+    more = (coding.encode(pd.DataFrame(rows.given)[coding.name]) for coding in categories)
+    return np.hstack([rows.encoded, *more])
 
 
 def _rank(column: Column, values: pd.Series) -> tuple[float, float, str]:

@@ -15,6 +15,7 @@ from .._util import Array, check_choice
 Loss = Callable[[Array, Array], Array]
 
 TASKS = ("classification", "regression")
+_LEAST_CHANCE = 1e-15  # keeps the log loss of a model that gives only labels finite
 
 
 def zero_one(outputs: Array, targets: Array) -> Array:
@@ -29,12 +30,27 @@ def absolute(outputs: Array, targets: Array) -> Array:
     return np.abs(outputs - targets).sum(axis=-1)
 
 
-LOSSES: dict[str, Loss] = {"zero-one": zero_one, "squared": squared, "absolute": absolute}
+def log(outputs: Array, targets: Array) -> Array:
+    return -(targets * np.log(np.maximum(outputs, _LEAST_CHANCE))).sum(axis=-1)
+
+
+def brier(outputs: Array, targets: Array) -> Array:
+    """As in scikit-learn: summed over the classes, but of two, only one counts."""
+    return squared(outputs, targets) / (2 if targets.shape[-1] == 2 else 1)
+
+
+LOSSES: dict[str, Loss] = {
+    "zero-one": zero_one,
+    "squared": squared,
+    "absolute": absolute,
+    "log": log,
+    "brier": brier,
+}
 
 
 def loss_name(loss: str | None, task: str) -> str:
     """The loss asked for, or the task's default."""
-    choices = ("zero-one",) if task == "classification" else ("squared", "absolute")
+    choices = ("zero-one", "log", "brier") if task == "classification" else ("squared", "absolute")
     if loss is None:
         return choices[0]
     return check_choice("zero-one" if loss == "0-1" else loss, f"The loss for {task}", choices)

@@ -4,6 +4,7 @@ from .anchors import AnchorKeeper, Upkeep
 from .branch import Branch, as_branch
 from .clustering import Clustering, pam
 from .divergence import MOST_PAIRED, balance
+from .generalist import renew_if_behind, renew_if_due
 from .store import Cluster, Entry, Node, Page, Route, Store
 
 __all__ = [
@@ -21,4 +22,6 @@ __all__ = [
     "as_branch",
     "balance",
     "pam",
+    "renew_if_behind",
+    "renew_if_due",
 ]

@@ -9,6 +9,7 @@ from .._models import Learnware, Space
 from .._util import one_thread
 from .clustering import Clustering, grow_tree
 from .divergence import Divergences
+from .generalist import depends_on, renew_if_behind, renew_if_due
 from .store import Cluster, Entry, Node, Page, Store
 
 
@@ -45,16 +46,24 @@ class AnchorKeeper:
         join_within = tree.widest if settings.join_within is None else settings.join_within
         self.upkeep = Upkeep(settings, tree.U, join_within, settings.every or len(self.store) // 4)
 
+    def renew(self, settings: Clustering | None = None) -> None:
+        """Recluster, and bring the generalist up to date."""
+        self.recluster(settings)
+        renew_if_behind(self.space, self.store)
+
     def add(self, learnware: Learnware) -> None:
+        before = self.store.generalist, self.store.generalist_arrivals
         self.store.put(learnware)
         try:
             if self.upkeep.uploads_left <= 1 or not self.store.root.children:
+                renew_if_due(self.space, self.store)
                 self.recluster()
             else:
                 with one_thread():
                     self._insert(learnware.model.name)
         except BaseException:
             self._forget(learnware.model.name)
+            self.store.generalist, self.store.generalist_arrivals = before
             raise
 
     def retire(self, name: str) -> Entry:
@@ -64,6 +73,8 @@ class AnchorKeeper:
             if node.anchor == name:
                 for other in {*node.members, *(child.anchor for child in node.children)} - {name}:
                     self.store.spec(other)
+        if depends_on(self.store, name):
+            self.store.generalist, self.store.generalist_arrivals = None, 0  # so one is due
         del path[-1].page.edit().members[name]
         for parent, node in reversed(list(pairwise(path))):
             siblings = parent.page.edit().children

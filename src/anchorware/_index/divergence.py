@@ -34,7 +34,8 @@ class Divergences:
     """The two terms of Eq. 5, kept apart so that U can change without running a model."""
 
     def __init__(self, store: Store, encoder: Encoder, loss: str) -> None:
-        self.store, self.encoder, self.loss = store, encoder, loss
+        # A model's log loss against its own answers is not 0, so that loss is no divergence.
+        self.store, self.encoder, self.loss = store, encoder, "brier" if loss == "log" else loss
         self._slots: dict[str, int] = {}
         self._n_slots = 0
         # [i, j] is the loss between models i and j on j's reduced points; NaN until needed.

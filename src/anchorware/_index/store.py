@@ -1,15 +1,15 @@
 """Where a search reads from: an index in small pages, and specifications and models on demand."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from math import isqrt
+from math import inf, isqrt
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
 from .._maths import RKME
-from .._models import Learnware, Model
+from .._models import Generalist, Learnware, Model
 
 T = TypeVar("T")
 # The numbers of the nodes on the way from the root to a leaf.
@@ -93,6 +93,10 @@ class Node:
 class Store:
     """A market's contents, in memory. A search reads through nothing else."""
 
+    # On the class, because version 0.1 pickled neither.
+    generalist: Page[Generalist] | None = None
+    generalist_arrivals = 0  # how many learnwares had arrived when it was last made
+
     def __init__(self) -> None:
         self.root = Node(Page(Cluster()))
         # Each name's route, in buckets by hash, so that finding one reads little.
@@ -131,6 +135,12 @@ class Store:
             raise KeyError(f"The market has no learnware named {name!r}.")
         self.leaf_of(name).page.load()  # a saved store meets its entries as it reads their leaf
         return self.entry(name)
+
+    def strongest_first(self, names: Iterable[str]) -> list[str]:
+        """By the developers' held-out loss. Those with none come last, in their given order."""
+        return sorted(
+            names, key=lambda n: inf if (loss := self.entry(n).own_loss) is None else loss
+        )
 
     def spec(self, name: str) -> RKME:
         return self._specs[self._entries[name].spec_key]

@@ -2,21 +2,28 @@
 
 from .kernel import gamma_from, gaussian, log_embeddings_at
 from .privacy import CopiedRowsWarning
+from .process import Conditioned, classify, given_only, left_out_gain, left_out_mean, regress
 from .reduction import Embedding
 from .rkme import RKME, check_same_space, gram_to_reweight, reweight
 from .simplex import Projection, project, stack_weights
 
 __all__ = [
+    "Conditioned",
     "CopiedRowsWarning",
     "Embedding",
     "Projection",
     "RKME",
     "check_same_space",
+    "classify",
     "gamma_from",
     "gaussian",
+    "given_only",
     "gram_to_reweight",
+    "left_out_gain",
+    "left_out_mean",
     "log_embeddings_at",
     "project",
+    "regress",
     "reweight",
     "stack_weights",
 ]

@@ -1,7 +1,8 @@
 """Learnwares, how a user's model is called, and the models that `Market.from_table` trains."""
 
+from .generalist import Dated, Generalist, distil, has_been_negative, pool
 from .groups import LEAST_ROWS, Plan, available_families, split_groups, split_table, train_groups
-from .learnware import Learnware, Model, ModelError, is_instance
+from .learnware import Learnware, Model, ModelError, is_instance, trust_in
 from .space import Space, rows_key
 from .submission import submitted
 from .zoo import (
@@ -18,7 +19,9 @@ from .zoo import (
 
 __all__ = [
     "Core",
+    "Dated",
     "FAMILIES",
+    "Generalist",
     "GroupModel",
     "LEAST_ROWS",
     "Learnware",
@@ -30,8 +33,11 @@ __all__ = [
     "Trees",
     "available_families",
     "boost",
+    "distil",
+    "has_been_negative",
     "is_instance",
     "linear_network",
+    "pool",
     "rows_key",
     "split_groups",
     "split_table",
@@ -39,4 +45,5 @@ __all__ = [
     "submitted",
     "train",
     "train_groups",
+    "trust_in",
 ]

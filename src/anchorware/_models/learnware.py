@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +43,8 @@ class Model:
             return raw
         if raw.ndim == 1:
             return classes.one_hot(raw)
-        outputs = np.zeros((len(rows), len(classes)))
-        outputs[:, classes.columns(self.labels)] = raw
+        outputs, columns = np.zeros((len(rows), len(classes))), classes.columns(self.labels)
+        outputs[:, columns[columns >= 0]] = raw[:, columns >= 0]
         return outputs
 
     def raw_outputs(self, rows: Rows, classify: bool) -> Array:
@@ -92,6 +92,16 @@ class Learnware:
     model: Model
     spec: RKME
     own_loss: float | None = None
+
+
+def trust_in(own_losses: Sequence[float | None]) -> Array:
+    """Weights for models trained on the same rows: (least own loss / own loss)^4, summing to 1.
+
+    A model whose own loss is unknown counts as much as the best.
+    """
+    losses = np.array([np.nan if loss is None else max(loss, 1e-300) for loss in own_losses])
+    weights = np.nan_to_num((np.fmin.reduce(losses) / losses) ** 4, nan=1.0)
+    return weights / weights.sum()
 
 
 def is_instance(model: Any, module: str, name: str) -> bool:

@@ -19,6 +19,7 @@ _LIGHTGBM = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_
 _PENALTIES = (1.0, 30.0, 0.1, 300.0, 5.0)
 _LEAVES_TREES_RATE = ((31, 80, 0.08), (7, 60, 0.1), (63, 80, 0.1), (15, 60, 0.06), (4, 40, 0.15))
 _HIDDEN_DECAY = (((64, 32), 0.01), ((16,), 0.1), ((64, 64), 0.1), ((32,), 0.01), ((32, 16), 1.0))
+_PATIENCE = 20  # rounds of boosting without a gain
 _MLP_STEPS, _MLP_BATCH = 300, 128
 # A column that barely varies in one group must not be blown up to unit size.
 _LEAST_SPREAD = 0.25
@@ -110,13 +111,24 @@ def _linear(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core
 
 
 def boost(
-    X: Array, y: Array, n_classes: int, trees: int, weights: Array | None = None, **settings: Any
+    X: Array,
+    y: Array,
+    n_classes: int,
+    trees: int,
+    weights: Array | None = None,
+    check: tuple[Array, Array] | None = None,
+    **settings: Any,
 ) -> Trees:
+    """Given rows and targets to `check` on, it keeps the number of trees that is best there."""
     import lightgbm
 
     objective = {"objective": "multiclass", "num_class": n_classes} if n_classes else {}
     parameters = {**_LIGHTGBM, **objective, **settings}
-    return Trees(lightgbm.train(parameters, lightgbm.Dataset(X, y, weight=weights), trees))
+    rows = lightgbm.Dataset(X, y, weight=weights)
+    if check is None:
+        return Trees(lightgbm.train(parameters, rows, trees))
+    stopping, checked = lightgbm.early_stopping(_PATIENCE, verbose=False), rows.create_valid(*check)
+    return Trees(lightgbm.train(parameters, rows, trees, [checked], callbacks=[stopping]))
 
 
 def _lightgbm(variant: int, X: Array, y: Array, n_classes: int, seed: int) -> Core:

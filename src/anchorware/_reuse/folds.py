@@ -9,7 +9,8 @@ import numpy as np
 
 from .._util import Array
 
-_N_FOLDS = 5
+# Many rows need fewer folds for a steady estimate, and make each fit slow.
+_FOLDS, _FOLDS_OF_MANY, _MANY_ROWS = 5, 3, 400
 
 
 class Fold(NamedTuple):
@@ -18,21 +19,20 @@ class Fold(NamedTuple):
 
 
 def make_folds(strata: Array, groups: Array | None, time: Array | None, seed: int) -> list[Fold]:
-    """`groups` and `time` are integer codes, and rows with equal codes stay together."""
+    """`groups` are integer codes, and `time` numbers: two or more values, each kept together."""
     rng = np.random.default_rng(seed)
+    n_folds = _FOLDS if len(strata) < _MANY_ROWS else _FOLDS_OF_MANY
     if time is not None:
-        return _forward(time)
+        return _forward(time, n_folds)
     if groups is None:
         shuffled = rng.permutation(len(strata))
         dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
         fold = np.empty(len(strata), int)
-        fold[dealt] = np.arange(len(strata)) % _N_FOLDS
+        fold[dealt] = np.arange(len(strata)) % n_folds
     else:
         sizes = np.bincount(groups)
-        if len(sizes) < 2:
-            raise ValueError("groups must have at least two distinct values.")
         shuffled = rng.permutation(len(sizes))
-        fold_of, filled = np.empty(len(sizes), int), np.zeros(_N_FOLDS)
+        fold_of, filled = np.empty(len(sizes), int), np.zeros(n_folds)
         for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
             fold_of[group] = filled.argmin()
             filled[fold_of[group]] += sizes[group]
@@ -40,15 +40,13 @@ def make_folds(strata: Array, groups: Array | None, time: Array | None, seed: in
     return [Fold(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]
 
 
-def _forward(time: Array) -> list[Fold]:
+def _forward(time: Array, n_folds: int) -> list[Fold]:
     """The first third only trains; each later stretch is predicted from all before it."""
     ordered = np.sort(time)
-    starts = np.unique(ordered[(np.linspace(1 / 3, 1, _N_FOLDS + 1)[:-1] * len(time)).astype(int)])
+    starts = np.unique(ordered[(np.linspace(1 / 3, 1, n_folds + 1)[:-1] * len(time)).astype(int)])
     starts = starts[starts > ordered[0]]
     if not len(starts):
         starts = np.unique(time)[1:2]
-    if not len(starts):
-        raise ValueError("time must have at least two distinct values.")
     return [
         Fold(np.flatnonzero(time < start), np.flatnonzero((start <= time) & (time < end)))
         for start, end in zip(starts, [*starts[1:], np.inf], strict=True)

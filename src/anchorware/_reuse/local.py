@@ -1,4 +1,4 @@
-"""The model that a user could train with no market: the best of three, by cross-validation."""
+"""Models that a user could train with no market: ridge, a forest and LightGBM."""
 
 import warnings
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from .._models import Core, Network, boost, linear_network
 from .._util import Array
 
 _PENALTIES = np.logspace(-3, 3, 13)
+_ROWS_A_LEAF = 100
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,12 @@ def _forest(X: Array, y: Array, n_classes: int, seed: int) -> Core:
 
 def _lightgbm(X: Array, y: Array, n_classes: int, seed: int) -> Core:
     settings: dict[str, Any] = {
-        "num_leaves": 4,
+        "num_leaves": int(np.clip(len(y) // _ROWS_A_LEAF, 4, 31)),
         "min_data_in_leaf": 5,
         "min_data_in_bin": 1,
         "lambda_l2": 1.0,
     }
-    return boost(X, y, n_classes, 60, learning_rate=0.08, seed=seed, **settings)
+    return boost(X, y, n_classes, 60, learning_rate=0.1, seed=seed, **settings)
 
 
 KINDS: dict[str, Callable[[Array, Array, int, int], Core]] = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def _train(
     points = np.vstack(list(herded + blur * np.random.default_rng(seed).normal(size=herded.shape)))
     sources = np.repeat(np.arange(len(specs)), _HERDED)
     weights = None if priors is None else (np.array(priors) / np.mean(priors))[sources]
-    settings = {"extra_trees": True, "max_bin": 63, "seed": seed}
+    settings: dict[str, Any] = {"extra_trees": True, "max_bin": 63, "seed": seed}
     return boost(encoder.snap(points), sources, len(specs), 100, weights, **settings)
 
 

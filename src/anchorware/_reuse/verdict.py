@@ -5,17 +5,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._encoding import squared
 from .._util import Array
-from .blend import blend_weights
+from .posterior import Fitting
 
 REUSE, BLEND, TRAIN_LOCALLY = "reuse", "blend", "train-locally"
 
-# The local model's weight: too little to keep, little enough to say "reuse", enough to stand alone.
-_DROP_LOCAL, _LITTLE_LOCAL, _ONLY_LOCAL = 0.05, 0.25, 0.75
-# Folds share training rows and the held-out loss is itself a sample, so the plain standard error
-# is too small. This factor was set on the tuning users.
+# The local model's weight: little enough to say "reuse", and enough to stand alone.
+_LITTLE_LOCAL, ONLY_LOCAL = 0.25, 0.75
+# Fewer labels, or fewer outside the commonest class, cannot show that a market is useless.
+_LEAST_ROWS, _LEAST_OF_OTHER_CLASSES = 10, 5
+# Before any label, that the market helps is e to this power times as likely as that it does not.
+_PRIOR_LOG_ODDS = 3.0
+# So many independent rows can show that a market explains under this share of the variance.
+_ROWS_FOR_SKILL, _HARDLY = 15, 0.1
+# The held-out loss is itself a sample, so the plain standard error is too small.
 _WIDEN = 1.3
+# A few wild rows give a standard error that means nothing: reach no further than this factor.
+_FURTHEST = 6.0
 
 
 class Estimate(NamedTuple):
@@ -26,35 +32,51 @@ class Estimate(NamedTuple):
     high: float
 
 
-def decide(held_out: Array, targets: Array, seed: int) -> tuple[str, Array]:
-    """The verdict and the weights, from experts' held-out outputs; the local model comes last."""
-    weights = blend_weights(held_out, targets, seed)
-    market = np.tensordot(blend_weights(held_out[:-1], targets, seed), held_out[:-1], 1)
-    if weights[-1] > _ONLY_LOCAL or not _has_skill(market, held_out[-1], targets):
-        return TRAIN_LOCALLY, np.eye(len(weights))[-1]
-    if weights[-1] < _DROP_LOCAL:
-        weights = np.append(weights[:-1] / weights[:-1].sum(), 0.0)
-    return REUSE if weights[-1] < _LITTLE_LOCAL else BLEND, weights
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
-def _has_skill(market: Array, local: Array, targets: Array) -> bool:
-    """Does the market beat a constant, or at least put the rows in the right order?
+def verdict_of(local_weight: float) -> str:
+    if local_weight == 1:
+        return TRAIN_LOCALLY
+    return REUSE if local_weight < _LITTLE_LOCAL else BLEND
 
-    Without this test, any market could earn weight just by shrinking a noisy local model.
+
+def can_judge(targets: Array, classify: bool) -> bool:
+    """Whether these labels are enough to turn a market down."""
+    if classify and len(targets) - targets.sum(axis=0).max() < _LEAST_OF_OTHER_CLASSES:
+        return False
+    return len(targets) >= _LEAST_ROWS
+
+
+def market_is_useless(market: Fitting, alone: Fitting) -> bool:
+    """Whether the labels are clearly more probable without it."""
+    discount = max(market.tails, alone.tails) * market.rows_per_label
+    log_odds = (market.cost - alone.cost) / discount + market.scales.penalty - alone.scales.penalty
+    return log_odds > _PRIOR_LOG_ODDS
+
+
+def shows_no_skill(outputs: Array, targets: Array, rows_per_label: float, is_revised: bool) -> bool:
+    """Whether the market's held-out outputs order the rows no better than chance.
+
+    That counts only if they also hardly vary, or the labels have overruled the prior mean.
+    It takes many labels to show that, and for classes, many outside the commonest one.
     """
     from scipy.stats import rankdata
 
-    if not np.ptp(targets, axis=0).any():
-        return bool(squared(market, targets).mean() < squared(local, targets).mean())
-    if squared(market, targets).mean() < 0.95 * targets.var(axis=0).sum():
-        return True
-    a, b = (rankdata(v.round(9), axis=0) - (len(targets) + 1) / 2 for v in (market, targets))
-    agreement = (a * b).sum() * np.sqrt(len(targets))
-    return bool(agreement > 2 * np.sqrt((a**2).sum() * (b**2).sum()))
+    n_rows = len(targets)
+    telling = n_rows if targets.shape[1] == 1 else n_rows - targets.sum(axis=0).max()
+    if telling / rows_per_label < _ROWS_FOR_SKILL:
+        return False
+    if not is_revised and outputs.var(axis=0).sum() > _HARDLY * targets.var(axis=0).sum():
+        return False
+    a, b = (rankdata(v, axis=0) - (n_rows + 1) / 2 for v in (outputs, targets))
+    return bool((a * b).sum() * np.sqrt(n_rows) <= 2 * np.sqrt((a**2).sum() * (b**2).sum()))
 
 
 def estimate(losses: Array, clusters: Array, is_error_rate: bool) -> Estimate:
     """An interval from held-out losses, where rows of one cluster may depend on each other."""
+    if not len(losses):
+        return UNKNOWN
     mean, n_rows = float(losses.mean()), len(losses)
     clusters = np.unique(clusters, return_inverse=True)[1]
     n_clusters = max(clusters.max() + 1, 2)
@@ -64,15 +86,16 @@ def estimate(losses: Array, clusters: Array, is_error_rate: bool) -> Estimate:
     widen = _WIDEN * special.stdtrit(n_clusters - 1, 0.95) / special.ndtri(0.95)
     effective_rows = n_rows / widen**2 / (max(by_cluster / by_row, 1.0) if by_row else 1.0)
     if is_error_rate:  # Jeffreys' interval
+        mean = min(mean, 1.0)
         errors = mean * effective_rows
         low, high = special.betaincinv(errors + 0.5, effective_rows - errors + 0.5, [0.05, 0.95])
         return Estimate(mean, min(float(low), mean), max(float(high), mean))
     if mean == 0:
         return Estimate(0.0, 0.0, 0.0)
+    # Squares of normal errors have a deviation of sqrt(2) times their mean; it counts as one row.
+    variation = np.sqrt((by_row / mean**2 + 2) / n_rows)
+    spread, tails = variation / np.sqrt(effective_rows), max(variation / np.sqrt(2), 1.0)
     # Losses are skewed, and a sample usually misses their tail: reach further up than down.
-    spread = float(losses.std() / mean / np.sqrt(effective_rows))
     reach = special.ndtri(0.95) * spread
-    # Squares of normal errors have a deviation of sqrt(2) times their mean.
-    tails = max(losses.std() / mean / np.sqrt(2), 1.0)
-    down, up = np.minimum([reach * np.sqrt(tails), reach * tails * (1 + spread)], 20.0)
+    down, up = np.minimum([reach * np.sqrt(tails), reach * tails * (1 + spread)], np.log(_FURTHEST))
     return Estimate(mean, mean * float(np.exp(-down)), mean * float(np.exp(up)))

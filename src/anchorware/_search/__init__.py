@@ -1,9 +1,11 @@
 """Which learnwares help a user: the score, the paper's searches, the default one, their result."""
 
-from .auto import AutoSearch, Outcome
+from .auto import reuse, without_market
 from .candidates import BY_NEIGHBOUR, Scout, default_budget
 from .deploy import search
+from .intake import examine
 from .keep import Keep
+from .outcome import Outcome
 from .predictor import Predictor
 from .request import Request
 from .result import SearchResult
@@ -11,7 +13,6 @@ from .score import Examination
 from .view import MarketView
 
 __all__ = [
-    "AutoSearch",
     "BY_NEIGHBOUR",
     "Examination",
     "Keep",
@@ -22,5 +23,8 @@ __all__ = [
     "Scout",
     "SearchResult",
     "default_budget",
+    "examine",
+    "reuse",
     "search",
+    "without_market",
 ]

@@ -1,187 +1,222 @@
-"""The default search: scout the market, fit the experts in every fold, and weigh them."""
+"""The default search: the market is a prior, and the labels move it as far as they have cause to."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._encoding import LOSSES, Encoder, squared
-from .._models import standardise_target
+from .._encoding import Classes, squared
+from .._models import has_been_negative
 from .._reuse import (
-    EXPERTS,
-    KINDS,
-    TRAIN_LOCALLY,
-    Answers,
-    Blend,
-    Fold,
-    MarketExperts,
-    Mixture,
-    decide,
-    estimate,
-    fit_local,
-    make_folds,
+    ONLY_LOCAL,
+    PARTS,
+    UNKNOWN,
+    Choice,
+    Dependence,
+    Forecast,
+    Helper,
+    Numbers,
+    Training,
+    can_judge,
+    helper_weight,
+    market_is_useless,
+    shows_no_skill,
+    verdict_of,
 )
 from .._util import Array
 from .candidates import Scout
+from .outcome import ALL_LOCAL, EXPERTS, Outcome, explain, part_weights, with_helper
+from .panel import Panel, convene
+from .predictor import Predictor
+from .score import Examination
+from .user_side import Fit, UserSide, spell_of_time
 
-LEAST_ROWS = 5
-_MIXTURE_ROLES = (
-    "covers part of the task",
-    "helps on all rows",
-    "was trained on such inputs",
-    *2 * ["helps once recalibrated"],
-)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The predictor, and all that explains it."""
-
-    blend: Blend
-    verdict: str
-    table: pd.DataFrame
-    shares: pd.DataFrame
-    estimates: pd.DataFrame
-    experts: pd.DataFrame
-    local_kind: str
+# With fewer labels no other local model can be cross-validated, and with more, trees often win.
+_ROWS_FOR_HELPER, _ROWS_FOR_TREES = 5, 200
+# To replace the market, the local model's held-out loss must be within these multiples of its.
+_NO_WORSE, _FAR_BETTER = 1.05, 0.25
 
 
-class AutoSearch:
-    """Making one identifies the candidates, and `run` fits their reuse."""
+class _Helped(NamedTuple):
+    """A fit, mixed with any helper: its weight, and the mixture's held-out outputs."""
 
-    def __init__(self, scout: Scout, groups: Array | None, time: Array | None, seed: int) -> None:
-        exam, n_rows = scout.exam, len(scout.exam.rows)
-        if n_rows < LEAST_ROWS:
-            raise ValueError(
-                f"The default search cross-validates, so it needs {LEAST_ROWS} labelled rows or "
-                f"more; got {n_rows}. method='anchor' works with fewer."
-            )
-        self.exam, self.seed, self.classify = exam, seed, exam.classes is not None
-        self.targets, self.level, self.unit = exam.targets, 0.0, 1.0
-        if not self.classify:
-            self.targets, self.level, deviation = standardise_target(exam.targets)
-            self.unit = deviation or abs(self.level) or 1.0
-        strata = exam.targets.argmax(axis=1)
-        self.folds = make_folds(strata, groups, time, seed)
-        self.clusters = next(c for c in (time, groups, np.arange(n_rows)) if c is not None)
-        self.scout = scout
-        self.fold_candidates = self.scout.follow_labels(
-            [np.arange(n_rows), *(fold.train for fold in self.folds)]
-        )[1:]
+    fit: Fit
+    weight: float
+    outputs: Array
 
-    @cached_property
-    def local_encoder(self) -> Encoder:
-        """Its own encoder, since the user may have categories that the market never saw."""
-        return Encoder.of(self.exam.rows.given)
+    @property
+    def optimism(self) -> float:
+        return self.fit.optimism ** (1 - self.weight)
 
-    @cached_property
-    def local_rows(self) -> Array:
-        return self.local_encoder.rows(self.exam.rows.given).encoded
 
-    def run(self) -> Outcome:
-        tested = np.concatenate([fold.test for fold in self.folds])
-        targets = self.targets[tested]
-        market = np.concatenate(
-            [self._market_on(*pair) for pair in zip(self.folds, self.fold_candidates, strict=True)],
-            axis=1,
-        )
-        local = np.array([np.vstack([self._local_on(f, k) for f in self.folds]) for k in KINDS])
+def reuse(
+    scout: Scout, dependence: Dependence, estimator: Any, seed: int
+) -> tuple[Predictor, Outcome]:
+    """Fit a predictor with the scout's candidates. `estimator` is the user's own local model."""
+    user = _prepare(scout, dependence, seed)
+    market = None if user.panel is None else user.with_market()
+    alone = user.alone() if len(user.targets) else None
+    weights = ALL_LOCAL
+    if user.panel is not None and market is not None:
+        weights = part_weights(user.panel, market.fitting.posterior, market.rows)
+    main = alone if alone is not None and _turns_down(user, market, alone, weights) else market
+    assert main is not None
 
-        def choose(rows: Array) -> tuple[int, str, Array]:
-            kind = int(squared(local[:, rows], targets[rows]).mean(axis=1).argmin())
-            held_out = np.concatenate([market[:, rows], local[None, kind, rows]])
-            if not self.scout.usable():
-                return kind, TRAIN_LOCALLY, np.eye(len(EXPERTS))[-1]
-            return kind, *decide(held_out, targets[rows], self.seed)
+    columns = main.rows.columns[: len(user.targets)]
+    training = Training(columns, user.exam.rows, user.targets, user.classes, seed)
+    choice = _choose_helper(user, training, estimator, trains_locally=main is alone)
+    found = _helped(user, main, choice)
+    local = None if alone is None else _helped(user, alone, choice)
+    panel = user.panel
+    if local is not None and (main is alone or found.weight > ONLY_LOCAL):
+        found, panel, weights = local, None, ALL_LOCAL
+    else:
+        weights = with_helper(weights, found.weight)
 
-        # The estimates repeat these last choices too, without the fold that they are judged on.
-        fold_of = np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
-        blended, alone = np.empty(targets.shape), np.empty(targets.shape)
-        for fold in range(len(self.folds)):
-            inside = fold_of == fold
-            kind, _, weights = choose(inside if inside.all() else ~inside)
-            alone[inside] = local[kind, inside]
-            blended[inside] = np.tensordot(weights[:-1], market[:, inside], 1)
-            blended[inside] += weights[-1] * alone[inside]
-        kind, verdict, weights = choose(np.ones(len(tested), bool))
+    helpers = training.refit(choice) if choice and found.weight else ()
+    estimates = _estimates(user, found, local)
+    losses = _part_losses(user, market) | {"local": estimates.loc["local", "loss"]}
+    mostly_helped = choice is not None and local is not None and local.weight > 0.5
+    outcome = Outcome(
+        verdict_of(weights["local"]),
+        *explain(scout, panel, weights),
+        estimates,
+        pd.DataFrame({"weight": weights, "loss": [losses[part] for part in weights.index]}),
+        local_kind=choice.name if choice and mostly_helped else "Gaussian process",
+        held_out=pd.DataFrame(found.outputs, index=found.fit.held_out.rows),
+        is_checked=local is not None,
+        generalist=panel.generalist.kind if panel and panel.generalist else None,
+    )
+    return _predictor(user, panel, found, helpers), outcome
 
-        def losses(outputs: Array) -> Array:
-            return LOSSES[self.exam.loss](self.unit * outputs, self.unit * targets)
 
-        estimates = pd.DataFrame(
-            [
-                estimate(losses(outputs), self.clusters[tested], self.classify)
-                for outputs in (alone if verdict == TRAIN_LOCALLY else blended, alone)
-            ],
-            index=["found", "local"],
-        )
-        expert_losses = [losses(outputs).mean() for outputs in (*market, local[kind])]
-        experts = pd.DataFrame({"weight": weights, "loss": expert_losses}, index=list(EXPERTS))
-        local_kind = list(KINDS)[kind]
-        names, blend = self._fit_blend(weights, local_kind)
-        table, shares = self._explain(names, blend)
-        return Outcome(blend, verdict, table, shares, estimates, experts, local_kind)
+def without_market(exam: Examination, seed: int) -> Predictor:
+    """The Gaussian process of the user's rows alone, which a market must beat."""
+    classes = exam.classes
+    user = UserSide(exam, None, classes, Dependence(), _floor(exam, None), seed)
+    return _predictor(user, None, _helped(user, user.alone(), None), ())
 
-    def _answers(self, names: list[str]) -> Answers:
-        answers = self.scout.answers(names)
-        return replace(answers, outputs=(answers.outputs - self.level) / self.unit)
 
-    def _fit_market(self, names: list[str], rows: Array) -> MarketExperts:
-        all_gates = self.scout.log_gates(names)
-        seen = np.concatenate([rows, np.arange(len(self.targets), all_gates.shape[1])])
-        answers = self._answers(names).of_rows(rows)
-        return MarketExperts.fit(
-            answers, self.targets[rows], all_gates[:, seen], self.classify, self.seed
-        )
+def _prepare(scout: Scout, dependence: Dependence, seed: int) -> UserSide:
+    exam = scout.exam
+    if dependence.clusters is None:
+        times = (exam.rows.encoded[:, coordinate] for coordinate in spell_of_time(exam))
+        dependence = Dependence(time=next((time for time in times if np.ptp(time)), None))
+    panel, classes = convene(scout, dependence, seed), None
+    if panel is None and not len(exam.rows):
+        first = next(iter(exam.skipped.values()))
+        raise ValueError(f"No model that was tried works, and there are no labels. {first}")
+    names = panel.names if panel else []
+    if exam.classes is not None:
+        classes = Classes([*exam.y, *(c for name in names for c in exam.store.entry(name).labels)])
+        if len(classes) < 2:
+            classes = exam.classes
+        panel = panel and panel.of_columns(exam.classes.columns(classes.labels))
+    return UserSide(exam, panel, classes, dependence, _floor(exam, panel), seed)
 
-    def _market_on(self, fold: Fold, names: list[str]) -> Array:
-        if not names:  # every model failed
-            shape = (len(EXPERTS) - 1, len(fold.test), 1)
-            return np.tile(self.targets[fold.train].mean(axis=0), shape)
-        return self._fit_market(names, fold.train)(self._answers(names).of_rows(fold.test))
 
-    def _local_on(self, fold: Fold, kind: str) -> Array:
-        X, targets = self.local_rows[fold.train], self.targets[fold.train]
-        return fit_local(kind, X, targets, self.classify, self.seed)(self.local_rows[fold.test])
+def _floor(exam: Examination, panel: Panel | None) -> float:
+    """0 for a target that neither the labels nor these models ever had below it."""
+    if exam.classes is not None or (exam.y < 0).any():
+        return -np.inf
+    if panel is not None:
+        if panel.generalist is not None and panel.generalist.has_been_negative:
+            return -np.inf
+        for name in panel.names:
+            if has_been_negative(exam.store.model(name), exam.spec(name), exam.space.encoder):
+                return -np.inf
+    return 0.0
 
-    def _fit_blend(self, weights: Array, local_kind: str) -> tuple[list[str], Blend]:
-        """Refit on all rows. The blend keeps only the models it uses, the most used first."""
-        names: list[str] = []
-        market = local = encoder = None
-        if weights[-1] > 0:
-            local = fit_local(local_kind, self.local_rows, self.targets, self.classify, self.seed)
-            encoder = self.local_encoder
-        if weights[-1] < 1:
-            names = self.scout.usable()
-            market = self._fit_market(names, np.arange(len(self.targets)))
-            served = market.served(self._answers(names), weights).sum(axis=0).mean(axis=1)
-            used = np.any([mixture.weights > 0 for mixture in market.mixtures], axis=0)
-            kept = np.flatnonzero(used)[np.argsort(-served[used].round(9), kind="stable")]
-            mixtures = tuple(Mixture(m.weights[kept], m.gated) for m in market.mixtures)
-            names, market = [names[i] for i in kept], replace(market, mixtures=mixtures)
-        specs = tuple(self.exam.spec(name) for name in names)
-        return names, Blend(weights, specs, market, local, encoder, self.level, self.unit)
 
-    def _explain(self, names: list[str], blend: Blend) -> tuple[pd.DataFrame, pd.DataFrame]:
-        by_mixture = np.zeros((len(_MIXTURE_ROLES), 0, len(self.targets)))
-        if blend.market is not None:
-            by_mixture = blend.market.served(self._answers(names), blend.weights)
-        shares = by_mixture.sum(axis=0)
-        index = getattr(self.exam.rows.given, "index", pd.RangeIndex(len(self.targets)))
-        leader = shares.argmax(axis=0) if names else np.zeros(0, int)
-        table = pd.DataFrame(
-            {
-                "name": pd.Series(names, dtype=str),
-                "share": shares.mean(axis=1),
-                "why": [_MIXTURE_ROLES[role] for role in by_mixture.sum(axis=2).argmax(axis=0)],
-                "found_by": [self.scout.found_by[name] for name in names],
-                "rows": [index[leader == i].tolist() for i in range(len(names))],
-                "loss_where_used": [
-                    np.average(self.exam.row_losses(name), weights=share + 1e-300)
-                    for name, share in zip(names, shares, strict=True)
-                ],
-                "loss": [self.exam.mean_loss(name) for name in names],
-            }
-        )
-        return table, pd.DataFrame(shares.T, index=index, columns=names)
+def _turns_down(user: UserSide, market: Fit | None, alone: Fit, weights: pd.Series) -> bool:
+    """Whether the user's rows do better with no market."""
+    if market is None:
+        return True
+    if not can_judge(user.targets, user.classes is not None):
+        return False
+    targets = user.targets[market.held_out.rows]
+    rows_per_label = market.fitting.tails * market.fitting.rows_per_label
+    if user.dependence.groups is not None:  # between none and all of a group's rows are copies
+        rows_per_label *= np.bincount(user.dependence.groups).mean() ** 0.5
+    is_revised = user.panel is not None and user.panel.is_revised
+    if shows_no_skill(market.without_local, targets, rows_per_label, is_revised):
+        return True
+    with_market, without = (
+        squared(fit.outputs, targets).mean() * fit.optimism**2 for fit in (market, alone)
+    )
+    # The next hours are easy to guess from the last ones, and tell little of next month.
+    bar = _NO_WORSE if user.dependence.time is None else _FAR_BETTER
+    if without > bar * with_market:
+        return False
+    return weights["local"] > ONLY_LOCAL or market_is_useless(market.fitting, alone.fitting)
+
+
+def _choose_helper(
+    user: UserSide, training: Training, estimator: Any, trains_locally: bool
+) -> Choice | None:
+    if len(user.targets) < _ROWS_FOR_HELPER:
+        if estimator is not None:
+            message = f"local needs {_ROWS_FOR_HELPER} labelled rows or more, so it is not used."
+            warnings.warn(message, stacklevel=6)
+        return None
+    with_trees = trains_locally or len(user.targets) >= _ROWS_FOR_TREES
+    return training.choose(estimator, with_trees, user.folds)
+
+
+def _helped(user: UserSide, fit: Fit, choice: Choice | None) -> _Helped:
+    if choice is None:
+        return _Helped(fit, 0.0, fit.outputs)
+    weight = helper_weight(fit.outputs, choice.held_out, user.targets[fit.held_out.rows])
+    return _Helped(fit, weight, fit.outputs + weight * (choice.held_out - fit.outputs))
+
+
+def _scores(user: UserSide, found: _Helped) -> Array:
+    link, held_out = found.fit.fitting.prior.link, found.fit.held_out
+    if not isinstance(link, Numbers):
+        return np.zeros(0)
+    errors = np.abs(user.targets[held_out.rows] - found.outputs)[:, 0]
+    return np.sort(found.optimism * errors / (link.unit * np.sqrt(held_out.variances)))
+
+
+def _predictor(
+    user: UserSide, panel: Panel | None, found: _Helped, helpers: tuple[Helper, ...]
+) -> Predictor:
+    exam, names = user.exam, [] if panel is None else panel.names
+    models = [exam.store.model(name) for name in names]
+    if panel is not None and panel.generalist is not None:
+        models.append(panel.generalist.model)
+    forecast = Forecast(
+        posterior=found.fit.fitting.posterior,
+        specs=tuple(exam.spec(name) for name in names),
+        categories=user.categories,
+        classes=user.classes,
+        helpers=helpers,
+        helper_weight=found.weight,
+        floor=user.floor,
+        scores=_scores(user, found),
+    )
+    every_column = np.arange(user.targets.shape[1])
+    return Predictor(exam.space.encoder, models, forecast, user.classes, every_column)
+
+
+def _estimates(user: UserSide, found: _Helped, local: _Helped | None) -> pd.DataFrame:
+    rows = [user.estimate(found.fit, found.outputs, found.optimism), UNKNOWN]
+    if local is not None:
+        rows[1] = user.estimate(local.fit, local.outputs, local.optimism)
+    if len(user.targets) == 1:  # left out, it leaves nothing to train on
+        rows = [UNKNOWN if found is local else rows[0], UNKNOWN]
+    return pd.DataFrame(rows, index=["found", "local"])
+
+
+def _part_losses(user: UserSide, market: Fit | None) -> dict[str, float]:
+    """The held-out loss of the mean from the inputs alone, and of the mean with each part."""
+    if market is None or user.panel is None or not len(user.targets):
+        return dict.fromkeys(EXPERTS, np.nan)
+    link, (tested, shifts, _) = market.fitting.prior.link, market.held_out
+    outputs = {
+        part: link.outputs(user.panel.outputs[tested], shift)
+        for part, shift in zip(PARTS, shifts, strict=True)
+    }
+    outputs["input match"] = link.outputs(user.panel.unrevised[tested], 0 * shifts[0])
+    return {part: float(user.losses(of, tested).mean()) for part, of in outputs.items()}

@@ -1,15 +1,16 @@
 """Which models to run, within a budget. Specifications are read first, because they are cheap."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, filterfalse, islice, zip_longest
-from math import ceil, inf
+from math import ceil
 
 import numpy as np
 
 from .._index import Node
-from .._reuse import Answers, cover, gates_at, match_inputs, stack
+from .._models import trust_in
+from .._reuse import LEAST_WEIGHT, Answers, cover, foreign_rows, gates_at, match_inputs, stack
 from .._util import Array
 from .score import Examination
 
@@ -17,10 +18,13 @@ from .score import Examination
 _SPECS_PER_LEVEL = 500
 # The share of the budget that is spent before any label is seen.
 _LABEL_FREE = 0.8
+# Models that the prior mean is likely to keep: how many, of the budget, and of one specification.
+_MOST_FAVOURITES, _FAVOURITE_SHARE, _OF_ONE_SPEC = 20, 0.45, 4
+_BUDGET_FOR_GENERALIST = 5  # a smaller one is better spent on learnwares
 # Of asking for neighbours: the second follows what the first found.
 _ROUNDS = 2
 # A failed model says nothing of its task, so a neighbour stands in. Helpful models' leads sum to 2.
-_LEAD_OF_FAILED = 0.5
+_LEAD_OF_FAILED, _LEAST_LEAD = 0.5, 0.015
 
 BY_SPEC, BY_ANCHOR, BY_NEIGHBOUR = "specification", "anchor", "neighbour"
 
@@ -33,8 +37,10 @@ def default_budget(market_size: int) -> int:
 class Scout:
     """Explores the tree of anchors for one user. `found_by` says how each candidate came up."""
 
-    def __init__(self, exam: Examination, unlabelled: Array | None, budget: int) -> None:
-        self.exam, self.unlabelled, self.budget = exam, unlabelled, budget
+    def __init__(self, exam: Examination, budget: int) -> None:
+        has_generalist = exam.store.generalist is not None
+        self.has_room_for_generalist = has_generalist and budget >= _BUDGET_FOR_GENERALIST
+        self.exam, self.budget = exam, budget - self.has_room_for_generalist
         self._log_gates: dict[str, Array] = {}
         self._homes: dict[str, Node] = {}  # the deepest known cluster of each known learnware
         self._by_spec: dict[str, list[str]] = {}
@@ -44,9 +50,12 @@ class Scout:
         self.found_by: dict[str, str] = {}
 
     def explore(self) -> None:
-        """Find the first candidates, from the inputs alone."""
+        """Find the candidates: from the inputs alone, and then near those that the labels favour."""
         self._descend()
         self._choose_without_labels()
+        for rounds_left in range(_ROUNDS, 0, -1):
+            room = ceil((self.budget - len(self.found_by)) / rounds_left)
+            self.found_by |= dict.fromkeys(islice(self._wishes(), room), BY_NEIGHBOUR)
 
     def usable(self) -> list[str]:
         return [name for name in self.found_by if self.exam.works(name)]
@@ -66,39 +75,18 @@ class Scout:
             self._log_gates.update(zip(new, gates, strict=True))
         return np.array([self._log_gates[key] for key in keys])
 
-    def follow_labels(self, training_sets: Sequence[Array]) -> list[list[str]]:
-        """The candidates of each set of training rows, found from its own labels alone.
-
-        The sets take turns to ask for a model until the shared budget is spent. None sees a
-        model that only another asked for, so held-out labels never guide a fold's search.
-        """
-        known = [self.usable() for _ in training_sets]
-        for rounds_left in range(_ROUNDS, 0, -1):
-            room = self.budget - len(self.found_by)
-            limit = len(self.found_by) + ceil(room / rounds_left)
-            wishes = [self._wishes(*pair) for pair in zip(known, training_sets, strict=True)]
-            for turn in zip_longest(*wishes):
-                if len(self.found_by) == limit and not set(turn) & set(self.found_by):
-                    break
-                for names, name in zip(known, turn, strict=True):
-                    if name and (name in self.found_by or len(self.found_by) < limit):
-                        self.found_by.setdefault(name, BY_NEIGHBOUR)
-                        if self.exam.works(name):
-                            names.append(name)
-        return known
+    def foreign_share(self) -> float:
+        """Of the user's rows, how many are unlike every specification that was read."""
+        names = [sharing[0] for sharing in self._by_spec.values()]
+        specs = [self.exam.spec(name) for name in names]
+        return float(foreign_rows(specs, self.log_gates(names)).mean())
 
     @cached_property
     def _inputs(self) -> Array:
-        labelled = self.exam.rows.encoded
-        return labelled if self.unlabelled is None else np.vstack([labelled, self.unlabelled])
+        return np.vstack([rows.encoded for rows in self.exam.all_rows])
 
     def _key(self, name: str) -> str:
         return self.exam.store.entry(name).spec_key
-
-    def _strongest_first(self, names: Iterable[str]) -> list[str]:
-        """By the developers' held-out loss where it is known, else nearest the anchor first."""
-        entry = self.exam.store.entry
-        return sorted(names, key=lambda n: inf if (loss := entry(n).own_loss) is None else loss)
 
     def _open(self, node: Node) -> None:
         if node not in self._opened:
@@ -123,14 +111,15 @@ class Scout:
             level = opened
 
     def _choose_without_labels(self) -> None:
-        strongest = [self._strongest_first(names)[0] for names in self._by_spec.values()]
+        strongest = [self.exam.store.strongest_first(names)[0] for names in self._by_spec.values()]
         weights, shift = match_inputs(self.log_gates(strongest))
         order = np.argsort(-weights, kind="stable")
         self._by_inputs = [strongest[i] for i in order]
         room = max(1, int(_LABEL_FREE * self.budget))
+        favourites = self._favourites(dict(zip(self._by_spec, weights, strict=True)))
         # The more the inputs tell specifications apart, the more of the budget follows them.
-        for name in self._by_inputs[: max(1, round(room * min(shift, 1)))]:
-            self.found_by[name] = BY_SPEC
+        matched = self._by_inputs[: max(1, round(room * min(shift, 1)))]
+        self.found_by = dict.fromkeys(list(dict.fromkeys(favourites + matched))[:room], BY_SPEC)
         rank = {self._key(name): place for place, name in enumerate(self._by_inputs)}
         reached = {id(self._homes[name]) for name in self.found_by}
         for node in sorted(self.exam.store.root.children, key=lambda n: rank[self._key(n.anchor)]):
@@ -138,8 +127,20 @@ class Scout:
                 self._open(node)  # the descent may have left it shut
                 alike = [n for n in node.members if self._key(n) == self._key(node.anchor)]
                 self.found_by.setdefault(
-                    self._strongest_first(alike or [node.anchor])[0], BY_ANCHOR
+                    self.exam.store.strongest_first(alike or [node.anchor])[0], BY_ANCHOR
                 )
+
+    def _favourites(self, weights: dict[str, float]) -> list[str]:
+        """Among models whose own loss is known, those that the prior mean would weigh most."""
+        store, priority = self.exam.store, dict[str, float]()
+        for key in sorted(weights, key=lambda key: -weights[key])[:_MOST_FAVOURITES]:
+            losses = {name: store.entry(name).own_loss for name in self._by_spec[key]}
+            names = store.strongest_first(n for n in losses if losses[n] is not None)[:_OF_ONE_SPEC]
+            if names:
+                trust = trust_in([losses[name] for name in names])
+                priority |= dict(zip(names, (weights[key] + LEAST_WEIGHT) * trust, strict=True))
+        count = min(_MOST_FAVOURITES, ceil(_FAVOURITE_SHARE * self.budget))
+        return sorted(priority, key=lambda name: -round(priority[name], 9))[:count]
 
     def _neighbours(self, name: str) -> list[str]:
         """Others trained on its rows, in turn with a model of each other task in its cluster."""
@@ -148,32 +149,32 @@ class Scout:
         if (known := (key, home, len(self._by_spec[key]))) not in self._ranked_neighbours:
             tasks: dict[str, int] = {}
             places = {}
-            for other in self._strongest_first(self._opened[home]):
+            for other in self.exam.store.strongest_first(self._opened[home]):
                 if (task := self._key(other)) != key:
                     places[other] = tasks[task] = tasks.get(task, 0) + 1
             cluster = sorted(places, key=places.__getitem__)
-            pairs = zip_longest(cluster, self._strongest_first(self._by_spec[key]))
+            pairs = zip_longest(cluster, self.exam.store.strongest_first(self._by_spec[key]))
             self._ranked_neighbours[known] = [other for pair in pairs for other in pair if other]
         return self._ranked_neighbours[known]
 
-    def _wishes(self, known: list[str], rows: Array) -> list[str]:
-        """Unknown models, most wanted first: the neighbours of those that help on these rows."""
+    def _wishes(self) -> Iterator[str]:
+        """Models not yet run, most wanted first: the neighbours of those that help."""
+        known, is_run = self.usable(), self.found_by.__contains__
         if not known:
-            return [name for name in self._homes if name not in self.exam.skipped][: self.budget]
-        answers, targets = self.answers(known).of_rows(rows), self.exam.targets[rows]
-        evenly = np.ones((1, len(rows)))
-        use = cover(answers, targets, evenly).weights
-        use += stack(answers, targets, evenly, any_level=self.exam.classes is None).weights
-        leads = {known[position]: float(use[position]) for position in np.flatnonzero(use)}
-        failed = (name for name in self.exam.skipped if self.found_by[name] != BY_NEIGHBOUR)
-        leads |= dict.fromkeys(failed, _LEAD_OF_FAILED)
-        wanted, is_known = defaultdict[str, float](float), set(known).__contains__
+            return filterfalse(is_run, self._homes)
+        leads = dict.fromkeys(self.exam.skipped, _LEAD_OF_FAILED)
+        leads = {name: lead for name, lead in leads.items() if self.found_by[name] != BY_NEIGHBOUR}
+        if len(self.exam.rows):
+            answers, targets = self.answers(known), self.exam.targets
+            use = cover(answers, targets).weights
+            use += stack(answers, targets, any_level=self.exam.classes is None).weights
+            leads |= {known[at]: float(use[at]) for at in np.flatnonzero(use > _LEAST_LEAD)}
+        wanted = defaultdict[str, float](float)
         for lead, weight in leads.items():
-            for place, other in enumerate(filterfalse(is_known, self._neighbours(lead)), 1):
+            for place, other in enumerate(filterfalse(is_run, self._neighbours(lead)), 1):
                 wanted[other] += weight / place
         order = np.argsort(-np.fromiter(wanted.values(), float).round(6), kind="stable")
-        ranked = chain(
+        return chain(
             map(list(wanted).__getitem__, order.tolist()),
-            (name for name in self._by_inputs if name not in wanted and not is_known(name)),
+            (name for name in self._by_inputs if name not in wanted and not is_run(name)),
         )
-        return list(islice(filterfalse(self.exam.skipped.__contains__, ranked), self.budget))

@@ -1,14 +1,13 @@
 """The deploying stage: identify learnwares for a request, and set up their reuse."""
 
 import warnings
-from typing import Any
 
 import pandas as pd
 
 from .._encoding import as_vector
-from .._reuse import Selector
-from .._util import Array, counted, sample_rows
-from .auto import AutoSearch
+from .._reuse import Dependence, Selector
+from .._util import counted
+from .auto import reuse
 from .candidates import Scout, default_budget
 from .identify import identify
 from .predictor import Predictor
@@ -16,7 +15,9 @@ from .request import Request
 from .result import SearchResult
 from .score import Examination
 
-_MOST_UNLABELLED = 2000
+_MOSTLY = 0.5
+# Fewer labelled rows may well all share one group or time.
+_ROWS_TO_DIVIDE = 5
 
 
 def search(exam: Examination, request: Request) -> SearchResult:
@@ -39,18 +40,27 @@ def _papers_search(exam: Examination, request: Request) -> SearchResult:
 
 
 def _default_search(exam: Examination, request: Request) -> SearchResult:
-    def codes(values: Any, what: str) -> Array | None:
-        if values is None:
-            return None
-        return pd.factorize(as_vector(values, len(exam.rows), what), sort=what == "time")[0]
-
-    unlabelled = None
-    if request.X_unlabelled is not None:
-        encoded = exam.space.encoder.rows(request.X_unlabelled, "X_unlabelled").encoded
-        unlabelled = sample_rows(encoded, _MOST_UNLABELLED, request.seed)
-    groups, time = codes(request.groups, "groups"), codes(request.time, "time")
-    scout = Scout(exam, unlabelled, request.budget or default_budget(len(exam.store)))
+    scout = Scout(exam, request.budget or default_budget(len(exam.store)))
     scout.explore()
-    outcome = AutoSearch(scout, groups, time, request.seed).run()
-    predictor = Predictor._of(exam, outcome.table["name"], outcome.blend)
+    predictor, outcome = reuse(
+        scout, _dependence(request, len(exam.rows)), request.local, request.seed
+    )
+    if not len(exam.rows) and (share := scout.foreign_share()) > _MOSTLY:
+        warnings.warn(
+            f"{share:.0%} of the rows are unlike every specification, and no label can show whether "
+            "the market's models hold there. Check the columns' units, or label some rows.",
+            stacklevel=4,
+        )
     return SearchResult._of(request.method, exam, outcome.table, predictor, outcome=outcome)
+
+
+def _dependence(request: Request, n_labelled: int) -> Dependence:
+    what, values = ("time", request.time) if request.groups is None else ("groups", request.groups)
+    if values is None or not n_labelled:
+        return Dependence()
+    codes = pd.factorize(as_vector(values, n_labelled, what), sort=what == "time")[0]
+    if not codes.any():
+        if n_labelled < _ROWS_TO_DIVIDE:
+            return Dependence()
+        raise ValueError(f"{what} must have at least two distinct values.")
+    return Dependence(**{what: codes})

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._util import BLUE, ORANGE, as_plain_html, counted, new_figure, plain_label, three_digits
-from .auto import Outcome
+from .outcome import Outcome
 
 _MOST_SHOWN = 10
 
@@ -18,22 +18,29 @@ def headline(method: str, n_chosen: int, outcome: Outcome | None, loss: str) -> 
         return [f"Search by {method}: {chosen} chosen."]
     local = f"a local {outcome.local_kind} model"
     local_weight = outcome.experts.loc["local", "weight"]
+    if outcome.generalist is not None:
+        chosen += f" and the {outcome.generalist} generalist"
     meaning = f"The predictions come from {chosen}."
     if local_weight == 1:
         meaning = f"No learnware helped enough, so the predictions come from {local}."
-    elif local_weight > 0:
+    elif local_weight >= 0.005:
         meaning = f"The predictions mix {chosen} ({1 - local_weight:.0%}) with {local}."
     found, alone = (
-        "{} ({} to {})".format(*map(three_digits, row)) for row in outcome.estimates.to_numpy()
+        "too few labels" if np.isnan(row[0]) else "{} ({} to {})".format(*map(three_digits, row))
+        for row in outcome.estimates.to_numpy()
     )
-    return [
-        f"Verdict: {outcome.verdict}. {meaning}",
-        f"Estimated {loss} loss, with 90% interval: {found}; training locally: {alone}.",
-    ]
+    checked = f"Estimated {loss} loss, with 90% interval: {found}; training locally: {alone}."
+    if not outcome.is_checked:
+        checked = (
+            "With no labels, nothing has checked these predictions, and their loss is unknown."
+        )
+    return [f"Verdict: {outcome.verdict}. {meaning}", checked]
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
     shown = table.head(_MOST_SHOWN)
+    if len(shown) and shown["loss"].isna().all():  # there are no labels
+        return shown.drop(columns=["rows", "loss_where_used", "loss"])
     return shown.assign(rows=shown["rows"].map(len)) if "rows" in shown else shown
 
 
@@ -59,14 +66,16 @@ def as_html(summary: list[str], table: pd.DataFrame) -> str:
 def plot(table: pd.DataFrame, outcome: Outcome | None, U: float | None, loss: str) -> Any:
     names = [plain_label(name) for name in table["name"].head(_MOST_SHOWN)]
     has_shares = outcome is not None and bool(names)
-    figure, axes = new_figure((8, 3.2), width_ratios=(2, 1) if has_shares else (1,))
+    has_both = has_shares and outcome is not None and outcome.is_checked
+    figure, axes = new_figure((8, 3.2), width_ratios=(2, 1) if has_both else (1,))
     figure.get_layout_engine().set(wspace=0.08)
     if outcome is None:
         _draw_scores(axes[0], table.head(_MOST_SHOWN), names, U, loss)
     else:
         if has_shares:
             _draw_shares(axes[0], outcome.shares.to_numpy().T[:_MOST_SHOWN], names)
-        _draw_estimates(axes[-1], outcome, loss)
+        if outcome.is_checked:
+            _draw_estimates(axes[-1], outcome, loss)
     return figure
 
 
@@ -88,7 +97,7 @@ def _draw_shares(axis: Any, shares: np.ndarray, names: list[str]) -> None:
     order = np.lexsort([-shares.max(axis=0), shares.argmax(axis=0)])
     image = axis.imshow(shares[:, order], aspect="auto", cmap="Blues", vmin=0, interpolation="none")
     axis.set_yticks(range(len(names)), names)
-    axis.set(xlabel="labelled rows, grouped by their main learnware", ylabel="learnware")
+    axis.set(xlabel="your rows, grouped by their main learnware", ylabel="learnware")
     axis.grid(False)
     axis.figure.colorbar(image, label="share of the prediction")
 

@@ -1,17 +1,17 @@
 """Chosen models and a way to mix them: all that is needed to predict, with no market."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._encoding import Classes, Encoder
+from .._encoding import Classes, Encoder, Rows
 from .._models import Model
-from .._reuse import Blend, Selector
+from .._reuse import Blend, Forecast, Selector
 from .._storage import load_predictor, save_predictor
-from .._util import Array, blocks, one_thread
+from .._util import Array, blocks, check_number, one_thread
 from .score import Examination
 
 _BLOCK_ROWS = 20_000
@@ -30,7 +30,7 @@ class Predictor:
         self,
         encoder: Encoder,
         models: Sequence[Model],
-        reuser: Selector | Blend,
+        reuser: Selector | Forecast | Blend,
         classes: Classes | None,
         shown: Array,
     ) -> None:
@@ -38,7 +38,7 @@ class Predictor:
         self._classes, self._shown = classes, shown
 
     @classmethod
-    def _of(cls, exam: Examination, names: Iterable[str], reuser: Selector | Blend) -> "Predictor":
+    def _of(cls, exam: Examination, names: Iterable[str], reuser: Selector) -> "Predictor":
         """One that shows only the classes of the user and of these learnwares."""
         models, classes = [exam.store.model(name) for name in names], exam.classes
         labels = [*exam.y, *(label for model in models for label in model.labels)]
@@ -74,16 +74,36 @@ class Predictor:
         outputs = self._outputs(X)
         return outputs / outputs.sum(axis=1, keepdims=True)
 
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """For regression, a lower and an upper end for each row, as (rows, 2).
+
+        They hold the target in about the share `level` of new rows like the labelled ones.
+        """
+        if self._classes is not None:
+            raise ValueError("predict_interval is for regression; use predict_proba for classes.")
+        if not isinstance(self._reuser, Forecast):
+            raise ValueError(
+                "predict_interval needs a result of method='auto' that is newer than format "
+                "version 1. Search again."
+            )
+        if not 0 < check_number(level, "level") < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
+        with one_thread():
+            return np.concatenate([self._reuser.interval(*part, level) for part in self._run(X)])
+
     def _outputs(self, X: Any) -> Array:
         if not self._models and isinstance(self._reuser, Selector):
             raise ValueError(
                 "The search kept no learnware, so there is nothing to predict with. "
                 "`examined` lists the scores and `skipped` the models that failed."
             )
-        rows, parts = self._encoder.rows(X), []
         with one_thread():
-            for block in blocks(len(rows), _BLOCK_ROWS):
-                part = rows.take(block)
-                outputs = np.array([model.run(part, self._classes) for model in self._models])
-                parts.append(self._reuser.combine(outputs, part)[:, self._shown])
+            parts = [self._reuser.combine(*part)[:, self._shown] for part in self._run(X)]
         return np.concatenate(parts)
+
+    def _run(self, X: Any) -> Iterator[tuple[Array, Rows]]:
+        """The models' outputs on each block of rows, with that block."""
+        rows = self._encoder.rows(X)
+        for block in blocks(len(rows), _BLOCK_ROWS):
+            part = rows.take(block)
+            yield np.array([model.run(part, self._classes) for model in self._models]), part

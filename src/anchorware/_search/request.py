@@ -10,7 +10,7 @@ from .._util import check_choice, check_count, check_number
 
 # The options that each method reads. Any other draws a warning.
 _OPTIONS = {
-    "auto": {"X_unlabelled", "budget", "groups", "time"},
+    "auto": {"X_unlabelled", "budget", "groups", "time", "local"},
     "anchor": {"k", "U", "threshold", "n_open", "per_cluster"},
     "anchors-only": {"k", "U", "threshold"},
     "one-best": {"n_open"},
@@ -35,6 +35,7 @@ class Request:
     budget: int | None = None
     groups: Any = None
     time: Any = None
+    local: Any = None
 
     @classmethod
     def checked(cls, method: str, seed: int = 0, **options: Any) -> "Request":
@@ -53,9 +54,19 @@ class Request:
             raise ValueError(
                 "Give groups or time, not both: rows of one time already stay together."
             )
+        if "local" in given:
+            _check_estimator(given["local"])
         if "U" in given:
             check_number(given["U"], "U", allow_zero=True)
         threshold = given.get("threshold", 0.0)
         if not isinstance(threshold, Real) or math.isnan(threshold):
             raise ValueError(f"threshold must be a number; got {threshold!r}.")
         return cls(method, seed, **given)
+
+
+def _check_estimator(estimator: Any) -> None:
+    needed = ("fit", "predict", "get_params")
+    if isinstance(estimator, type) or not all(hasattr(estimator, method) for method in needed):
+        raise TypeError(
+            f"local must be a scikit-learn estimator, such as Ridge(); got {estimator!r}."
+        )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._util import Array, counted
 from . import display
-from .auto import Outcome
+from .outcome import Outcome
 from .predictor import Predictor
 from .score import Examination
 
@@ -79,7 +79,7 @@ class SearchResult:
             U=U,
             examined=exam.table(working, U),
             skipped=dict(exam.skipped),
-            models_run=len(exam.models_run),
+            models_run=len(exam.models_run) + exam.ran_generalist,
             specs_read=len(exam.specs_read),
             verdict=None if outcome is None else outcome.verdict,
             estimates=None if outcome is None else outcome.estimates,
@@ -101,6 +101,10 @@ class SearchResult:
     def predict_proba(self, X: Any) -> Array:
         """For classification, a probability for each row and each of `classes_`."""
         return self.predictor.predict_proba(X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """For regression, a lower and an upper end for each row; see `Predictor`."""
+        return self.predictor.predict_interval(X, level)
 
     def plot(self) -> Any:
         """Draw the chosen learnwares, and return the matplotlib figure."""

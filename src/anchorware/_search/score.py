@@ -9,17 +9,30 @@ import pandas as pd
 from .._encoding import LOSSES, Classes, Rows, as_targets
 from .._index import Store, balance
 from .._maths import RKME, Projection, gram_to_reweight
-from .._models import ModelError, Space
+from .._models import Generalist, Model, ModelError, Space
 from .._util import Array
 
 
 class Examination:
-    """One user's view of a market. It does each piece of work once, and so counts it."""
+    """One user's view of a market. It does each piece of work once, and so counts it.
 
-    def __init__(self, space: Space, store: Store, rows: Rows, y: Array, loss: str) -> None:
+    `rows` are the labelled ones, of which there may be none. Models also run on `unlabelled`.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        store: Store,
+        rows: Rows,
+        y: Array,
+        loss: str,
+        unlabelled: Sequence[Rows] = (),
+    ) -> None:
         self.space, self.store, self.rows, self.y, self.loss = space, store, rows, y, loss
+        self.all_rows = [part for part in (rows, *unlabelled) if len(part)]
         self.specs_read: set[str] = set()
         self.models_run: dict[str, Array] = {}
+        self.ran_generalist = False
         self.skipped: dict[str, str] = {}
         self._projections: dict[str, Projection] = {}
         self._losses: dict[str, Array] = {}
@@ -39,13 +52,25 @@ class Examination:
         return spec
 
     def outputs(self, name: str) -> Array:
+        return self.outputs_on_all(name)[: len(self.rows)]
+
+    def outputs_on_all(self, name: str) -> Array:
+        """On the labelled rows, then the unlabelled ones."""
         if name not in self.models_run:
             try:
-                self.models_run[name] = self.store.model(name).run(self.rows, self.classes)
+                self.models_run[name] = self._run(self.store.model(name))
             except ModelError as error:
                 self.skipped[name] = str(error)
                 self.models_run[name] = np.full(self.targets.shape, np.nan)
         return self.models_run[name]
+
+    def generalist(self) -> Generalist | None:
+        return None if self.store.generalist is None else self.store.generalist.content
+
+    def generalist_outputs(self) -> Array:
+        assert self.store.generalist is not None
+        self.ran_generalist = True
+        return self._run(self.store.generalist.content.model)
 
     def works(self, name: str) -> bool:
         self.outputs(name)
@@ -57,7 +82,9 @@ class Examination:
         return self._losses[name]
 
     def mean_loss(self, name: str) -> float:
-        return float(self.row_losses(name).mean()) if self.works(name) else np.inf
+        if not self.works(name):
+            return np.inf
+        return float(self.row_losses(name).mean()) if len(self.rows) else np.nan
 
     def projection(self, name: str) -> Projection:
         """Eq. 2, solved once for all the learnwares that share a specification."""
@@ -93,6 +120,9 @@ class Examination:
             columns["reweighted_loss"] = [self.reweighted_loss(name) for name in names]
         columns["loss"] = [self.mean_loss(name) for name in names]
         return pd.DataFrame(columns)
+
+    def _run(self, model: Model) -> Array:
+        return np.concatenate([model.run(rows, self.classes) for rows in self.all_rows])
 
     @cached_property
     def _gram(self) -> Array:

@@ -15,8 +15,8 @@ from .._models import ModelError
 from .._util import write_whole
 
 HEAD = "market.json"
-INDEX, SPECS, MODELS = "index", "specs", "models"
-VERSION = 1
+_KINDS = INDEX, SPECS, MODELS, GENERALIST = "index", "specs", "models", "generalist"
+VERSION, _READABLE = 2, (1, 2)  # version 2 only adds to version 1, so one reader serves both
 _PAUSES = (0.1, 0.5, 1.5, 4.0)  # seconds between tries of a download
 _SILENCE = 30  # seconds without a byte, after which a connection counts as dropped
 _MOST_SYNCED_SINGLY = 1000
@@ -57,7 +57,7 @@ def read_header(data: bytes, kind: str, where: object) -> str:
     try:
         content = json.loads(data)
         known, version = content["format"] == f"anchorware-{kind}", content["version"]
-        if known and version == VERSION:
+        if known and version in _READABLE:
             relative_path(INDEX, content["sha256"])
             return content["sha256"]
     except (ValueError, KeyError, TypeError):
@@ -65,8 +65,8 @@ def read_header(data: bytes, kind: str, where: object) -> str:
     if not known:
         raise DamagedFile(f"{where} is damaged, or is not from a saved {kind}.")
     raise ValueError(
-        f"{where} has format version {version!r}, and this Anchorware reads version {VERSION}. "
-        "Upgrade Anchorware."
+        f"{where} has format version {version!r}, and this Anchorware reads up to version "
+        f"{VERSION}. Upgrade Anchorware."
     )
 
 
@@ -150,7 +150,7 @@ class Folder(Source):
     def keep_only(self, keys: set[str]) -> None:
         """Delete other versions' files and drafts. A file named in any other way is not ours."""
         ours = re.compile(r"[0-9a-f]{64}|\.[0-9a-f]{32}\.draft")
-        for pattern in (".*.draft", *(f"{kind}/??/*" for kind in (INDEX, SPECS, MODELS))):
+        for pattern in (".*.draft", *(f"{kind}/??/*" for kind in _KINDS)):
             for path in self.path.glob(pattern):
                 if ours.fullmatch(path.name) and path.name not in keys:
                     path.unlink()

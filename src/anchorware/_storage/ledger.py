@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from .._index import AnchorKeeper, Clustering
+from .._index import AnchorKeeper, Clustering, renew_if_due
 from .._models import Learnware
 from .files import HEAD, Folder, Remote, Source
 from .reading import SavedStore, read_market
@@ -96,6 +96,8 @@ class Ledger:
                 self.latest = None  # until this write is whole, the pages' keys describe nothing
             else:
                 saved, known, changes_only = self._merged(keeper, folder, current), {}, True
+            if saved.store.generalist is None and saved.store.generalist_arrivals == 0:
+                renew_if_due(saved.space, saved.store)  # a retirement removed it
             copies = self._folders()
             writer = Writer(saved, folder, trust, changes_only and not tidy, known, copies)
             version = writer.write(self.identity)
@@ -163,7 +165,7 @@ def _net(changes: list[Change]) -> list[Change]:
 def _replay(change: Change, keeper: AnchorKeeper) -> None:
     store = keeper.store
     if isinstance(change, Clustering):
-        keeper.recluster(change)
+        keeper.renew(change)
     elif isinstance(change, Retired):
         # The other writer may have retired it too, and even given its name to a new learnware.
         if change.name in store and store.look_up(change.name).arrival == change.arrival:

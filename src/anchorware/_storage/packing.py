@@ -10,8 +10,26 @@ import safetensors.numpy
 from .._encoding import Category, Classes, Encoder, Quantity
 from .._index import Clustering, Upkeep
 from .._maths import RKME
-from .._models import GroupModel, Model, Network, Space, Trees
-from .._reuse import Blend, Forest, LocalModel, MarketExperts, Mixture, Recalibration, Selector
+from .._models import Dated, Generalist, GroupModel, Model, Network, Space, Trees
+from .._reuse import (
+    Axes,
+    Blend,
+    Covariance,
+    Design,
+    Forecast,
+    Forest,
+    Helper,
+    LocalModel,
+    LogOdds,
+    MarketExperts,
+    Mixture,
+    Numbers,
+    Posterior,
+    Prior,
+    PriorMean,
+    Recalibration,
+    Selector,
+)
 from .._util import Array
 from .fitted import dump_fitted, load_fitted
 from .values import from_json, to_json
@@ -33,6 +51,19 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "specification": (RKME, "points weights gamma n_rows fingerprint"),
     "classes": (Classes, "labels"),
     "selector": (Selector, "class_of route classifier"),
+    "generalist": (Generalist, "model pooled sources importance"),
+    "dated": (Dated, "within beyond dates first last"),
+    "forecast": (Forecast, "posterior specs categories classes helpers helper_weight floor scores"),
+    "posterior": (Posterior, "prior covariance labelled weights precision noise"),
+    "prior": (Prior, "mean link axes centre low high"),
+    "mean": (PriorMean, "log_weights power generalist_odds known level slope"),
+    "numbers": (Numbers, "unit lowest usual_height"),
+    "log odds": (LogOdds, "active doubt frequencies"),
+    "axes": (Axes, "used centre spread low high weights"),
+    "design": (Design, "mean features columns height beyond"),
+    "covariance": (Covariance, "market local weights additive_shares growth"),
+    "helper": (Helper, "model reads_table limits share"),
+    # Only version 1 made these.
     "blend": (Blend, "weights specs market local local_encoder level unit"),
     "experts": (MarketExperts, "mixtures halves recalibration gate_power"),
     "mixture": (Mixture, "weights gated"),
@@ -54,6 +85,8 @@ class Packer:
             return [self(item) for item in value]
         if isinstance(value, tuple):
             return {"tuple": [self(item) for item in value]}
+        if isinstance(value, dict):
+            return {"pairs": [[self(key), self(item)] for key, item in value.items()]}
         if type(value) not in _KIND_OF:
             return to_json(value)
         if isinstance(value, Selector):
@@ -96,6 +129,8 @@ class Unpacker:
                 return self.arrays[body].tobytes()
             case "tuple":
                 return tuple(self(body))
+            case "pairs":
+                return dict(self(body))
             case "foreign":
                 return load_fitted(self(body[1:]), body[0], self.trust)
         if kind not in _RECORDS:

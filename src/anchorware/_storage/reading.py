@@ -9,8 +9,8 @@ import numpy as np
 
 from .._index import AnchorKeeper, Cluster, Entry, Node, Page, Route, Store
 from .._maths import RKME
-from .._models import Model, Space
-from .files import INDEX, MODELS, SPECS, Source, parsing, read_any, relative_path
+from .._models import Generalist, Model, Space
+from .files import GENERALIST, INDEX, MODELS, SPECS, Source, parsing, read_any, relative_path
 from .packing import Unpacker, unpack
 from .values import from_json
 
@@ -25,6 +25,10 @@ class SavedStore(Store):
         self.directory = Page(None, manifest["directory"], self._read_directory)
         self.size, self.arrivals = int(manifest["size"]), int(manifest["arrivals"])
         self.label_counts = Counter({from_json(label): n for label, n in manifest["labels"]})
+        # Version 1 has none, and gets none until it is reclustered or has doubled.
+        self.generalist_arrivals = int(manifest.get("generalist_arrivals", self.arrivals))
+        if manifest.get("generalist"):
+            self.generalist = Page(None, manifest["generalist"], self._read_generalist)
         self.loaded_models: dict[str, Model] = {}  # by their files' keys
         self.copies: Sequence[Source] = ()  # folders saved to, in case the source goes away
 
@@ -50,17 +54,24 @@ class SavedStore(Store):
             return super().model(name)
         if key not in self.loaded_models:
             with self._parsing(MODELS, key):
-                model = unpack(self.model_file(key), self._trust)
+                model = unpack(self.file(MODELS, key), self._trust)
                 if not isinstance(model, Model):
                     raise ValueError("it holds no model")
                 self.loaded_models[key] = model
         return self.loaded_models[key]
 
-    def model_file(self, key: str) -> bytes:
-        return read_any([self.source, *self.copies], MODELS, key)
+    def file(self, kind: str, key: str) -> bytes:
+        return read_any([self.source, *self.copies], kind, key)
 
     def _parsing(self, kind: str, key: str) -> Any:
         return parsing(self.source.where(relative_path(kind, key)))
+
+    def _read_generalist(self, key: str) -> Generalist:
+        with self._parsing(GENERALIST, key):
+            generalist = unpack(self.file(GENERALIST, key), trust=False)
+            if not isinstance(generalist, Generalist):
+                raise ValueError("it holds no generalist")
+            return generalist
 
     def _read_cluster(self, key: str) -> Cluster:
         with self._parsing(INDEX, key):

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from .._index import AnchorKeeper, Cluster, Page, Route
-from .files import INDEX, MODELS, SPECS, DamagedFile, Folder, read_any
+from .._models import Generalist
+from .files import GENERALIST, INDEX, MODELS, SPECS, DamagedFile, Folder, read_any
 from .packing import Packer, json_bytes, pack
 from .reading import SavedStore
 from .values import to_json
@@ -45,6 +46,8 @@ class Writer:
             "labels": [[to_json(label), n] for label, n in store.label_counts.items()],
             "root": self._page(store.root.page, self._cluster),
             "directory": self._page(store.directory, self._directory),
+            "generalist": store.generalist and self._generalist(store.generalist),
+            "generalist_arrivals": store.generalist_arrivals,
         }
         return self._file(INDEX, json_bytes(manifest))
 
@@ -56,6 +59,18 @@ class Writer:
         if not (self.changes_only and page.key):
             page.key = self._file(INDEX, json_bytes(describe(page.content)))
         return page.key
+
+    def _generalist(self, page: Page[Generalist]) -> str:
+        if not (self.changes_only and page.key):
+            page.key = self._file(GENERALIST, self._generalist_file(page))
+        return page.key
+
+    def _generalist_file(self, page: Page[Generalist]) -> bytes:
+        """Copied if it can be: LightGBM does not write a model that it has read in the same way."""
+        if page.key and isinstance(self.store, SavedStore):
+            with suppress(DamagedFile):
+                return self.store.file(GENERALIST, page.key)
+        return pack(page.content, trust=False)
 
     def _directory(self, buckets: list[Page[dict[str, Route]]]) -> dict[str, Any]:
         return {"buckets": [self._page(b, lambda routes: {"routes": routes}) for b in buckets]}
@@ -76,7 +91,7 @@ class Writer:
     def _model_file(self, name: str) -> bytes:
         store, entry = self.store, self.store.entry(name)
         if isinstance(store, SavedStore) and entry.model_key:
-            return store.model_file(entry.model_key)  # copied, never loaded
+            return store.file(MODELS, entry.model_key)  # copied, never loaded
         if entry.arrival in self._known:
             with suppress(DamagedFile):
                 return read_any(self._copies, MODELS, self._known[entry.arrival])

@@ -1,0 +1,73 @@
+"""What a practitioner with everyone's rows would do: one pooled model, adapted to the user."""
+
+import warnings
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from anchorware._util import Array
+
+POOLED = "Pooled"
+# The level's prior is worth so many rows. Without one, a class with no label would be ruled out.
+_PRIOR_ROWS = 5
+_LEAST_CHANCE = 1e-4
+_PENALTIES = np.logspace(-2, 5, 15)
+
+
+def adapted(X: Array, targets: Array, pooled: Array, X_new: Array, new: Array) -> dict[str, Array]:
+    """Each method's outputs on `X_new`, given the pooled model's there and on the labelled `X`."""
+    adapt = _classes if targets.shape[1] > 1 else _numbers
+    return adapt(X, targets, pooled, X_new, new)
+
+
+def as_chances(outputs: Array) -> Array:
+    """Rows that sum to 1, with no zero, so that a rival's log loss is finite."""
+    outputs = np.maximum(outputs, _LEAST_CHANCE)
+    return outputs / outputs.sum(axis=1, keepdims=True)
+
+
+def _on_residuals(X: Array, residuals: Array, X_new: Array, new: Array) -> dict[str, Array]:
+    forest = RandomForestRegressor(100, min_samples_leaf=5, max_features=0.5, random_state=0)
+    ridge = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
+    return {
+        f"Pooled + residual {name}": new
+        + model.fit(X, residuals.squeeze()).predict(X_new).reshape(new.shape)
+        for name, model in {"forest": forest, "ridge": ridge}.items()
+    }
+
+
+def _numbers(X: Array, targets: Array, pooled: Array, X_new: Array, new: Array) -> dict[str, Array]:
+    residuals = targets - pooled
+    outputs = {"Pooled + level": new + residuals.sum() / (len(X) + _PRIOR_ROWS)}
+    outputs |= _on_residuals(X, residuals, X_new, new)
+    forest = RandomForestRegressor(100, min_samples_leaf=2, max_features=0.7, random_state=0)
+    ridge = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
+    for name, model in {"forest": forest, "ridge": ridge}.items():
+        model.fit(np.hstack([X, pooled]), targets[:, 0])
+        outputs[f"Pooled as a feature, {name}"] = model.predict(np.hstack([X_new, new]))[:, None]
+    return outputs
+
+
+def _classes(X: Array, targets: Array, pooled: Array, X_new: Array, new: Array) -> dict[str, Array]:
+    balance = (targets.sum(axis=0) + _PRIOR_ROWS) / (pooled.sum(axis=0) + _PRIOR_ROWS)
+    outputs = {"Pooled + level": softmax(np.log(as_chances(new) * balance), axis=1)}
+    outputs |= _on_residuals(X, targets - pooled, X_new, new)
+    y = targets.argmax(axis=1)
+    models = {
+        "forest": (RandomForestClassifier(100, random_state=0), lambda p: p),
+        "ridge": (LogisticRegression(C=0.1, max_iter=500), lambda p: np.log(as_chances(p))),
+    }
+    for name, (model, feature) in models.items():
+        chances = new  # one class alone teaches these nothing
+        if np.ptp(y):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The number of unique classes")  # few rows
+                model.fit(np.hstack([X, feature(pooled)]), y)
+            chances = np.zeros(new.shape)
+            chances[:, model.classes_] = model.predict_proba(np.hstack([X_new, feature(new)]))
+        outputs[f"Pooled as a feature, {name}"] = chances
+    return {name: as_chances(chances) for name, chances in outputs.items()}

@@ -1,0 +1,66 @@
+"""Keeping a market's generalist in step with its learnwares."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from .._models import Learnware, ModelError, Space, distil
+from .._util import sample_rows
+from .store import Page, Store
+
+# With these, distilling runs at most 1,000 models, however large the market is.
+_MOST_TEACHERS, _MOST_OF_ONE_SPEC = 1000, 3
+
+
+def renew_if_due(space: Space, store: Store) -> None:
+    """Distil afresh once half of the market has arrived since the last time."""
+    if 2 * (store.arrivals - store.generalist_arrivals) >= max(len(store), 1):
+        _renew(space, store)
+
+
+def renew_if_behind(space: Space, store: Store) -> None:
+    """The same after any arrival, unless it is pooled: no distilled one knows as much."""
+    if store.generalist is None:
+        _renew(space, store)
+    elif store.arrivals > store.generalist_arrivals and not store.generalist.content.pooled:
+        _renew(space, store)
+    else:
+        renew_if_due(space, store)
+
+
+def depends_on(store: Store, name: str) -> bool:
+    """Whether the generalist holds something that would leave the market with this learnware.
+
+    That is a teacher's answers or, for a pooled one, the rows of a group with no other learnware.
+    """
+    if store.generalist is None:
+        return False
+    generalist, entry = store.generalist.content, store.look_up(name)
+    group = generalist.sources.get(entry.spec_key, ())
+    if name not in group or entry.arrival >= store.generalist_arrivals:
+        return False
+    others = (other for other in group if other != name and other in store)
+    return not generalist.pooled or not any(
+        store.look_up(other).arrival < store.generalist_arrivals for other in others
+    )
+
+
+def _renew(space: Space, store: Store) -> None:
+    sharing: dict[str, list[str]] = {}
+    for name in store.names():
+        sharing.setdefault(store.entry(name).spec_key, []).append(name)
+    groups = list(sharing.values())
+    chosen = sample_rows(np.arange(len(groups)), _MOST_TEACHERS, space.seed)
+    each = min(_MOST_TEACHERS // max(len(chosen), 1), _MOST_OF_ONE_SPEC)
+    panels = [_strongest(store, groups[position], each) for position in chosen]
+    generalist = distil(space, [panel for panel in panels if panel]) if len(groups) > 1 else None
+    store.generalist = None if generalist is None else Page(generalist)
+    store.generalist_arrivals = store.arrivals
+
+
+def _strongest(store: Store, names: list[str], count: int) -> list[Learnware]:
+    panel = []
+    for name in store.strongest_first(names)[:count]:
+        with suppress(ModelError):  # an untrusted pickle
+            panel.append(Learnware(store.model(name), store.spec(name), store.entry(name).own_loss))
+    return panel

@@ -1,0 +1,205 @@
+"""The generalist: one LightGBM model of a whole market, from its rows or from its learnwares."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._encoding import Classes, Encoder, as_targets
+from .._maths import RKME
+from .._util import Array, one_thread, sample_rows
+from .learnware import Learnware, Model, ModelError, trust_in
+from .space import Space
+from .zoo import Core, GroupModel, Trees, boost, standardise_target
+
+_MOST_POOLED_ROWS, _MOST_DRAWN_ROWS, _DRAWN_FROM_EACH = 100_000, 50_000, 600
+# Each class has its own trees, so many classes get fewer rounds.
+_MOST_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 150, 20, 700
+_ROWS_A_LEAF, _LEAST_LEAVES, _MOST_POOLED_LEAVES, _MOST_DISTILLED_LEAVES = 500, 8, 127, 48
+_HELD_OUT_SHARE, _LEAST_HELD_OUT = 0.1, 30
+# Drawn points stray from a reduced point toward its neighbours, and by noise of this relative size.
+_NEIGHBOURS, _STRAY, _BLUR = 5, 0.5, 0.15
+_LEAST_CHANCE = 0.005
+# A line through counts or prices dips below 0 by up to this share of its range.
+_UNDERSHOOT = 0.2
+
+
+@dataclass(frozen=True)
+class Dated:
+    """Trees that read dates, and trees that do not, for rows outside the dates that were seen.
+
+    Trees would treat all of the future like their last few days.
+    """
+
+    within: Trees
+    beyond: Trees
+    dates: Array
+    first: Array
+    last: Array
+
+    def __call__(self, X: Array) -> Array:
+        is_within = ((self.first <= X[:, self.dates]) & (X[:, self.dates] <= self.last)).all(axis=1)
+        if is_within.all():
+            return self.within(X)
+        outputs = self.beyond(X)
+        if is_within.any():
+            outputs[is_within] = self.within(X[is_within])
+        return outputs
+
+
+@dataclass(frozen=True)
+class Generalist:
+    """`sources` names the learnwares behind it, by the keys of their specifications.
+
+    `importance` is each coordinate's share of the trees' gain.
+    """
+
+    model: Model
+    pooled: bool
+    sources: dict[str, tuple[str, ...]]
+    importance: Array
+
+    @property
+    def kind(self) -> str:
+        return "pooled" if self.pooled else "distilled"
+
+    @property
+    def has_been_negative(self) -> bool:
+        lowest, highest = self.model.fitted.target_scale[2:]
+        return lowest < 0 if self.pooled else _clearly_negative(lowest, highest)
+
+
+def has_been_negative(model: Model, spec: RKME, encoder: Encoder) -> bool:
+    """Whether a regression model's own targets went below 0, as far as can be told."""
+    if isinstance(model.fitted, GroupModel) and model.fitted.target_scale is not None:
+        return model.fitted.target_scale[2] < 0
+    try:
+        outputs = model.run(encoder.decode(spec.points), None)
+    except ModelError:
+        return True
+    return _clearly_negative(float(outputs.min()), float(outputs.max()))
+
+
+def _clearly_negative(lowest: float, highest: float) -> bool:
+    return lowest < -_UNDERSHOOT * (highest - lowest)
+
+
+def pool(space: Space, X: Array, y: Array, learnwares: Sequence[Learnware]) -> Generalist | None:
+    """Train on the encoded rows of these learnwares' groups, for as long as that helps."""
+    rows = sample_rows(np.arange(len(y)), _MOST_POOLED_ROWS, space.seed)
+    X, y = X[rows], y[rows]
+    classes = Classes(y) if space.classify else None
+    if classes is not None and len(classes) < 2:
+        return None
+    targets = as_targets(y, classes)
+    order = np.random.default_rng(space.seed).permutation(len(y))
+    held_out, kept = np.split(order, [int(_HELD_OUT_SHARE * len(y))])
+    check = X[held_out], targets[held_out]
+    with one_thread():
+        if len(held_out) < _LEAST_HELD_OUT:
+            fitted = _fit(space, X, targets, _MOST_POOLED_LEAVES)
+        else:
+            fitted = _fit(space, X[kept], targets[kept], _MOST_POOLED_LEAVES, check)
+    return _generalist(fitted, classes, learnwares, pooled=True)
+
+
+def distil(space: Space, panels: Sequence[Sequence[Learnware]]) -> Generalist | None:
+    """Train on points drawn from specifications, labelled by the learnwares that share each.
+
+    None if fewer than two panels answer, since it could then only blur what one of them says.
+    """
+    labels = [label for panel in panels for each in panel for label in each.model.labels]
+    classes = Classes(labels) if space.classify else None
+    rng, count = np.random.default_rng(space.seed), _MOST_DRAWN_ROWS // max(len(panels), 1)
+    inputs, answers, teachers = [], [], []
+    with one_thread():
+        for panel in panels:
+            points = draw(panel[0].spec, space.encoder, min(count, _DRAWN_FROM_EACH), rng)
+            rows, outputs = space.encoder.decode(points), {}
+            for position, learnware in enumerate(panel):
+                with suppress(ModelError):  # a search reports the models that fail
+                    outputs[position] = learnware.model.run(rows, classes)
+            if outputs:
+                answered = [panel[position] for position in outputs]
+                trust = trust_in([learnware.own_loss for learnware in answered])
+                inputs.append(rows.encoded)
+                answers.append(np.tensordot(trust, list(outputs.values()), 1))
+                teachers += answered
+        if len(inputs) < 2 or (classes is not None and len(classes) < 2):
+            return None
+        fitted = _fit(space, np.vstack(inputs), np.vstack(answers), _MOST_DISTILLED_LEAVES)
+    return _generalist(fitted, classes, teachers, pooled=False)
+
+
+def draw(spec: RKME, encoder: Encoder, count: int, rng: np.random.Generator) -> Array:
+    """Points like the rows behind a specification, within the range of the market's columns."""
+    weights = np.maximum(spec.weights, 0) / np.maximum(spec.weights, 0).sum()
+    # The root gives the tails, where squared errors are largest, more than their share.
+    starts = rng.choice(len(weights), count, p=np.sqrt(weights) / np.sqrt(weights).sum())
+    distances = cdist(spec.points, spec.points).round(6)
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, : 1 + _NEIGHBOURS]
+    neighbours = np.take_along_axis(
+        nearest[starts], rng.integers(nearest.shape[1], size=(count, 2)), 1
+    )
+    steps = spec.points[neighbours] - spec.points[starts, None]
+    points = spec.points[starts] + (_STRAY * rng.normal(size=(count, 2, 1)) * steps).sum(axis=1)
+    spread = np.sqrt(weights @ (spec.points - weights @ spec.points) ** 2)
+    return encoder.within_limits(points + _BLUR * spread * rng.normal(size=points.shape))
+
+
+def _fit(
+    space: Space,
+    X: Array,
+    targets: Array,
+    most_leaves: int,
+    check: tuple[Array, Array] | None = None,
+) -> GroupModel:
+    """`targets` is one column of numbers, or a probability for each of two or more classes."""
+    n_classes, scale = targets.shape[1] if targets.shape[1] > 1 else 0, None
+    leaves = int(np.clip(len(X) // _ROWS_A_LEAF, _LEAST_LEAVES, most_leaves))
+    least_rows = int(np.clip(len(X) // 20, 2, 20))
+    if n_classes:
+        # LightGBM takes no soft labels, so a row comes once for each likely class.
+        rows, y = np.nonzero(targets >= _LEAST_CHANCE)
+        X, weights = X[rows], targets[rows, y].round(6)
+        check = None if check is None else (check[0], check[1].argmax(axis=1))
+    else:
+        y, mean, deviation = standardise_target(targets[:, 0])
+        weights, scale = None, (mean, deviation, float(targets.min()), float(targets.max()))
+        check = None if check is None else (check[0], (check[1][:, 0] - mean) / (deviation or 1.0))
+    rounds = int(np.clip(_MOST_TREES // max(n_classes, 1), _LEAST_ROUNDS, _MOST_ROUNDS))
+    settings = {
+        "num_leaves": leaves,
+        "min_data_in_leaf": least_rows,
+        "lambda_l2": 1.0,
+        "max_bin": 127,
+        "seed": space.seed,
+    }
+
+    def grow(seen: Array) -> Trees:
+        checked = None if check is None else (check[0] * seen, check[1])
+        return boost(X * seen, y, n_classes, rounds, weights, checked, **settings)
+
+    trees = grow(np.ones(X.shape[1]))
+    core: Core = trees
+    if dates := [place.start for _, place in space.encoder.date_places]:
+        dateless = grow(~np.isin(np.arange(X.shape[1]), dates))
+        first, last = X[:, dates].min(axis=0), X[:, dates].max(axis=0)
+        core = Dated(trees, dateless, np.array(dates), first, last)
+    return GroupModel(core, np.zeros(X.shape[1]), np.ones(X.shape[1]), scale)
+
+
+def _generalist(
+    fitted: GroupModel, classes: Classes | None, learnwares: Sequence[Learnware], pooled: bool
+) -> Generalist:
+    model = Model("the generalist", fitted, () if classes is None else tuple(classes.labels))
+    names: dict[str, list[str]] = {}
+    for learnware in learnwares:
+        names.setdefault(learnware.spec._key, []).append(learnware.model.name)
+    trees = fitted.core.within if isinstance(fitted.core, Dated) else fitted.core
+    assert isinstance(trees, Trees)
+    gain = trees.booster.feature_importance("gain") + 1e-12
+    sources = {key: tuple(sharing) for key, sharing in names.items()}
+    return Generalist(model, pooled, sources, gain / gain.sum())

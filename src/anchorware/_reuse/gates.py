@@ -1,0 +1,76 @@
+"""Gates: how much at home a learnware is at a row, from its specification alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import log_softmax
+
+from .._maths import RKME, log_embeddings_at
+from .._util import Array, blocks
+
+_SPECS_AT_ONCE = 32
+_EM_STEPS = 20
+# Where specifications overlap, gates a little flatter than densities average away more error.
+_OVERLAPPING_POWER, _SHARPER_POWERS = 0.75, (1.0, 2.0, 4.0, 8.0, 16.0)
+_TOLD_APART, _NEGLIGIBLE_GAIN, _POINTS_TRIED = 0.95, 0.005, 12
+# A row is foreign to a specification whose value there is under this share of its usual one.
+_FOREIGN = 0.05
+
+
+def gates_at(specs: Sequence[RKME], X: Array) -> Array:
+    """Log of (each specification at x / its norm)^2, as (specifications, rows)."""
+    gates = np.empty((len(specs), len(X)))
+    for block in blocks(len(specs), _SPECS_AT_ONCE):
+        some = specs[block]
+        points = np.concatenate([spec.points for spec in some])
+        weights = np.concatenate([spec.weights for spec in some])
+        used = weights > 0
+        ends = np.cumsum(used)[np.cumsum([len(spec.weights) for spec in some]) - 1]
+        gates[block] = log_embeddings_at(X, points[used], weights[used], ends, some[0].gamma)
+    return 2 * gates - _log_squared_norms(specs)[:, None]
+
+
+def relative(log_gates: Array) -> Array:
+    """Gates over each row's largest. The floor keeps every ratio of two gates defined."""
+    return np.exp(np.maximum(log_gates - log_gates.max(axis=0), -300))
+
+
+def match_inputs(log_gates: Array) -> tuple[Array, float]:
+    """Mixture weights that explain the rows, by EM with the gates as densities; needs no labels.
+
+    Also returns the gain in mean log-likelihood over equal weights, which is near zero when
+    the specifications are all alike.
+    """
+    gates = relative(log_gates)
+    weights = np.full(len(gates), 1 / len(gates))
+    for _ in range(_EM_STEPS):
+        weights = weights * (gates @ (1 / (weights @ gates))) / gates.shape[1]
+    return weights, float(np.log(weights @ gates / gates.mean(axis=0)).mean())
+
+
+def gate_power(specs: Sequence[RKME]) -> float:
+    """The power to raise these gates to: high where the kernel blurs tasks that lie apart.
+
+    Reduced points stand in for rows, each judged without its own term.
+    """
+    heaviest = [np.argsort(-spec.weights, kind="stable")[:_POINTS_TRIED] for spec in specs]
+    points = np.vstack([spec.points[at] for spec, at in zip(specs, heaviest, strict=True)])
+    weights = np.concatenate([spec.weights[at] for spec, at in zip(specs, heaviest, strict=True)])
+    home = np.repeat(np.arange(len(specs)), [len(at) for at in heaviest])
+    own, norms = (home, np.arange(len(home))), _log_squared_norms(specs)[home]
+    gates = gates_at(specs, points)
+    from_others = np.exp((gates[own] + norms) / 2) - weights
+    gates[own] = 2 * np.log(np.maximum(from_others, 1e-12)) - norms
+    if np.mean(gates.argmax(axis=0) == home) < _TOLD_APART:
+        return _OVERLAPPING_POWER
+    fits = np.array([log_softmax(power * gates, axis=0)[own].mean() for power in _SHARPER_POWERS])
+    return _SHARPER_POWERS[np.argmax(fits > fits.max() - _NEGLIGIBLE_GAIN)]
+
+
+def foreign_rows(specs: Sequence[RKME], log_gates: Array) -> Array:
+    """Which rows are unlike every specification. Each averages its squared norm on its own rows."""
+    return ((log_gates - _log_squared_norms(specs)[:, None]) / 2).max(axis=0) < np.log(_FOREIGN)
+
+
+def _log_squared_norms(specs: Sequence[RKME]) -> Array:
+    return np.log([max(spec._squared_norm, 1e-300) for spec in specs])

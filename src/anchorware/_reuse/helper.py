@@ -1,0 +1,160 @@
+"""Other local models beside the posterior: trees where labels are many, or the user's own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._encoding import Classes, Rows
+from .._maths import stack_weights
+from .._models import GroupModel, Model, standardise_target
+from .._util import Array
+from .folds import Fold
+from .local import KINDS, fit_local
+
+# Trees give chances of exactly 0. This share of every answer is spread over all classes.
+_DOUBT = 0.005
+# A helper is dropped under this share, and the posterior where the helpers have all but this.
+_LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Helper:
+    """It reads the user's table if `reads_table`, and otherwise the posterior's columns."""
+
+    model: Model
+    reads_table: bool
+    limits: tuple[float, float]
+    share: float = 1.0  # among the helpers
+
+    def __call__(self, columns: Array, rows: Rows, classes: Classes | None) -> Array:
+        outputs = self.model.run(
+            rows if self.reads_table else Rows(columns, lambda: columns), classes
+        )
+        if classes is None:
+            return outputs.clip(*self.limits)
+        return (1 - _DOUBT) * outputs + _DOUBT / len(classes)
+
+
+class Tried(NamedTuple):
+    """One of KINDS or the user's estimator, with its outputs on the folds' test rows, in order."""
+
+    kind: Any
+    reads_table: bool
+    held_out: Array
+
+
+class Choice(NamedTuple):
+    """Helpers, with their shares of the mixture that is best on held-out rows."""
+
+    helpers: list[Tried]
+    shares: Array
+
+    @property
+    def held_out(self) -> Array:
+        return np.tensordot(self.shares, [helper.held_out for helper in self.helpers], 1)
+
+    @property
+    def name(self) -> str:
+        kind = self.helpers[self.shares.argmax()].kind
+        return kind if isinstance(kind, str) else type(kind).__name__
+
+
+@dataclass(frozen=True)
+class Training:
+    """The labelled rows, twice: as the posterior's columns, and as the user gave them."""
+
+    columns: Array
+    rows: Rows
+    targets: Array
+    classes: Classes | None
+    seed: int
+
+    def choose(self, estimator: Any, with_trees: bool, folds: Sequence[Fold]) -> Choice | None:
+        tried = [] if estimator is None else [self._users(estimator, folds)]
+        if with_trees and self.columns.shape[1]:
+            tried += [self._tried(kind, False, folds) for kind in KINDS]
+        if not tried:
+            return None
+        shares = stack_weights(
+            np.array([each.held_out for each in tried]), self.targets[_tested(folds)]
+        )
+        kept = np.flatnonzero(shares >= _LEAST_SHARE)
+        return Choice([tried[at] for at in kept], shares[kept] / shares[kept].sum())
+
+    def refit(self, choice: Choice) -> tuple[Helper, ...]:
+        return tuple(
+            replace(self._fit(helper.kind, helper.reads_table), share=float(share))
+            for helper, share in zip(*choice, strict=True)
+        )
+
+    def _fit(self, kind: Any, reads_table: bool) -> Helper:
+        # A linear model on a date would otherwise run away.
+        reach = float(np.ptp(self.targets))
+        limits = float(self.targets.min()) - reach, float(self.targets.max()) + reach
+        has_one_class = self.classes is not None and not np.ptp(self.targets, axis=0).any()
+        if isinstance(kind, str) or has_one_class:
+            return Helper(self._ours(kind), False, limits)
+        from sklearn.base import clone
+
+        X = self.rows.given if reads_table else self.columns
+        if self.classes is None:
+            return Helper(
+                Model("local", clone(kind).fit(X, self.targets[:, 0])), reads_table, limits
+            )
+        y = self.classes.labels[self.targets.argmax(axis=1)]
+        fitted = clone(kind).fit(X, y)
+        labels = tuple(getattr(fitted, "classes_", Classes(y).labels))
+        return Helper(Model("local", fitted, labels), reads_table, limits)
+
+    def _ours(self, kind: str) -> Model:
+        targets, scale, labels = self.targets, None, ()
+        if self.classes is None:
+            targets, mean, deviation = standardise_target(self.targets)
+            scale = mean, deviation, -np.inf, np.inf
+        else:
+            labels = tuple(self.classes.labels)
+        core = fit_local(kind, self.columns, targets, self.classes is not None, self.seed)
+        return Model("local", GroupModel(core, np.zeros(1), np.ones(1), scale), labels)
+
+    def _users(self, estimator: Any, folds: Sequence[Fold]) -> Tried:
+        """A pipeline wants the table's own columns, and a bare estimator only takes numbers."""
+        try:
+            return self._tried(estimator, True, folds)
+        except (TypeError, ValueError) as on_table:
+            try:
+                return self._tried(estimator, False, folds)
+            except (TypeError, ValueError):
+                name = type(estimator).__name__
+                raise ValueError(f"local, a {name}, could not be fitted: {on_table}") from on_table
+
+    def _tried(self, kind: Any, reads_table: bool, folds: Sequence[Fold]) -> Tried:
+        held_out = np.empty(self.targets.shape)
+        for train, test in folds:
+            some = replace(
+                self,
+                columns=self.columns[train],
+                rows=self.rows.take(train),
+                targets=self.targets[train],
+            )
+            helper = some._fit(kind, reads_table)
+            held_out[test] = helper(self.columns[test], self.rows.take(test), self.classes)
+        return Tried(kind, reads_table, held_out[_tested(folds)])
+
+
+def _tested(folds: Sequence[Fold]) -> Array:
+    return np.sort(np.concatenate([fold.test for fold in folds]))
+
+
+def helper_weight(main: Array, helper: Array, targets: Array) -> float:
+    """The least-squares weight of the helper's held-out outputs, less half its standard error."""
+    gap, errors = helper - main, targets - main
+    size = (gap**2).sum()
+    if not size:
+        return 0.0
+    weight = (gap * errors).sum() / size
+    doubt = np.linalg.norm((gap * (errors - weight * gap)).sum(axis=1)) / size
+    if weight < doubt:
+        return 0.0
+    return 1.0 if weight - doubt / 2 > 1 - _LEAST_SHARE else float(weight - doubt / 2)
