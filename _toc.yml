@@ -15,6 +15,7 @@ parts:
       - file: chapters/table4_results
   - caption: Past the paper
     chapters:
+      - file: chapters/prior
       - file: chapters/cover
       - file: chapters/scale
   - caption: When no model fits

@@ -9,15 +9,14 @@
 # ---
 
 # %% [markdown]
-# # A search that covers the task
+# # The default search, measured
 #
-# The paper's search has three weaknesses. It needs $\gamma$, $U$ and $k$ set for each data set. It ranks
-# learnwares one by one, so the best $k$ may all do the same job. And it always returns something, even
-# when the user would do better alone. This chapter builds the library's default search,
-# `market.search(X, y)`, and measures how far it mends them.
+# The paper's search needs $\gamma$, $U$ and $k$ set for each data set, and it ranks learnwares one by one, so the best $k$
+# may all do the same job. This chapter shows that failure, and how the default search finds a set that covers the task
+# while running few models. It then tests that search, with [its prior](prior.ipynb), against pooling and training alone.
 
 # %% tags=["parameters"]
-datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights"]
+datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights", "air", "air_start", "crashes", "cars"]
 draws = 5
 small = False  # a few groups of three models, which take seconds to train
 recompute = False  # run the experiment, even if its tables are stored
@@ -35,7 +34,10 @@ from anchorbook.notebooks.records import record
 from anchorbook.notebooks.run import Run
 from anchorbook.study import auto, summary
 from anchorbook.study.diagnostics import CertifiedSkips
+from anchorbook.study.markets import FIRST_FIVE
 from anchorbook.study.protocol import Methods
+from anchorbook.study.rivals import Rivals
+from anchorbook.study.stage import ALL_LABELS
 
 plots.use_style()
 warnings.filterwarnings("ignore", ".*copies rows")  # the flights are public
@@ -59,6 +61,7 @@ market = aw.Market.from_table(
     families=["linear", "lightgbm"],
     n_jobs=1,
     progress=False,
+    pooled=False,
 )
 airline = rows[rows["carrier"] == "UA"]
 labelled, test = airline[:80], airline[80:1080]
@@ -113,7 +116,7 @@ def cover_plainly(outputs, gates, y):
 cover = cover_plainly(*answers(labelled), labelled["air_time"].to_numpy())
 found = market.search(labelled, labelled["air_time"])
 
-# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. A set that covers the task follows the truth on most routes, with no local model. The default search blends such a set with one." alt="Three scatter plots of air time against distance. In the first the predictions are flat while the true times rise. In the other two they follow the true times."
+# %% tags=["hide-input"] caption="The six best scores all serve one kind of route, so every flight gets about the same prediction. A set that covers the task follows the truth on most routes, with no local model. So does the default search." alt="Three scatter plots of air time against distance. In the first the predictions are flat while the true times rise. In the other two they follow the true times."
 ways = {
     "the six best scores": (best_k.predict(test), plots.SKY),
     "a cover alone": (F(cover, *answers(test)), plots.RED),
@@ -132,10 +135,8 @@ plots.legend_below(figure)
 assert max(errors[1:]) < 0.5 * errors[0]
 
 # %% [markdown]
-# The library takes these steps, with three safeguards. It grows a second cover from the best
-# model of each specification that the rows fall in, since a greedy start can get stuck. It raises the
-# gates to a power if the kernel is too wide to keep tasks apart. And it averages covers over
-# bootstrap weightings of the rows.
+# The default search mixes by the same gates, but sets its weights from the inputs, since a greedy fit to 80 labels also fits
+# their noise. It uses covers to decide where to look.
 #
 # ## Which models to run
 #
@@ -144,33 +145,13 @@ assert max(errors[1:]) < 0.5 * errors[0]
 #
 # 1. It fits mixture weights over the specifications to the user's inputs, treating the gates as
 #    densities. Unlabelled rows help here, if there are any.
-# 2. It runs one model from each of the heaviest specifications, the strongest by its developer's own
-#    held-out loss where that is known. The more the inputs tell specifications apart, the more of the
-#    budget goes this way.
+# 2. It runs the strongest models of the heaviest specifications, by their developers' own held-out loss where that is
+#    known. The more the inputs tell specifications apart, the more of the budget goes this way.
 # 3. It runs the anchors of the clusters not yet reached. Where only the labelling differs, they are
 #    the only guide.
-# 4. It spends the rest, at least a fifth, on neighbours of the models that help on the labelled rows.
+# 4. It spends the rest, at least a fifth, on neighbours of the models in a cover and in a stack of the labelled rows.
 #
-# ## How to reuse them
-#
-# No one way wins everywhere, so five *experts* are blended.
-#
-# | Expert | What it is | Good when |
-# |---|---|---|
-# | cover | the gated mixture above | inputs differ between learnwares |
-# | stack | constant weights on the simplex | they do not |
-# | input match | the gated mixture with the weights of step 1, which use no label | labels are noisy |
-# | recalibrated | a cover and a stack, with a new level and slope or a new class balance | the user is shifted |
-# | local | the best of ridge, a forest and small-leaf LightGBM on the user's rows | nothing fits |
-#
-# Their weights come from five-fold cross-validation. Each fold repeats step 4 and fits every expert
-# without its held-out labels, and all folds share the one budget. With so few rows the weights are pulled
-# toward a prior, more strongly when a few rows carry most of the loss. Pass `groups` or `time` if rows depend
-# on each other.
-#
-# The *verdict* follows from the local model's weight: "reuse" under a quarter, "train-locally" over three
-# quarters, and "blend" between. It is also "train-locally" if the market neither beats a constant nor ranks
-# the rows better than chance. The predictions are then the local model's alone.
+# The generalist takes one place in the budget.
 
 # %% tags=["nbval-ignore-output"]
 found
@@ -179,187 +160,198 @@ found
 found.plot()
 
 # %% [markdown]
-# ## Results
+# ## The experiment
 #
-# One set of defaults serves all five data sets. It was developed on the tuning users. For Covertype,
-# PPG-DaLiA and the flights, the search is given the recipe's blocks of dependent rows as `groups`. The data is
-# [as before](table2_markets.ipynb), and [Table 4](table4_results.ipynb) has every method's loss.
+# We use [the five data sets](table2_markets.ipynb) of the paper's experiment, and [three more](reference/data.md), the first in two ways. Their
+# recipes and users were fixed before any comparison, and their markets are built in the same way.
 #
-# The rival on each data set is whichever other method did best there on the reported users, leaving out
-# only the pooled model and hindsight. Intervals are 95%, from resampling users.
+# | Data | Target and loss | A learnware's group | A user |
+# |---|---|---|---|
+# | Air | fine particles in an hour; RMSE | a station of Beijing, for three years | labels random hours of the fourth year, and is tested on other weeks |
+# | Air, first hours | the same, with the date as a column | the same | is a new station: it labels its first 80 hours, and is tested over 90 later days |
+# | Crashes | whether an occupant died (4.5% did); log loss | a sampling unit of the survey | labels and is tested on other crashes |
+# | UK cars | the price asked; RMSE | a maker | labels and is tested on other listings |
+#
+# One set of defaults serves all of them, and was developed on the tuning users. The reported users are not wholly fresh, though.
+# The design was chosen after an earlier search had been run on those of the first five data sets, and it was tried once, roughly, on the
+# other three. For Covertype, PPG-DaLiA and the flights, the search is given the recipe's blocks of dependent rows as `groups`.
+#
+# There are two comparisons, because there are two situations. If developers keep their rows, the generalist is **distilled**, and
+# the rivals are training locally and the paper's methods. If you hold everyone's rows, it is **pooled**, and so is the rival:
+#
+# Pooled rivals
+# : The pooled generalist itself, and a LightGBM model of fixed size. The generalist is also adapted to the user: by a level, by ridge or
+#   a forest on its residuals, and as a feature of ridge or a forest. None reads a date, which would only mislead it. Like our
+#   generalists, they have seen no row of a withheld group.
+#
+# Local rivals
+# : A constant, ridge, a forest, LightGBM, and our own Gaussian process without the market.
+#
+# "Best" is whichever did best on a data set's reported users, which no practitioner could know. Intervals are 95%, from
+# resampling users.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 run = Run.of("cover", globals())
 
+# %% [markdown]
+# ## Loss
+#
+# Mean loss with all of a user's 50 to 120 labels. Lower is better.
+
 # %% tags=["hide-input"]
-results = summary.all_methods(run.table(Methods), run.table(auto.DefaultSearch))
-users, rivals = summary.with_best_baseline(summary.per_user(results))
+every = pd.concat(map(run.table, (auto.DefaultSearch, Rivals)), ignore_index=True)
+results = every[every["labels"] == ALL_LABELS]
 ours = results[results["method"] == auto.AUTO]
+name_of = ours.groupby("data", sort=False)["dataset"].first()
+loss = summary.by_data(results)
+pooled_rivals = [method for method in loss.index if method.startswith("Pooled")]
+local_rivals = ["Constant", "Ridge", "Forest", "LightGBM", auto.LOCAL]
+plots.show(loss.loc[[auto.AUTO, auto.AUTO_POOLED, *pooled_rivals, *local_rivals]])
+record("loss", loss.reset_index())
+
+# %% [markdown]
+# The same as ratios, with what the search costs. Under 1, it is the better. A user counts as harmed if the search is over 10% worse
+# than the local rival that was best for that very user.
+
+# %% tags=["hide-input"]
+users = summary.per_user(results)
+users["best pooled"] = summary.best_of(users, pooled_rivals)[0]
+users["best local"] = summary.best_of(users, local_rivals)[0]
 against = {
-    r: summary.ratios(users, auto.AUTO, r)
-    for r in ("Best baseline", "Ours-traversal", auto.LOCAL)
+    "pooled search / best pooled rival": summary.ratios(users, auto.AUTO_POOLED, "best pooled"),
+    "distilled search / best local rival": summary.ratios(users, auto.AUTO, "best local"),
 }
-harmed = users[auto.AUTO] > 1.1 * users[auto.LOCAL]
-cost = ours.groupby("data", sort=False)[
-    ["models_run", "examined", "specs_read"]
-].mean()
-verdicts = pd.crosstab(ours["data"], ours["verdict"], normalize="index")
+if papers := [name for name in datasets if name in FIRST_FIVE]:
+    theirs = summary.all_methods(run.table(Methods), results[results["dataset"].isin(papers)].query("method == @auto.AUTO"))
+    no_rows = summary.with_best_baseline(summary.per_user(theirs))[0]
+    against["distilled search / tuned traversal"] = summary.ratios(no_rows, auto.AUTO, "Ours-traversal")
+    against["distilled search / best of Table 4"] = summary.ratios(no_rows, auto.AUTO, "Best baseline")
+harmed = users[auto.AUTO] > 1.1 * users[local_rivals].min(axis=1)
+by_data = ours.assign(share=ours["models_run"] / ours["market"]).groupby("data", sort=False)
 headline = {
-    "best baseline": rivals,
-    **{
-        f"loss / {name}": summary.with_interval(table)
-        for name, table in against.items()
-    },
-    "models run": cost["models_run"].map("{:.0f}".format),
-    "share of the market": cost["examined"].map("{:.1%}".format),
-    "specifications read": cost["specs_read"].map("{:.0f}".format),
-    "users over 10% worse than local": harmed.groupby("data").agg(
-        lambda h: f"{h.sum()} of {len(h)}"
-    ),
-    **{
-        f"verdict: {verdict}": verdicts[verdict].map("{:.0%}".format)
-        for verdict in verdicts
-    },
+    **{name: summary.with_interval(table) for name, table in against.items()},
+    "users harmed": harmed.groupby("data").agg(lambda h: f"{h.sum()} of {len(h)}"),
+    "models run": by_data["models_run"].mean().map("{:.0f}".format),
+    "learnwares named": by_data["chosen"].mean().map("{:.0f}".format),
+    "trained locally": by_data["verdict"].agg(lambda v: f"{(v == 'train-locally').mean():.0%}"),
 }
-plots.show(pd.DataFrame(headline).loc[cost.index].T)
+plots.show(pd.DataFrame(headline).loc[name_of.index].fillna("–"))
 
 assert (ours["models_run"] <= np.maximum(40, 0.05 * ours["market"])).all()
-ratio = pd.DataFrame({name: table["ratio"] for name, table in against.items()})
+ratio = pd.DataFrame({name: table["ratio"] for name, table in against.items()}).loc[name_of.index]
+over_pooled, over_local = ratio.iloc[:, 0], ratio.iloc[:, 1]
 record("ratios", ratio.reset_index())
-record("least_share", cost["examined"].min(), ".1%")
-record("most_share", cost["examined"].max(), ".1%")
+record("over_pooled", np.exp(np.log(over_pooled).mean()), ".2f")
+record("over_local", np.exp(np.log(over_local).mean()), ".2f")
+record("worst_over_pooled", over_pooled.max(), ".2f")
+record("most_run", int(ours["models_run"].max()))
 record("harmed", int(harmed.sum()))
 record("n_users", len(harmed))
-for (title, name), own in ours.groupby(["data", "dataset"], sort=False):
-    record(f"best_{name}", ratio.loc[title, "Best baseline"], ".3f")
-    record(f"gain_{name}", 1 - ratio.loc[title, "Ours-traversal"], ".0%")
-    record(f"harmed_{name}", int(harmed[title].sum()))
-    if name == "ppg_dalia":
-        ungrouped = run.table(auto.UngroupedSearch).query("method == @auto.AUTO")
-        same_draws = own[own["draw"].isin(ungrouped["draw"])]
-        record(
-            "ungrouped",
-            ungrouped["loss"].mean() / same_draws["loss"].mean(),
-            ".2f",
-        )
-if run.as_written:
-    best = ratio["Best baseline"]
-    assert best["PFS"] < 1.02 < best["M5"]
-    assert (
-        best[["Covertype", "Flights"]].max() < 1
-        and best[["M5", "PFS"]].between(1, 1.03).all()
-    )
-    assert best["PPG-DaLiA"] > 1.2 and rivals["PPG-DaLiA"] == "Forest"
-    assert (rivals[["M5", "PFS"]] == "RKME-instance").all()
-    assert 0.75 < ratio.loc["Covertype", "Ours-traversal"] < 1
+if "ppg_dalia" in datasets:
+    ungrouped = run.table(auto.UngroupedSearch)["loss"].mean()
+    record("ppg_grouped", loss.loc[auto.AUTO, "PPG-DaLiA"] / loss.loc["Forest", "PPG-DaLiA"], ".2f")
+    record("ppg_ungrouped", ungrouped / loss.loc["Forest", "PPG-DaLiA"], ".2f")
+#ASSERT1
 
 # %% [markdown]
-# We aimed to come within 2% of the best baseline on every data set. The ratio is {glue:text}`best_covertype` on Covertype
-# and {glue:text}`best_flights` on the flights, where the default search is the best method. It is {glue:text}`best_pfs` on PFS
-# and, just outside that aim, {glue:text}`best_m5` on M5, both against a rival that sees all the rows to predict. The search
-# runs {glue:text}`least_share` to {glue:text}`most_share` of the models; the floor of 40 sets the higher shares. On Covertype
-# its loss is {glue:text}`gain_covertype` under tuned traversal's, short of the 25% that we hoped for.
+#PROSE1
 #
-# **On PPG-DaLiA it fails**, at {glue:text}`best_ppg_dalia` times the loss of a forest on the user's own rows. Of all
-# {glue:text}`n_users` users, {glue:text}`harmed` end more than 10% worse than with the local model, and
-# {glue:text}`harmed_ppg_dalia` of them are in this data set. The tuning users gave no sign of that.
-#
-# Much of the cause is the `groups` that we passed. They make each fold predict a whole activity that it has not seen,
-# while the test rows mostly come later in activities that the labels do cover. So the local model looks worse in
-# cross-validation than it is. Without `groups`, tried after seeing these results, the loss is
-# {glue:text}`ungrouped` times as large. Choose `groups` to match how new rows will differ from the labelled ones.
+# ## Fewer labels
 
-# %% tags=["hide-input"] caption="Loss against the share of models run, for every method that a user could run. Lower left is better, and the default search is there on all but PPG-DaLiA. Methods that run no model to choose stand at the left edge, and losses over 3 times the best are drawn at the top edge." alt="One scatter plot for each data set. The default search is a green star at a small share."
-loss, share = summary.by_data(results), summary.by_data(results, "examined")
-loss = loss.drop(
-    ["Pooled model", "Best single (hindsight)", "Certified", "Traversal, untuned"]
-)
-figure, axes = plots.panels(3, 2, height=2.5)
-for axis, title in zip(axes, loss, strict=False):
-    for method, marker in zip(loss.index, "os^v<>DdPXphH8*+x", strict=False):
-        relative = min(loss.loc[method, title] / loss[title].min(), 3)
-        style = (
-            {"marker": "*", "s": 160}
-            if method == auto.AUTO
-            else {"marker": marker, "s": 28}
-        )
-        colour = plots.METHOD_COLOURS.get(method, plots.BLACK)
-        axis.scatter(
-            100 * share[title].get(method, 0),
-            relative,
-            color=colour,
-            alpha=0.8,
-            label=method,
-            **style,
-        )
-    axis.set_xscale("symlog", linthresh=3)
-    axis.set_xticks([0, 5, 20, 100], [0, 5, 20, 100])
-    axis.set(
-        title=title,
-        xlabel="models run, %",
-        ylabel="loss over the best",
-        xlim=(-0.7, 160),
-    )
-for axis in axes[len(loss.columns) :]:
+# %% tags=["hide-input"] caption="Loss against the number of labels, over the pooled search's with all of them, on two draws. Each thin line is one rival, and lines leave a panel at the top. With few labels the rest of the draw is unlabelled, and only the search uses it." alt="Nine panels. In each, two green lines for the search lie among or below thin orange lines for pooled rivals, and grey lines for local rivals come down from above."
+counts = ["0 labels", "5 labels", "20 labels", ALL_LABELS]
+curves = every[every["draw"] < 2].pivot_table("loss", ["data", "method"], "labels")[counts]
+styles = {
+    **{m: {"color": "0.6", "lw": 0.8, "label": "local rivals"} for m in local_rivals},
+    **{m: {"color": plots.ORANGE, "lw": 0.8, "label": "pooled rivals"} for m in pooled_rivals},
+    auto.AUTO: {"color": plots.GREEN, "lw": 2, "ls": ":", "marker": "o", "mfc": "white", "ms": 4, "label": "search, distilled"},
+    auto.AUTO_POOLED: {"color": plots.GREEN, "lw": 2, "marker": "o", "ms": 4, "label": "search, pooled"},
+}
+figure, axes = plots.panels(3, -(-len(name_of) // 3), height=2.3)
+for axis, title in zip(axes, name_of.index, strict=False):
+    relative = curves.loc[title] / curves.loc[(title, auto.AUTO_POOLED), ALL_LABELS]
+    for method, style in styles.items():
+        axis.plot(range(len(counts)), relative.loc[method], **style)
+    top = 1.25 * relative.loc[[auto.AUTO, auto.AUTO_POOLED]].max(axis=None)
+    axis.set(title=title, xlabel="labels", ylabel="relative loss", ylim=(0.97 * relative.min(axis=None), top))
+    axis.set_xticks(range(len(counts)), [count.split()[0] for count in counts])
+for axis in axes[len(name_of) :]:
     axis.remove()
-plots.legend_below(figure, 5)
+plots.legend_below(figure)
+record("curves", curves.xs(auto.AUTO, level="method").reset_index())
+#ASSERT2
 
 # %% [markdown]
-# ### Is the interval honest?
+#PROSE2
 #
-# `found.estimates` gives a 90% interval for the loss on new rows. We check it against each user's test
-# rows, which come from later days or other blocks, and against the unlabelled rest of the rows that the
-# labels were drawn from.
+# ## Are the probabilities honest?
+
+# %% tags=["hide-input"] caption="Crashes: the share who died against the predicted chance, for all reported users' test rows in five bins, with the distilled generalist. On the dashed line the two agree." alt="Two short lines of points, for no labels and all labels, close to the diagonal on logarithmic axes."
+figure, (axis,) = plots.panels(height=3.2)
+axis.plot([0.001, 1], [0.001, 1], "--", color=plots.BLACK, lw=0.8)
+if "crashes" in datasets:
+    bins = run.table(auto.Calibration).groupby(["labels", "bin"])[["rows", "expected", "seen"]].sum()
+    shares = bins[["expected", "seen"]].div(bins["rows"], axis=0)
+    for labels, colour in {"0 labels": plots.SKY, ALL_LABELS: plots.GREEN}.items():
+        axis.plot(*shares.loc[labels].to_numpy().T, "o-", color=colour, label=labels)
+    axis.legend()
+axis.set(xscale="log", yscale="log", xlabel="predicted chance of death", ylabel="share who died")
+for side in (axis.xaxis, axis.yaxis):
+    plots.plain_log_ticks(side, (1,))
+
+# %% tags=["hide-input"]
+if "crashes" in datasets:
+    auc = summary.by_data(results[results["dataset"] == "crashes"], "auc")["Crashes"]
+    record("auc", auc[auto.AUTO_POOLED], ".3f")
+    record("auc_distilled", auc[auto.AUTO], ".3f")
+    record("auc_pooled", auc[pooled_rivals].max(), ".3f")
+    record("auc_local", auc[local_rivals].max(), ".3f")
+#ASSERT3
+
+# %% [markdown]
+#PROSE3
+#
+# ## Are the intervals honest?
+#
+# We check both kinds, with the distilled generalist, on each user's test rows. Those come from later days or other blocks, except for
+# the cars and the crashes. We also check on the rest of the rows that the labels were drawn from, which are exchangeable with them, except
+# for a station's first hours. The constant interval has the same centre, and one conformal width for all rows.
 
 # %% tags=["hide-input"]
 covers = pd.DataFrame(
     {
-        "test rows": ours["loss"].between(ours["low"], ours["high"]),
-        "rows of the same period": ours["same_period_loss"].between(
-            ours["low"], ours["high"]
-        ),
+        "predictions: same period": ours.get("same_period_covered"),
+        "predictions: test rows": ours.get("covered"),
+        "constant interval: test rows": ours.get("constant_covered"),
+        "loss: same period": ours["same_period_loss"].between(ours["low"], ours["high"]),
+        "loss: test rows": ours["loss"].between(ours["low"], ours["high"]),
     }
-)
-coverage = (
-    covers.groupby(ours["data"], sort=False).mean().T.assign(all=covers.mean())
-)
+).astype(float)
+coverage = covers.groupby(ours["data"], sort=False).mean()
+widths = ours.reindex(columns=["width", "constant_width"]).groupby(ours["data"]).mean()
+coverage["width over the constant one's"] = widths["width"] / widths["constant_width"]
 plots.show(coverage, ".0%")
-record("coverage", coverage.loc["test rows", "all"], ".1%")
-record("n_draws", len(ours))
+record("coverage", coverage.reset_index())
+record("loss_coverage", covers["loss: test rows"].mean(), ".0%")
 record("width", (ours["high"] / ours["low"]).median(), ".1f")
-if run.as_written:
-    assert coverage.loc["test rows"].between(0.85, 0.95).all()
-    assert coverage.loc["rows of the same period"].idxmin() == "PPG-DaLiA"
+#ASSERT4
 
 # %% [markdown]
-# The interval covers the test loss in {glue:text}`coverage` of {glue:text}`n_draws` draws. It is honest by being wide: its upper
-# end is typically {glue:text}`width` times its lower. So few rows cannot pin a loss down. On PPG-DaLiA it often misses
-# the loss on rows of the same period, which overlap the labelled windows and are far easier than any fold.
+#PROSE4
 #
-# ### Ablation
+# ## Ablation
 #
-# Each row changes one thing, for every second reported user and one draw. Losses are relative to the
-# default. "Only" keeps one expert, except where the verdict was to train locally.
+# Each column changes one thing in the search with a distilled generalist, for every second reported user and one draw. Losses are relative to the default.
 
 # %% tags=["hide-input"]
 variants = summary.by_data(run.table(auto.DefaultAblation))
 variants = (variants / variants.loc["default"]).drop("default")
-plots.show(variants, ".2f")
+plots.show(variants.T, ".2f")
 record("ablation", variants.reset_index())
-if run.as_written:
-    alone = variants[variants.index.str.startswith("only")]
-    assert (alone.max(axis=1) > 1.05).all()
-    assert (
-        alone.loc["only input match", "Covertype"]
-        > 1.2
-        > 1.02
-        > alone.loc["only input match", "M5"]
-    )
+#ASSERT5
 
 # %% [markdown]
-# The input match alone is enough for the sales data, and fails badly on Covertype. No single expert is safe
-# everywhere. Unlabelled rows
-# help a little, and a budget of 20 models is often enough.
+#PROSE5
 #
 # ## Certified search
 #
@@ -386,23 +378,19 @@ if run.as_written:
 # bound next, and stops when that exceeds the $k$-th best score so far.
 
 # %% tags=["hide-input"]
-exact, certified = (
-    results[results["method"] == m].set_index("data")
-    for m in ("Ours-traversal", "Certified")
-)
-assert (exact["loss"].to_numpy() == certified["loss"].to_numpy()).all()
-work = ["models_run", "specs_read"]
-skipped = (
-    1
-    - certified[work].groupby("data", sort=False).sum()
-    / exact[work].groupby("data", sort=False).sum()
-)
-skipped.columns = ["models skipped, tuned U", "specifications skipped, tuned U"]
-for factor, own in run.table(CertifiedSkips).groupby("U_factor"):
-    name = f"models skipped, one user, U × {factor}, k = 6"
-    skipped[name] = own.set_index("data")["skipped"]
-plots.show(skipped.T, ".0%")
-record("skipped", skipped.reset_index())
+if papers:
+    exact, certified = (
+        theirs[theirs["method"] == m].set_index("data") for m in ("Ours-traversal", "Certified")
+    )
+    assert (exact["loss"].to_numpy() == certified["loss"].to_numpy()).all()
+    work = ["models_run", "specs_read"]
+    skipped = 1 - certified[work].groupby("data", sort=False).sum() / exact[work].groupby("data", sort=False).sum()
+    skipped.columns = ["models skipped, tuned U", "specifications skipped, tuned U"]
+    for factor, own in run.table(CertifiedSkips).groupby("U_factor"):
+        name = f"models skipped, one user, U × {factor}, k = 6"
+        skipped[name] = own.set_index("data")["skipped"]
+    plots.show(skipped.T, ".0%")
+    record("skipped", skipped.reset_index())
 if run.as_written:
     assert skipped.iloc[:, 0].median() < 0.5
     assert (skipped.iloc[:, 3] >= skipped.iloc[:, 2]).all()
@@ -414,9 +402,10 @@ if run.as_written:
 #
 # ## Exercise
 #
-# Why must each fold repeat the choice of models, when the models themselves never saw the user's rows?
+# Among a thousand models, some fit 80 rows by luck. Why does that hardly mislead the default search?
 #
 # :::{dropdown} Solution
-# Among many models, some fit 80 rows by luck. If all 80 labels chose them, the held-out rows would have had
-# a vote, the market would look better than it is, and the local model would get too little weight.
+# The mean's weights come from the inputs and the developers' own losses. Labels may bring a lucky model in as a candidate, but it
+# gains a large weight only if a revision is clearly better on held-out rows. Those rows did help to find it, so the estimated loss
+# can still be a little too low.
 # :::

@@ -213,17 +213,22 @@ record("default_copies", by_solver["copies"]["the default"])
 # |---|---|---|
 # | The market's owner, to everyone | column names and types; the reference sample's means, deviations, least and largest values, and up to 64 values of each text column | the sample's rows |
 # | A developer, to the market | the model, the specification and the name; from `from_table`, also a held-out loss and each group's means, deviations and range of targets | the training rows, unless the model holds them, as nearest neighbours and support vector machines do |
-# | The market, to a user | the index, specifications and models. Anyone who can search can download all of them | |
+# | All developers, through a pooled generalist | trees grown on their rows: averages of 2 to 20 rows or more, the thresholds between them, and each column's range | the rows, and which group a leaf came from |
+# | The market, to a user | the index, specifications, models and the generalist. Anyone who can search can download all of them | |
 # | A user, to the server | an address, times, and the names of the files fetched | rows, labels, scores and the verdict |
-# | A user, to whoever gets the saved predictor | the chosen models and their specifications and weights; the user's classes, or the targets' mean and deviation; any local model, with the user's own column statistics and text values | the table of rows itself |
+# | A user, to whoever gets the saved predictor | the chosen models, their specifications and the generalist; **the labelled rows' columns**, standardised, with weights from which their labels can be solved | unlabelled rows, beyond their means, spreads and ranges |
 #
-# Two of these need care. The files fetched tell the server **which clusters were opened**, and so roughly where the
+# Three of these need care. The files fetched tell the server **which clusters were opened**, and so roughly where the
 # user's inputs lie. The last models fetched are neighbours of those that fitted the labels, so they say something
 # about the labels too. To hide both, copy the whole market first: `aw.Market.open(url).save(folder)`.
 #
-# And a **local forest** can have leaves of one or two rows, whose values are those rows' labels, behind thresholds
-# that lie next to their inputs. Treat a predictor as you would the labelled rows, unless the local weight in
-# `found.experts` is 0.
+# A **pooled generalist** has seen every group's rows, so it can reveal what no group's own model does. If the groups
+# must not be mixed, pass `pooled=False` to `from_table`: a distilled one is computed from the published specifications and
+# models alone. Retiring a group removes the generalist that learned from it, and `save(tidy=True)` deletes its file.
+# Copies that others have downloaded, and their predictors, keep it.
+#
+# And a Gaussian process predicts by comparing new rows with the labelled ones, so **a predictor holds those rows**. Treat it
+# as you would them, whatever the verdict.
 #
 # ## Exercise
 #

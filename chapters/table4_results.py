@@ -87,7 +87,7 @@ order = [
         "Constant",
         "Ridge",
         "Forest",
-        "Local model",
+        "Gaussian process",
         "Mean of best k",
         "Stack",
     ),
@@ -105,7 +105,8 @@ steady = ["Random", "Constant", "Ridge", "Forest", "Pooled model"]
 record("steady_loss", loss.loc[steady].reset_index())
 
 # %% [markdown]
-# "Local model" and "Default search" belong to [the next chapter](cover.ipynb). The last two rows see what no
+# "Gaussian process" and "Default search", here with a distilled generalist, belong to [later chapters](prior.ipynb).
+# The last two rows see what no
 # user can. Here are the paper's own losses, on its larger data and unpublished features:
 
 # %% tags=["hide-input"]
@@ -261,8 +262,8 @@ record("most_examined", examined.max(), ".1%")
 # The anchor search examines {glue:text}`least_examined` to {glue:text}`most_examined` of a market. The highest share is
 # for the flights; on the paper's own data sets it is near the paper's share, or under it.
 #
-# The default search runs fewer models still, but it takes longer here: our models are tiny,
-# and most of its time goes into cross-validating the local model.
+# The default search runs fewer models still. Our models are tiny, so its time goes mostly into fitting their reuse, which
+# the other rows leave out.
 #
 # ## Why the score misleads on sales
 #

@@ -95,7 +95,7 @@ learnwares
 # %% [markdown]
 # ## The search
 #
-# The [default search](cover.ipynb) has nothing to tune. Its verdict says whether to reuse, to blend with a
+# The [default search](prior.ipynb) has nothing to tune. Its verdict says whether to reuse, to blend with a
 # local model, or to train locally and forget the market.
 
 # %% tags=["nbval-ignore-output"]

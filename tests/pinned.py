@@ -55,7 +55,9 @@ def answer(found, X_new):
     }
     if found.verdict is not None:
         result["verdict"] = found.verdict
-        result["estimates"] = found.estimates.to_numpy().ravel().tolist()
+        if not hasattr(found, "classes_"):
+            result["intervals"] = found.predict_interval(X_new).ravel().tolist()
+        result["estimates"] = found.estimates.fillna(-1).to_numpy().ravel().tolist()
         result["weights"] = found.experts["weight"].tolist()
     if found.U is not None:
         result["U"], result["scores"] = found.U, found.table["score"].tolist()
@@ -158,6 +160,8 @@ CASES = {
     "auto, time": partial(search_shops, "regression", time=lambda r: r["day"]),
     "auto, budget": partial(search_shops, "regression", budget=8),
     "auto, unlabelled": partial(search_shops, "regression", budget=8, X_unlabelled=NORTH),
+    "auto, no labels": lambda: answer(shop_market("regression").search(NORTH), NORTH[:10]),
+    "auto, log loss": partial(search_shops, "classification", loss="log"),
     "auto, wide kernel": partial(search_regions, 12, 1, gamma=0.3),
     "auto, past all pairs": search_past_all_pairs,
     "networks": networks,

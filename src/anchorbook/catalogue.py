@@ -30,6 +30,7 @@ DESCRIBED: dict[str, dict[str, Any]] = {
     "table2_markets": {"datasets": FIRST_FIVE, "small": False},
     "table3_methods": {"k": 4, "seed": 0},
     "table4_results": {"datasets": FIRST_FIVE, "draws": 5, "small": False},
+    "prior": {"n_sites": 8, "seed": 1},
     "cover": {"datasets": list(DATASETS), "draws": 5, "small": False},
     "scale": {"sizes": [1000, 3000, 10_000, 100_000], "n_users": 30},
     "weight_transfer": {"small": False},

@@ -6,16 +6,17 @@ Experiments build markets from learnwares that are already trained, and take the
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from copy import copy, deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from scipy.special import expit
 
 from anchorware import Market, SearchResult
 from anchorware._index import AnchorKeeper, Page, Store, renew_if_behind
 from anchorware._models import Generalist, Learnware, Space
-from anchorware._reuse import posterior
+from anchorware._reuse import Design, Forecast, Numbers, PriorMean, posterior
 from anchorware._search import Examination, examine, panel
 from anchorware._util import Array
 
@@ -96,3 +97,45 @@ ABLATIONS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no heavy tails": lambda: patch.object(posterior, "tail_weight", lambda residuals: 1.0),
     "no revision": lambda: patch.object(panel, "revise", lambda *arguments: None),
 }
+
+
+@dataclass(frozen=True)
+class FittedNumbers:
+    """What the default search set for a regression on one column. Variances are in its units."""
+
+    weights: Array
+    power: float
+    generalist_share: float
+    # Of the level, the slope, the generalist's difference, and each learnware's.
+    coefficients: Array
+    local: Array
+    noise: float
+    stretch: float
+    G: Callable[[Any], Array]
+    z: Callable[[Any], Array]
+    D: Callable[[Any], Array]
+
+
+def fitted_numbers(found: SearchResult) -> FittedNumbers:
+    predictor = found.predictor
+    forecast = predictor._reuser
+    assert isinstance(forecast, Forecast)
+    prior, covariance = forecast.posterior.prior, forecast.posterior.covariance
+    assert isinstance(prior.mean, PriorMean) and isinstance(prior.link, Numbers)
+    variance = prior.link.unit**2
+
+    def design(X: Any) -> Design:
+        return forecast._design(*next(predictor._run(X)))
+
+    return FittedNumbers(
+        weights=np.exp(prior.mean.log_weights),
+        power=prior.mean.power,
+        generalist_share=float(expit(prior.mean.generalist_odds)),
+        coefficients=np.append(variance * covariance.market[0], covariance.market[1:]),
+        local=variance * covariance.local,
+        noise=variance * forecast.posterior.noise,
+        stretch=float(covariance.weights[0]),
+        G=lambda X: next(predictor._run(X))[0][-1, :, 0],
+        z=lambda X: design(X).columns[:, 0],
+        D=lambda X: covariance.size(design(X)),
+    )

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from anchorbook import cache
-from anchorbook.datasets import covertype, files, m5, pfs, ppg_dalia
+from anchorbook.datasets import air, cars, covertype, crashes, files, m5, pfs, ppg_dalia
 from anchorbook.study.markets import DATASETS, Study, partition_of
 
 
@@ -115,6 +115,42 @@ def test_ppg_dalia_in_the_official_layout(folder, zipped):
     np.testing.assert_allclose(data.table[["ppg_hr", "y"]], 90, atol=0.5)
 
 
+def test_air_in_the_publishers_zip(folder):
+    (folder / "beijing_air").mkdir(parents=True)
+    hour = pd.DataFrame({"year": [2016], "month": 3, "day": 2, "hour": 5, "station": "Dongsi"})
+    with zipfile.ZipFile(folder / "beijing_air" / air.URL.rsplit("/", 1)[1], "w") as archive:
+        name = "PRSA_Data_20130301-20170228/PRSA_Data_Dongsi_20130301-20170228.csv"
+        archive.writestr(name, hour.to_csv(index=False))
+    assert air.load()["date"].tolist() == [pd.Timestamp("2016-03-02 05:00")]
+
+
+def test_cars_in_the_publishers_layout(folder):
+    with pytest.raises(files.MissingData, match="Kaggle.*audi.csv.*used_cars/uk"):
+        cars.load()
+    (folder / "used_cars" / "uk").mkdir(parents=True)
+    for maker in cars._MAKERS:
+        tax = "tax(£)" if maker == "hyundi" else "tax"
+        (folder / "used_cars" / "uk" / f"{maker}.csv").write_text(f"price,{tax}\n9,150\n", "utf-8")
+    assert cars.load().set_index("make")["tax"].to_dict() == dict.fromkeys(cars._MAKERS, 150)
+
+
+def test_the_occupants_of_a_crash_share_a_role():
+    occupants, table = crashes.load(), crashes.prepare().table
+    case = occupants["caseid"].str.rsplit(":", n=1).str[0]
+    assert (table["role"].groupby([occupants["yearacc"], case]).nunique() == 1).all()
+    assert table["speed"].notna().all()
+
+
+def test_a_new_station_labels_its_first_hours_and_is_tested_later():
+    study = Study("air_start")
+    date = study.data.table["date"]
+    last_of_market = date[study.data.table["role"] == "market"].max()
+    for user in study.users("reported"):
+        labelled = date[user.draw(4)]
+        assert len(labelled) == 80 and labelled.is_monotonic_increasing
+        assert last_of_market < labelled.min() and labelled.max() < date[user.test].min()
+
+
 def test_a_recording_may_hold_only_arrays(folder):
     (folder / "ppg_dalia/PPG_FieldStudy/S1").mkdir(parents=True)
     (folder / "ppg_dalia/PPG_FieldStudy/S1/S1.pkl").write_bytes(pickle.dumps(len))
@@ -129,13 +165,14 @@ def test_users_share_no_row_with_models_and_no_group_with_tuning(name):
     for part in ("tuning", "reported"):
         for user in study.users(part):
             assert set(table["role"][user.pool]) == {"label"}
-            assert set(table["role"][user.test]) == {"test"}
+            # A new station's test hours are told from its labelled ones by date alone.
+            assert set(table["role"][user.test]) == {"label" if name == "air_start" else "test"}
             assert 50 <= len(set(user.draw(0))) <= 120
             assert user.withheld or table["partition"][user.pool].nunique() > 1
             groups.setdefault(part, set()).update(table["group"][[*user.pool, *user.test]])
     assert not groups["tuning"] & groups["reported"]
     assert len(study.users("reported")) >= {"pfs": 17, "ppg_dalia": 22}.get(name, 10)
-    assert not [f for f in study.data.features if f.startswith(("soil", "ecg", "age"))]
+    assert not [f for f in study.data.features if f.startswith(("soil", "ecg")) or f == "age"]
 
 
 def test_no_two_roles_share_a_second_of_ppg_signal():

@@ -31,6 +31,8 @@ ON_ANOTHER_MACHINE = {
     "default_search": ("loss", 0.15),
     "ungrouped_search": ("loss", 0.15),
     "default_ablation": ("loss", 0.15),
+    "rivals": ("loss", 0.05),
+    "calibration": ("rows", 0.25),
     "scale_variety": ("distinct", 0.001),
     "scale_indexed": ("loss", 0.25),
     "scale_exhaustive": ("loss", 0.25),

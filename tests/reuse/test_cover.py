@@ -22,6 +22,6 @@ def test_the_compiled_cover_takes_the_plain_greedy_steps(seed):
     rng = np.random.default_rng(seed)
     outputs, gates, y = rng.normal(size=(12, 40)), rng.exponential(size=(12, 40)), np.zeros(40)
     errors = (outputs - y)[:, None].copy()
-    weights, _ = _grow(np.zeros(0, np.int64), gates, errors, np.ones(40), False)
+    weights, _ = _grow(np.zeros(0, np.int64), gates, errors)
     np.testing.assert_allclose(weights, cover_plainly(outputs, gates, y))
     assert (weights > 0).sum() > 1

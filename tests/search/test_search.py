@@ -40,7 +40,8 @@ def test_the_score_is_eq_4(loss, power):
 @pytest.mark.parametrize("method", ["auto", *PAPER])
 def test_models_run_is_what_really_ran(toy, method):
     found, called = toy.called(lambda: toy.market.search(*toy.rows([1, 5], 50), method))
-    assert found.models_run == len(called) and set(found.examined["name"]) == called
+    generalist = method == "auto"
+    assert found.models_run == len(called) + generalist and set(found.examined["name"]) == called
     assert (found.verdict is None) == (method != "auto")
     expected = {
         "anchor": 8 + 3 * 3,
@@ -159,7 +160,7 @@ def test_a_failing_model_is_reported_and_skipped(method, fault):
         ({"y": ["a"] * 10}, "numbers for regression"),
         ({"groups": [1] * 10}, "two distinct"),
         ({"time": [1] * 10}, "two distinct"),
-        ({"X": np.zeros((3, 2)), "y": [1, 2, 3]}, "needs 5 labelled rows"),
+        ({"X": np.zeros((0, 2)), "y": []}, "X is empty"),
     ],
 )
 def test_a_bad_request_is_named(toy, options, message):

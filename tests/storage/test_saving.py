@@ -49,13 +49,14 @@ def test_a_saved_market_and_a_saved_predictor_answer_the_same(shops, method, tmp
 def test_a_predictor_that_trained_locally_can_be_saved(kind, tmp_path, monkeypatch):
     from anchorware._reuse.local import KINDS
 
-    monkeypatch.setattr("anchorware._search.auto.KINDS", {kind: KINDS[kind]})
+    monkeypatch.setattr("anchorware._reuse.helper.KINDS", {kind: KINDS[kind]})
     X = np.random.default_rng(0).normal(size=(80, 2))
     market = aw.Market(X, "regression", spec_size=5)
     market.add(linear_model.Ridge().fit(X, X[:, 1]), X)
+    monkeypatch.setattr("anchorware._search.auto.helper_weight", lambda *outputs: 0.9)
     found = market.search(X, 5 * X[:, 0])
     found.predictor.save(tmp_path / "p")
-    assert found.experts.loc["local", "weight"] > 0.5
+    assert f"a local {kind} model" in repr(found)
     np.testing.assert_array_equal(aw.Predictor.load(tmp_path / "p").predict(X), found.predict(X))
 
 
@@ -274,8 +275,8 @@ def test_a_later_format_and_a_damaged_predictor_are_named(folder, tmp_path):
     with pytest.raises(ValueError, match="p is damaged"):
         aw.Predictor.load(path)
     head = json.loads((folder / "market.json").read_text())
-    (folder / "market.json").write_text(json.dumps(head | {"version": 2}))
-    with pytest.raises(ValueError, match="version 2.*Upgrade"):
+    (folder / "market.json").write_text(json.dumps(head | {"version": 3}))
+    with pytest.raises(ValueError, match="version 3.*Upgrade"):
         aw.Market.open(folder)
 
 
@@ -335,3 +336,19 @@ def test_what_version_1_saved_still_opens(task):
         predictor = aw.Predictor.load(saved / f"{name}.predictor")
         predict = predictor.predict if task == "regression" else predictor.predict_proba
         np.testing.assert_allclose(predict(rows), outputs, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_what_version_2_saved_still_opens(task):
+    """Never regenerate these files either."""
+    saved = RELEASED / "version-2" / task
+    expected = json.loads((saved / "expected.json").read_text())
+    rows = aw.read_table(RELEASED / "version-2" / "rows.csv")
+    market = aw.Market.open(saved / "market")
+    losses = market.search(rows, expected["y"], "validate").examined.set_index("name")["loss"]
+    assert losses.to_dict() == pytest.approx(expected["losses"], rel=1e-5)
+    assert f"{expected['generalist']} generalist" in repr(market.search(rows))
+    for name, outputs in expected["predictors"].items():
+        predictor = aw.Predictor.load(saved / f"{name}.predictor")
+        predict = predictor.predict_interval if task == "regression" else predictor.predict_proba
+        np.testing.assert_allclose(predict(rows), outputs, atol=1e-6)

@@ -50,7 +50,7 @@ class StudyStage(Stage):
 
 @dataclass(frozen=True)
 class LabelsStage(StudyStage):
-    """Methods on each draw of a user's labels and, for the first draws, on the first few of them."""
+    """Methods on each draw of a user's labels and, for the first draws, on a few of them."""
 
     draws: int
 

@@ -1,5 +1,7 @@
 """From one row for each user, draw and method to the tables that the book shows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -58,10 +60,15 @@ def with_interval(table: pd.DataFrame) -> pd.Series:
 _NOT_BASELINES = ["Pooled model", "Best single (hindsight)", auto.AUTO]
 
 
+def best_of(users: pd.DataFrame, methods: Sequence[str]) -> tuple[list[float], pd.Series]:
+    """Each user's loss by the method that is best on its data set, and those methods."""
+    winners = users[list(methods)].groupby("data", sort=False).mean().idxmin(axis=1)
+    return [row[winners[key[0]]] for key, row in users.iterrows()], winners
+
+
 def with_best_baseline(users: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
-    """Adds the column "Best baseline": on each data set, the rival with the least mean loss."""
-    winners = users.drop(columns=_NOT_BASELINES).groupby("data", sort=False).mean().idxmin(axis=1)
-    best = [row[winners[key[0]]] for key, row in users.iterrows()]
+    """Adds the column "Best baseline", from among the rivals that need no one else's rows."""
+    best, winners = best_of(users, list(users.columns.drop(_NOT_BASELINES)))
     return users.assign(**{"Best baseline": best}), winners
 
 

@@ -20,9 +20,8 @@ def renew_if_due(space: Space, store: Store) -> None:
 
 def renew_if_behind(space: Space, store: Store) -> None:
     """The same after any arrival, unless it is pooled: no distilled one knows as much."""
-    if store.generalist is None:
-        _renew(space, store)
-    elif store.arrivals > store.generalist_arrivals and not store.generalist.content.pooled:
+    has_grown = store.arrivals > store.generalist_arrivals
+    if store.generalist is None or (has_grown and not store.generalist.content.pooled):
         _renew(space, store)
     else:
         renew_if_due(space, store)

@@ -45,7 +45,7 @@ class MarketExperts:
 
 @dataclass(frozen=True)
 class Blend:
-    """Weights for the four market experts and the local model. It works on targets less `level`, over `unit`."""
+    """Four market experts and a local model, on targets less `level`, over `unit`."""
 
     weights: Array
     specs: tuple[RKME, ...]

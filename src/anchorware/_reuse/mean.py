@@ -86,7 +86,7 @@ class PriorMean:
         return self.level + self.slope * both
 
     def keeping(self, models: Array, spec_of: Array) -> "PriorMean":
-        """Only these models. Those that go leave their weight to the rest of their specification."""
+        """Only these models. The others leave their weight to those of their specification."""
         weights = np.exp(np.maximum(self.log_weights - self.log_weights.max(), -300))
         before = np.bincount(spec_of, weights)[spec_of[models]]
         after = np.bincount(spec_of[models], weights[models])[spec_of[models]]

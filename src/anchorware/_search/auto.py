@@ -1,4 +1,4 @@
-"""The default search: the market is a prior, and the labels move it as far as they have cause to."""
+"""The default search: the market is a prior, and the labels move it as far as they can."""
 
 import warnings
 from typing import Any, NamedTuple

@@ -50,7 +50,7 @@ class Scout:
         self.found_by: dict[str, str] = {}
 
     def explore(self) -> None:
-        """Find the candidates: from the inputs alone, and then near those that the labels favour."""
+        """Find the candidates: from the inputs alone, then near those that the labels favour."""
         self._descend()
         self._choose_without_labels()
         for rounds_left in range(_ROUNDS, 0, -1):

@@ -47,8 +47,8 @@ def _default_search(exam: Examination, request: Request) -> SearchResult:
     )
     if not len(exam.rows) and (share := scout.foreign_share()) > _MOSTLY:
         warnings.warn(
-            f"{share:.0%} of the rows are unlike every specification, and no label can show whether "
-            "the market's models hold there. Check the columns' units, or label some rows.",
+            f"{share:.0%} of the rows are unlike every specification, and no label can show "
+            "whether the market's models hold there. Check the columns' units, or label some rows.",
             stacklevel=4,
         )
     return SearchResult._of(request.method, exam, outcome.table, predictor, outcome=outcome)

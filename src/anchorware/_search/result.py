@@ -23,13 +23,13 @@ class SearchResult:
         rows. The paper's methods add the `score` and its two terms, `distance` and
         `reweighted_loss`. The default search adds its `share` of the predictions, `why` it is
         used, how it came up (`found_by`), the labelled `rows` in which it has the largest share,
-        and its `loss_where_used`.
+        and its `loss_where_used`. The generalist's share is counted with the learnwares'.
     examined : DataFrame
         Every learnware whose model was run.
     skipped : dict
         The error of each model that raised or returned NaN, by name.
     models_run : int
-        Distinct models, as counted during the search.
+        Distinct models, as counted during the search. The generalist counts as one.
     specs_read : int
         Distinct specifications, counted likewise.
     verdict : {"reuse", "blend", "train-locally"} or None
@@ -37,9 +37,13 @@ class SearchResult:
         model has the rest. None for the paper's methods, which always reuse.
     estimates : DataFrame or None
         The cross-validated `loss` with its 90% interval (`low`, `high`), for this predictor
-        ("found") and for the local model ("local"). Default search only.
+        ("found") and for the local model ("local"); NaN without labels. Default search only.
     experts : DataFrame or None
-        The `weight` and the cross-validated `loss` of each part of the blend. Default search only.
+        The parts of the prediction: the mean from the inputs alone ("input match"), and what the
+        labels add to it through the learnwares' differences ("cover"), the generalist's ("stack"),
+        a level and slope ("recalibrated") and the user's own function ("local"). Each has a
+        `weight`, by how far it moves the predictions, and a cross-validated `loss`: that of the
+        mean with this part, or of the local model alone. Default search only.
     method : str
     U : float or None
         The weight of distance in the score, where one was used.
@@ -118,8 +122,10 @@ class SearchResult:
 
     def _summary(self) -> list[str]:
         lines = display.headline(self.method, len(self.table), self._outcome, self._loss)
+        tried = len(self.examined) + len(self.skipped)
         lines.append(
-            f"Ran {self.models_run:,} of {counted(self._market_size, 'model')} "
+            f"Ran {tried:,} of {counted(self._market_size, 'model')}"
+            f"{' and the generalist,' if self.models_run > tried else ''} "
             f"and read {counted(self.specs_read, 'specification')}."
         )
         return lines + [f"Skipped: {error}" for error in self.skipped.values()]

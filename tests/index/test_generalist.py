@@ -1,0 +1,94 @@
+"""How a market gets its generalist, and that a retired group leaves nothing in it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from toys import Linear, Regions, files_in, rmse
+
+import anchorware as aw
+from anchorware._index import generalist
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame({"x": RNG.normal(size=900), "site": np.repeat(["a", "b", "odd"], 300)})
+TABLE["y"] = TABLE.x + 0.1 * RNG.normal(size=900) + 1000 * (TABLE.site == "odd")
+
+
+def market_of(**options):
+    quiet = {"families": ["linear"], "n_jobs": 1, "progress": False}
+    return aw.Market.from_table(TABLE, "y", "site", "regression", 2, **quiet, **options)
+
+
+def test_it_is_no_learnware_and_counts_as_one_model_run():
+    pooled, distilled = market_of(), market_of(pooled=False)
+    assert (pooled.generalist, distilled.generalist) == ("pooled", "distilled")
+    assert len(pooled) == 6 and pooled.table.equals(distilled.table)
+    found = pooled.search(TABLE[["x"]])
+    assert found.models_run == len(found.examined) + 1 and "pooled generalist" in repr(found)
+    assert pooled.search(TABLE, TABLE.y, "traversal").models_run == 6
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+@pytest.mark.parametrize("reopened", [True, False])
+def test_a_retired_group_leaves_no_influence_and_no_file(pooled, reopened, tmp_path, recwarn):
+    market = market_of(pooled=pooled)
+    market.save(tmp_path)
+    (before,) = tmp_path.glob("generalist/*/*")
+    market = aw.Market.open(tmp_path) if reopened else market
+    market.retire("odd/linear-1")
+    assert market.generalist == ("pooled" if pooled else None)
+    market.retire("odd/linear-2")
+    assert market.generalist is None
+    assert any("pooled generalist" in str(warning.message) for warning in recwarn) == pooled
+    market.save(tmp_path, tidy=True)
+    assert not before.exists() and len(list(tmp_path.glob("generalist/*/*"))) == 1
+    for each in (market, aw.Market.open(tmp_path)):
+        assert each.generalist == "distilled"
+        assert rmse(each.search(TABLE).predict(TABLE), TABLE.x) < 0.1
+
+
+def test_two_writers_who_each_retire_half_a_group_remove_it(tmp_path):
+    market_of().save(tmp_path)
+    writers = [aw.Market.open(tmp_path) for _ in range(2)]
+    for number, writer in enumerate(writers, 1):
+        writer.retire(f"odd/linear-{number}")
+        writer.save(tmp_path)
+    assert aw.Market.open(tmp_path).generalist == "distilled"
+
+
+def test_it_has_no_say_where_only_newer_learnwares_are_at_home():
+    market, far = market_of(), pd.DataFrame({"x": 30 + RNG.normal(size=50)})
+    market.add(Linear([-1.0]), far)
+    assert market.generalist == "pooled"
+    assert rmse(market.search(far).predict(far), -far.x) < 0.01
+
+
+def test_growth_distils_a_few_times_and_runs_a_bounded_number_of_models(monkeypatch):
+    taught, distil = [], generalist.distil
+    monkeypatch.setattr(generalist, "_MOST_TEACHERS", 10)
+    monkeypatch.setattr(
+        generalist, "distil", lambda space, p: taught.append(sum(map(len, p))) or distil(space, p)
+    )
+    assert Regions(n_sites=32, per_site=1).market.generalist == "distilled"
+    assert 4 <= len(taught) <= 6 and max(taught) == 10
+
+
+def test_saving_again_writes_nothing_new(tmp_path):
+    market_of().save(tmp_path)
+    before, opened = files_in(tmp_path), aw.Market.open(tmp_path)
+    opened.search(TABLE[:9], TABLE.y[:9])
+    opened.save(tmp_path, tidy=True)
+    assert files_in(tmp_path) == before
+
+
+def test_a_market_of_version_1_works_without_one_until_it_is_reclustered(tmp_path):
+    saved = Path(__file__).parents[1] / "saved" / "version-1"
+    shutil.copytree(saved / "regression" / "market", folder := tmp_path / "market")
+    market, rows = aw.Market.open(folder), aw.read_table(saved / "rows.csv")
+    found = market.search(rows)
+    assert market.generalist is None and found.models_run == len(found.examined)
+    market.recluster()
+    market.save(folder)
+    assert aw.Market.open(folder).generalist == "distilled"

@@ -1,0 +1,224 @@
+"""What treating the market as a prior promises: few labels, rare classes, dates and intervals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from toys import Linear, Regions, rmse, shop_table
+
+import anchorware as aw
+
+
+@pytest.fixture(scope="module")
+def built():
+    return Regions(n_sites=8, per_site=3)
+
+
+@pytest.fixture
+def toy(built):
+    return built.reseeded()
+
+
+def holding(model, X, task="regression"):
+    market = aw.Market(X, task, spec_size=10)
+    market.add(model, X)
+    return market
+
+
+def from_sites(table, task="regression", **options):
+    quiet = {"n_jobs": 1, "progress": False, "families": ["linear"]}
+    return aw.Market.from_table(table, "y", "site", task, 1, **quiet | options)
+
+
+def plane(n, seed, noise=0.3):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 3)), columns=["a", "b", "c"])
+    return table.assign(site=np.arange(n) % 4, y=3 * table.a - table.b + noise * rng.normal(size=n))
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 3, 5])
+def test_any_number_of_labels_will_do(toy, n):
+    (X, y), (X_new, y_new) = toy.rows([0, 3], 60), toy.rows([0, 3], 300)
+    found = toy.market.search(X[:n], y[:n], X_unlabelled=X[n:])
+    assert found.verdict == "reuse" and rmse(found.predict(X_new), y_new) < 0.6
+    assert found.estimates["loss"].notna().tolist() == [n > 0, n > 1]
+    assert ("nothing has checked" in repr(found)) == (n == 0)
+    found.plot().draw_without_rendering()
+
+
+def test_with_no_labels_foreign_rows_draw_a_warning(toy):
+    X = toy.rows([2], 30)[0]
+    assert toy.market.search(X).table["name"][0].startswith("2/")
+    assert aw.MarketRegressor(toy.market).fit(X).predict_interval(X).shape == (30, 2)
+    with pytest.warns(UserWarning, match="100% of the rows are unlike every specification"):
+        toy.market.search(1000 * X)
+    with pytest.raises(ValueError, match="Only a search with method='auto'"):
+        toy.market.search(X, method="anchor")
+
+
+def test_only_learnwares_that_matter_are_named(toy):
+    table = toy.market.search(*toy.rows([1, 4], 80)).table
+    assert len(table) <= 6 and table["share"].min() > 0.015
+    assert table["share"].is_monotonic_decreasing
+
+
+@pytest.mark.parametrize("factor", [50, 0.02])
+def test_a_target_on_another_scale(toy, factor):
+    (X, y), (X_new, y_new) = toy.rows([1, 4, 6], 15), toy.rows([1, 4, 6], 300)
+    found = toy.market.search(X, factor * y)
+    assert rmse(found.predict(X_new) / factor, y_new) < 0.6 and len(found.table)
+
+
+@pytest.fixture(scope="module")
+def rare():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(8000, 10))
+    y = rng.random(8000) < 1 / (1 + np.exp(3.4 - X[:, :4].sum(axis=1) / 2))
+    model = LogisticRegression().fit(X[:4000], y[:4000])
+    return holding(model, X[:4000], "classification"), model, X[4000:], y[4000:]
+
+
+def test_a_few_rare_labels_do_not_overrule_a_good_model(rare):
+    market, model, X, y = rare
+    good = model.predict_proba(X[1000:])[:, 1]
+    draws = [*np.arange(480).reshape(6, 80), np.flatnonzero(~y)[:80]]
+    chances = [market.search(X[rows], y[rows]).predict_proba(X[1000:])[:, 1] for rows in draws]
+    assert np.min(chances) > 0
+    assert (
+        np.mean([roc_auc_score(y[1000:], p) for p in chances])
+        > roc_auc_score(y[1000:], good) - 0.02
+    )
+    assert np.mean([log_loss(y[1000:], p) for p in chances]) < 1.05 * log_loss(y[1000:], good)
+
+
+@pytest.mark.parametrize(("loss", "oracle"), [("log", log_loss), ("brier", brier_score_loss)])
+def test_losses_of_probabilities_are_scikit_learns(rare, loss, oracle):
+    market, model, X, y = rare
+    found = market.search(X[:150], y[:150], loss=loss)
+    expected = oracle(y[:150], model.predict_proba(X[:150])[:, 1])
+    assert found.table["loss"][0] == pytest.approx(expected)
+    assert found.estimates.loc["found", "loss"] == pytest.approx(expected, rel=0.2)
+
+
+def test_models_of_different_classes_work_together_and_a_new_class_is_learned():
+    rng = np.random.default_rng(0)
+    y = rng.integers(5, size=1500)
+    X = 4 * np.eye(5)[y] + rng.normal(size=(1500, 5))
+    market = aw.Market(X, "classification", spec_size=10)
+    for pair in ([0, 1], [1, 2], [2, 3]):
+        rows = np.flatnonzero(np.isin(y[:900], pair))
+        market.add(LogisticRegression().fit(X[rows], y[rows]), X[rows])
+    known = 900 + np.flatnonzero(y[900:] < 4)
+    assert (market.search(X[known]).predict(X[known]) == y[known]).mean() > 0.95
+    found = market.search(X[900:960], y[900:960])
+    assert list(found.classes_) == [0, 1, 2, 3, 4] and (found.predict(X) == y).mean() > 0.9
+
+
+def test_intervals_cover_follow_the_noise_and_widen_far_away():
+    rng = np.random.default_rng(0)
+
+    def rows(n):
+        X = rng.uniform(-2, 2, size=(n, 2))
+        return X, 2 * X[:, 0] + np.exp(0.6 * X[:, 1]) * rng.normal(size=n)
+
+    market, (X_new, y_new) = holding(Linear([2, 0]), rows(300)[0]), rows(2000)
+    results = [market.search(*rows(100)) for _ in range(8)]
+    for level in (0.5, 0.9):
+        low, high = np.transpose(
+            [found.predict_interval(X_new, level) for found in results], (2, 0, 1)
+        )
+        assert ((low <= y_new) & (y_new <= high)).mean() == pytest.approx(level, abs=0.04)
+    places = np.array([[0, -1.5], [0, 0], [0, 1.5], [30, 0]])
+    quiet, middle, noisy, far = np.mean(
+        [np.ptp(f.predict_interval(places), axis=1) for f in results], 0
+    )
+    assert 2 * quiet < noisy and 3 * middle < far
+
+
+def test_an_interval_is_refused_where_there_is_none(toy, rare):
+    X, y = toy.rows([1], 20)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        toy.market.search(X, y).predict_interval(X, 90)
+    with pytest.raises(ValueError, match="method='auto'"):
+        toy.market.search(X, y, "anchor").predict_interval(X)
+    with pytest.raises(ValueError, match="predict_proba"):
+        rare[0].search(rare[2]).predict_interval(rare[2])
+
+
+def test_a_wild_label_does_not_blow_up_the_losss_interval():
+    market, user = from_sites(plane(400, 0)), plane(16, 1)
+    found = market.search(user, user.y + 12 * (user.index == 3))
+    assert found.estimates["high"].max() < 20 * user.y.var()
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_a_drift_in_the_first_hours_is_no_trend(pooled):
+    def dated(table, start, hours):
+        return table.assign(at=pd.Timestamp(start) + pd.to_timedelta(hours * table.index, "h"))
+
+    market = from_sites(dated(plane(600, 0), "2023-01-01", 14), pooled=pooled)
+    first, later = dated(plane(60, 1), "2024-01-01", 1), dated(plane(300, 2), "2024-01-04", 20)
+    found = market.search(first, first.y + np.linspace(-1, 2, 60))
+    assert rmse(found.predict(later), later.y) < 0.75
+
+
+def test_nothing_local_runs_away():
+    market, user = from_sites(plane(400, 0)), plane(60, 1)
+    for local in (None, Ridge()):
+        found = market.search(user, 5 * user.c, local=local)
+        assert found.verdict == "train-locally"
+        assert np.abs(found.predict(user.assign(c=1e6))).max() < 10 * np.ptp(user.c)
+
+
+def test_a_target_stays_positive_only_if_it_always_was():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 3, size=(300, 1))
+    counts, far = rng.poisson(X[:, 0] ** 2), np.array([[-5.0], [0.0]])
+    found = holding(LinearRegression().fit(X, counts), X).search(X[:30], counts[:30])
+    assert found.predict(far).min() == found.predict_interval(far).min() == 0
+    high = X[X[:, 0] > 2][:20]
+    assert holding(Linear([2], -3), X).search(high, 2 * high[:, 0] - 3).predict(far).max() < -2
+
+
+def test_a_category_that_the_market_never_saw_is_learned():
+    table = shop_table().rename(columns={"shop": "site", "sales": "y"}).query("site == 'south'")
+    market = from_sites(table.assign(site=table.index % 2))
+    user = table.assign(colour=np.where(table.index % 3, table.colour, "pink"))
+    user = user.assign(colour=user.colour.mask(user.index % 3 == 1, "gold"))
+    y = 3 * (user.colour == "red") + 2 * user.offer + 4 * (user.colour == "pink")
+    assert rmse(market.search(user[:80], y[:80]).predict(user[80:]), y[80:]) < 0.5
+
+
+def test_a_users_own_estimator_is_weighed_in_and_saved(tmp_path):
+    table = plane(400, 0).assign(kind=lambda rows: np.where(rows.b > 0, "x", "y"))
+    market, user, new = from_sites(table), table[:40], table[40:]
+    waves = make_column_transformer((FunctionTransformer(np.sin), ["c"]))
+    knows = make_pipeline(
+        FunctionTransformer(lambda rows: 9 * rows[["c"]]), waves, LinearRegression()
+    )
+    found = market.search(user, np.sin(9 * user.c), local=knows)
+    assert found.verdict == "train-locally" and "Pipeline" in repr(found)
+    assert rmse(found.predict(new), np.sin(9 * new.c)) < 0.05 and not hasattr(knows[-1], "coef_")
+
+    # Ridge cannot take the text column, so it gets numbers.
+    regressor = clone(aw.MarketRegressor(market, local=Ridge(1e-3))).fit(user, user.y + 4 * user.c)
+    regressor.found_.predictor.save(tmp_path / "p")
+    assert np.array_equal(aw.Predictor.load(tmp_path / "p").predict(new), regressor.predict(new))
+    assert rmse(regressor.predict(new), new.y + 4 * new.c) < 0.7
+    with pytest.warns(UserWarning, match="local needs 5"):
+        market.search(user[:3], user.y[:3], local=Ridge())
+    with pytest.raises(TypeError, match="scikit-learn estimator"):
+        market.search(user, user.y, local=Ridge)
+    with pytest.raises(ValueError, match="local, a LogisticRegression, could not be fitted"):
+        market.search(user, user.y, local=LogisticRegression())
+
+
+def test_many_labels_bring_in_trees():
+    user, new = plane(900, 1), plane(500, 2)
+    steps = [t.y + 4 * np.sign(t.a * t.c) for t in (user, new)]
+    assert rmse(from_sites(plane(400, 0)).search(user, steps[0]).predict(new), steps[1]) < 2
