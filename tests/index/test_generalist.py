@@ -92,3 +92,12 @@ def test_a_market_of_version_1_works_without_one_until_it_is_reclustered(tmp_pat
     market.recluster()
     market.save(folder)
     assert aw.Market.open(folder).generalist == "distilled"
+
+
+def test_a_site_beyond_the_reference_rows_is_distilled_where_it_lies():
+    near, far = (RNG.normal(centre, 1, (200, 1)) for centre in (0, 50))
+    market = aw.Market(near, "regression", spec_size=20)
+    market.add(Linear([1.0]), near)
+    market.add(Linear([0.0], 500), far)
+    assert market.generalist == "distilled"
+    assert np.abs(market.search(near).predict(near) - near[:, 0]).max() < 1

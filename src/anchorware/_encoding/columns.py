@@ -52,10 +52,6 @@ class Quantity:
             block[:, 0] *= 1 - block[:, 1]
         return block
 
-    def within_limits(self, block: Array) -> Array:
-        low, high = (np.array(self.limits) - self.centre) / self.spread
-        return np.column_stack([block[:, 0].clip(low, high).round(DECIMALS), block[:, 1:]])
-
     def decode(self, block: Array) -> pd.Series:
         block = self.snap(block)
         numbers = block[:, 0] * self.spread + self.centre
@@ -112,9 +108,6 @@ class Category:
 
     def snap(self, block: Array) -> Array:
         return np.eye(self.width)[block.argmax(axis=1)]
-
-    def within_limits(self, block: Array) -> Array:
-        return block
 
     def decode(self, block: Array) -> pd.Series:
         choices = pd.Series([*self.values, np.nan], dtype=object)

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from .._util import Array
-from .columns import Category, Column, Quantity, as_category, describe
+from .columns import DECIMALS, Category, Column, Quantity, as_category, describe
 from .names import find_columns
 
 
@@ -90,6 +90,16 @@ class Encoder:
             if isinstance(c, Quantity) and c.kind in ("date", "day")
         ]
 
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """Each coordinate's least and largest value in the reference rows."""
+        low, high = np.zeros(self.width), np.ones(self.width)
+        for column, place in self.places:
+            if isinstance(column, Quantity):
+                ends = (np.array(column.limits) - column.centre) / column.spread
+                low[place.start], high[place.start] = ends.round(DECIMALS)
+        return low, high
+
     def unseen_categories(self, rows: Rows) -> tuple[Category, ...]:
         """Codings for the values in these rows that have no coordinate here."""
         codings = []
@@ -118,10 +128,6 @@ class Encoder:
     def snap(self, points: Array) -> Array:
         """Move each point to its nearest valid categories and booleans."""
         return np.hstack([column.snap(block) for column, block in self._blocks(points)])
-
-    def within_limits(self, points: Array) -> Array:
-        """Move each point into the range that the reference rows had."""
-        return np.hstack([column.within_limits(block) for column, block in self._blocks(points)])
 
     def decode(self, points: Array) -> Rows:
         """The valid rows nearest to points of kernel space, with names and dtypes restored."""

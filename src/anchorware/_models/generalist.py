@@ -134,7 +134,7 @@ def distil(space: Space, panels: Sequence[Sequence[Learnware]]) -> Generalist | 
 
 
 def draw(spec: RKME, encoder: Encoder, count: int, rng: np.random.Generator) -> Array:
-    """Points like the rows behind a specification, within the range of the market's columns."""
+    """Points like the rows behind a specification, within a range that rows have had."""
     weights = np.maximum(spec.weights, 0) / np.maximum(spec.weights, 0).sum()
     # The root gives the tails, where squared errors are largest, more than their share.
     starts = rng.choice(len(weights), count, p=np.sqrt(weights) / np.sqrt(weights).sum())
@@ -146,7 +146,12 @@ def draw(spec: RKME, encoder: Encoder, count: int, rng: np.random.Generator) -> 
     steps = spec.points[neighbours] - spec.points[starts, None]
     points = spec.points[starts] + (_STRAY * rng.normal(size=(count, 2, 1)) * steps).sum(axis=1)
     spread = np.sqrt(weights @ (spec.points - weights @ spec.points) ** 2)
-    return encoder.within_limits(points + _BLUR * spread * rng.normal(size=points.shape))
+    points += _BLUR * spread * rng.normal(size=points.shape)
+    # The reference rows are only a sample, and a specification may lie wholly outside them.
+    low, high = encoder.limits
+    return points.clip(
+        np.minimum(low, spec.points.min(axis=0)), np.maximum(high, spec.points.max(axis=0))
+    )
 
 
 def _fit(

@@ -92,6 +92,7 @@ class Tuner:
         self.weights, self.usual, self.tails = weights, usual, tails
         self.inputs = growth_inputs(rows)
         self.shares = weights**2 / (weights @ weights or 1.0)
+        self.has_groups = dependence.groups is not None
         shared = dependence.shared_noise()
         # The kernels that no weight changes: the additive one, then the noises.
         self.fixed = np.array(
@@ -116,6 +117,10 @@ class Tuner:
                 [_ALL_WEIGHTS],
             ]
         )
+        if self.has_groups:
+            # Groups often lie apart in the columns too. Left free, their shared noise would take
+            # over what the local part should learn, and new rows of those groups would lose it.
+            deviations[len(self.market) + ADDITIVE + 1] = 0.0
         if not len(self.rows):
             return Scales(*self._scales(0 * deviations), 0.0, 0.0, 0.0)
         best = most_probable(self.cost, deviations, self.usual.most_steps)
