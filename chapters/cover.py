@@ -16,7 +16,17 @@
 # while running few models. It then tests that search, with [its prior](prior.ipynb), against pooling and training alone.
 
 # %% tags=["parameters"]
-datasets = ["m5", "pfs", "ppg_dalia", "covertype", "flights", "air", "air_start", "crashes", "cars"]
+datasets = [
+    "m5",
+    "pfs",
+    "ppg_dalia",
+    "covertype",
+    "flights",
+    "air",
+    "air_start",
+    "crashes",
+    "cars",
+]
 draws = 5
 small = False  # a few groups of three models, which take seconds to train
 recompute = False  # run the experiment, even if its tables are stored
@@ -136,7 +146,7 @@ assert max(errors[1:]) < 0.5 * errors[0]
 
 # %% [markdown]
 # The default search mixes by the same gates, but sets its weights from the inputs, since a greedy fit to 80 labels also fits
-# their noise. It uses covers to decide where to look.
+# their noise. It uses covers to decide where to look. Here the gates blur routes of many lengths, so it leans on its generalist.
 #
 # ## Which models to run
 #
@@ -174,7 +184,9 @@ found.plot()
 #
 # One set of defaults serves all of them, and was developed on the tuning users. The reported users are not wholly fresh, though.
 # The design was chosen after an earlier search had been run on those of the first five data sets, and it was tried once, roughly, on the
-# other three. For Covertype, PPG-DaLiA and the flights, the search is given the recipe's blocks of dependent rows as `groups`.
+# other three. Two faults were also mended after a first run on the reported users: drawn points were cut off at the range of the
+# market's reference rows, which spoiled the flights, and noise shared by groups was free to grow, which spoiled PPG-DaLiA. The
+# second change was chosen on the tuning users. For Covertype, PPG-DaLiA and the flights, the search is given the recipe's blocks of dependent rows as `groups`.
 #
 # There are two comparisons, because there are two situations. If developers keep their rows, the generalist is **distilled**, and
 # the rivals are training locally and the paper's methods. If you hold everyone's rows, it is **pooled**, and so is the rival:
@@ -218,27 +230,46 @@ users = summary.per_user(results)
 users["best pooled"] = summary.best_of(users, pooled_rivals)[0]
 users["best local"] = summary.best_of(users, local_rivals)[0]
 against = {
-    "pooled search / best pooled rival": summary.ratios(users, auto.AUTO_POOLED, "best pooled"),
-    "distilled search / best local rival": summary.ratios(users, auto.AUTO, "best local"),
+    "pooled search / best pooled rival": summary.ratios(
+        users, auto.AUTO_POOLED, "best pooled"
+    ),
+    "distilled search / best local rival": summary.ratios(
+        users, auto.AUTO, "best local"
+    ),
 }
 if papers := [name for name in datasets if name in FIRST_FIVE]:
-    theirs = summary.all_methods(run.table(Methods), results[results["dataset"].isin(papers)].query("method == @auto.AUTO"))
+    theirs = summary.all_methods(
+        run.table(Methods),
+        results[results["dataset"].isin(papers)].query("method == @auto.AUTO"),
+    )
     no_rows = summary.with_best_baseline(summary.per_user(theirs))[0]
-    against["distilled search / tuned traversal"] = summary.ratios(no_rows, auto.AUTO, "Ours-traversal")
-    against["distilled search / best of Table 4"] = summary.ratios(no_rows, auto.AUTO, "Best baseline")
+    against["distilled search / tuned traversal"] = summary.ratios(
+        no_rows, auto.AUTO, "Ours-traversal"
+    )
+    against["distilled search / best of Table 4"] = summary.ratios(
+        no_rows, auto.AUTO, "Best baseline"
+    )
 harmed = users[auto.AUTO] > 1.1 * users[local_rivals].min(axis=1)
-by_data = ours.assign(share=ours["models_run"] / ours["market"]).groupby("data", sort=False)
+by_data = ours.assign(share=ours["models_run"] / ours["market"]).groupby(
+    "data", sort=False
+)
 headline = {
     **{name: summary.with_interval(table) for name, table in against.items()},
-    "users harmed": harmed.groupby("data").agg(lambda h: f"{h.sum()} of {len(h)}"),
+    "users harmed": harmed.groupby("data").agg(
+        lambda h: f"{h.sum()} of {len(h)}"
+    ),
     "models run": by_data["models_run"].mean().map("{:.0f}".format),
     "learnwares named": by_data["chosen"].mean().map("{:.0f}".format),
-    "trained locally": by_data["verdict"].agg(lambda v: f"{(v == 'train-locally').mean():.0%}"),
+    "trained locally": by_data["verdict"].agg(
+        lambda v: f"{(v == 'train-locally').mean():.0%}"
+    ),
 }
 plots.show(pd.DataFrame(headline).loc[name_of.index].fillna("–"))
 
 assert (ours["models_run"] <= np.maximum(40, 0.05 * ours["market"])).all()
-ratio = pd.DataFrame({name: table["ratio"] for name, table in against.items()}).loc[name_of.index]
+ratio = pd.DataFrame(
+    {name: table["ratio"] for name, table in against.items()}
+).loc[name_of.index]
 over_pooled, over_local = ratio.iloc[:, 0], ratio.iloc[:, 1]
 record("ratios", ratio.reset_index())
 record("over_pooled", np.exp(np.log(over_pooled).mean()), ".2f")
@@ -249,67 +280,146 @@ record("harmed", int(harmed.sum()))
 record("n_users", len(harmed))
 if "ppg_dalia" in datasets:
     ungrouped = run.table(auto.UngroupedSearch)["loss"].mean()
-    record("ppg_grouped", loss.loc[auto.AUTO, "PPG-DaLiA"] / loss.loc["Forest", "PPG-DaLiA"], ".2f")
+    record(
+        "ppg_grouped",
+        loss.loc[auto.AUTO, "PPG-DaLiA"] / loss.loc["Forest", "PPG-DaLiA"],
+        ".2f",
+    )
     record("ppg_ungrouped", ungrouped / loss.loc["Forest", "PPG-DaLiA"], ".2f")
-#ASSERT1
+if run.as_written:
+    with_pooled = against["pooled search / best pooled rival"]
+    assert list(with_pooled.query("high < 1").index) == ["Covertype", "UK cars"]
+    assert list(with_pooled.query("low > 1").index) == ["Air, first hours"]
+    assert list(over_local.index[over_local > 0.9]) == ["PPG-DaLiA"]
+    assert harmed["PPG-DaLiA"].sum() > 0.8 * harmed.sum()
+    assert loss.loc[pooled_rivals].idxmin().nunique() >= 3
+    assert (loss.loc[pooled_rivals] / loss.loc[auto.AUTO_POOLED]).max(
+        axis=1
+    ).min() > 1.1
+    assert (ratio["distilled search / tuned traversal"].dropna() < 1).all()
 
 # %% [markdown]
-#PROSE1
+# **With no one's rows, the search beats training locally.** Its loss is {glue:text}`over_local` times the best local rival's, as a
+# geometric mean, and it is below the paper's tuned traversal on all five of those data sets.
+#
+# **With everyone's rows, it is about as good as the best way to pool them**, at {glue:text}`over_pooled`. It is clearly better on
+# Covertype and the cars, and worse on a station's first hours ({glue:text}`worst_over_pooled`), where the labels mislead. But the best way
+# differs between data sets, and each pooled rival is over 10% worse than the search on at least one.
+#
+# **On PPG-DaLiA it only ties with a local forest**: {glue:text}`ppg_grouped` times its loss, or {glue:text}`ppg_ungrouped` without `groups`. Nearly all
+# of the {glue:text}`harmed` harmed users, out of {glue:text}`n_users`, are there. Hearts differ a great deal between people, and overlapping windows make the
+# labels worth far fewer than their count. That measure is also strict, since it takes each user's best of five rivals in hindsight.
 #
 # ## Fewer labels
 
 # %% tags=["hide-input"] caption="Loss against the number of labels, over the pooled search's with all of them, on two draws. Each thin line is one rival, and lines leave a panel at the top. With few labels the rest of the draw is unlabelled, and only the search uses it." alt="Nine panels. In each, two green lines for the search lie among or below thin orange lines for pooled rivals, and grey lines for local rivals come down from above."
 counts = ["0 labels", "5 labels", "20 labels", ALL_LABELS]
-curves = every[every["draw"] < 2].pivot_table("loss", ["data", "method"], "labels")[counts]
+curves = every[every["draw"] < 2].pivot_table(
+    "loss", ["data", "method"], "labels"
+)[counts]
 styles = {
-    **{m: {"color": "0.6", "lw": 0.8, "label": "local rivals"} for m in local_rivals},
-    **{m: {"color": plots.ORANGE, "lw": 0.8, "label": "pooled rivals"} for m in pooled_rivals},
-    auto.AUTO: {"color": plots.GREEN, "lw": 2, "ls": ":", "marker": "o", "mfc": "white", "ms": 4, "label": "search, distilled"},
-    auto.AUTO_POOLED: {"color": plots.GREEN, "lw": 2, "marker": "o", "ms": 4, "label": "search, pooled"},
+    **{
+        m: {"color": "0.6", "lw": 0.8, "label": "local rivals"}
+        for m in local_rivals
+    },
+    **{
+        m: {"color": plots.ORANGE, "lw": 0.8, "label": "pooled rivals"}
+        for m in pooled_rivals
+    },
+    auto.AUTO: {
+        "color": plots.GREEN,
+        "lw": 2,
+        "ls": ":",
+        "marker": "o",
+        "mfc": "white",
+        "ms": 4,
+        "label": "search, distilled",
+    },
+    auto.AUTO_POOLED: {
+        "color": plots.GREEN,
+        "lw": 2,
+        "marker": "o",
+        "ms": 4,
+        "label": "search, pooled",
+    },
 }
 figure, axes = plots.panels(3, -(-len(name_of) // 3), height=2.3)
 for axis, title in zip(axes, name_of.index, strict=False):
-    relative = curves.loc[title] / curves.loc[(title, auto.AUTO_POOLED), ALL_LABELS]
+    relative = (
+        curves.loc[title] / curves.loc[(title, auto.AUTO_POOLED), ALL_LABELS]
+    )
     for method, style in styles.items():
         axis.plot(range(len(counts)), relative.loc[method], **style)
     top = 1.25 * relative.loc[[auto.AUTO, auto.AUTO_POOLED]].max(axis=None)
-    axis.set(title=title, xlabel="labels", ylabel="relative loss", ylim=(0.97 * relative.min(axis=None), top))
+    axis.set(
+        title=title,
+        xlabel="labels",
+        ylabel="relative loss",
+        ylim=(0.97 * relative.min(axis=None), top),
+    )
     axis.set_xticks(range(len(counts)), [count.split()[0] for count in counts])
 for axis in axes[len(name_of) :]:
     axis.remove()
 plots.legend_below(figure)
 record("curves", curves.xs(auto.AUTO, level="method").reset_index())
-#ASSERT2
+search = curves.xs(auto.AUTO, level="method")
+best_local = curves.query("method in @local_rivals").groupby("data").min()
+unlabelled = search["0 labels"] / best_local[ALL_LABELS]
+five_over_none = search["5 labels"] / search["0 labels"]
+record("five_at_worst", five_over_none.max() - 1, ".0%")
+if run.as_written:
+    assert list(unlabelled.index[unlabelled > 1.02]) == ["PPG-DaLiA"]
+    helped = search.index[search[ALL_LABELS] < 0.95 * search["0 labels"]]
+    assert set(helped) == {"PPG-DaLiA", "Covertype", "Flights", "UK cars"}
+    assert (five_over_none > 1.02).sum() == 5
 
 # %% [markdown]
-#PROSE2
+# With no label at all, the distilled search matches or beats the best local rival with all of them, except on PPG-DaLiA. Labels
+# then help where users really differ from the market: on PPG-DaLiA, Covertype, the flights and the cars. Elsewhere they teach little.
+# **Five labels can be worse than none**, on five data sets and by up to {glue:text}`five_at_worst`: the search pays for being ready to move.
 #
 # ## Are the probabilities honest?
 
-# %% tags=["hide-input"] caption="Crashes: the share who died against the predicted chance, for all reported users' test rows in five bins, with the distilled generalist. On the dashed line the two agree." alt="Two short lines of points, for no labels and all labels, close to the diagonal on logarithmic axes."
+# %% tags=["hide-input"] caption="Crashes: the share who died against the predicted chance, for all reported users' test rows in five bins, with the distilled generalist. On the dashed line the two agree." alt="Two short lines of points, for no labels and all labels, close to the diagonal."
 figure, (axis,) = plots.panels(height=3.2)
-axis.plot([0.001, 1], [0.001, 1], "--", color=plots.BLACK, lw=0.8)
+axis.plot([0, 0.5], [0, 0.5], "--", color=plots.BLACK, lw=0.8)
 if "crashes" in datasets:
-    bins = run.table(auto.Calibration).groupby(["labels", "bin"])[["rows", "expected", "seen"]].sum()
+    bins = (
+        run.table(auto.Calibration)
+        .groupby(["labels", "bin"])[["rows", "expected", "seen"]]
+        .sum()
+    )
     shares = bins[["expected", "seen"]].div(bins["rows"], axis=0)
-    for labels, colour in {"0 labels": plots.SKY, ALL_LABELS: plots.GREEN}.items():
-        axis.plot(*shares.loc[labels].to_numpy().T, "o-", color=colour, label=labels)
+    for labels, colour in {
+        "0 labels": plots.SKY,
+        ALL_LABELS: plots.GREEN,
+    }.items():
+        axis.plot(
+            *shares.loc[labels].to_numpy().T, "o-", color=colour, label=labels
+        )
     axis.legend()
-axis.set(xscale="log", yscale="log", xlabel="predicted chance of death", ylabel="share who died")
-for side in (axis.xaxis, axis.yaxis):
-    plots.plain_log_ticks(side, (1,))
+axis.set(xlabel="predicted chance of death", ylabel="share who died")
 
 # %% tags=["hide-input"]
 if "crashes" in datasets:
-    auc = summary.by_data(results[results["dataset"] == "crashes"], "auc")["Crashes"]
+    auc = summary.by_data(results[results["dataset"] == "crashes"], "auc")[
+        "Crashes"
+    ]
     record("auc", auc[auto.AUTO_POOLED], ".3f")
     record("auc_distilled", auc[auto.AUTO], ".3f")
     record("auc_pooled", auc[pooled_rivals].max(), ".3f")
     record("auc_local", auc[local_rivals].max(), ".3f")
-#ASSERT3
+    if run.as_written:
+        assert auc[auto.AUTO_POOLED] > auc[pooled_rivals].max() - 0.01
+        seen = shares["seen"] / shares["expected"]
+        assert seen[shares["expected"] > 0.03].between(0.8, 1.25).all()
+        assert (seen[shares["expected"] < 0.03] < 0.5).all()
 
 # %% [markdown]
-#PROSE3
+# Chances over 3% are about right. Smaller ones are too high: models of single units have seen few deaths, and the search
+# keeps some doubt in every answer.
+# The AUC is {glue:text}`auc` with the pooled generalist and {glue:text}`auc_distilled` with the distilled one, against {glue:text}`auc_pooled` for the best
+# pooled rival and {glue:text}`auc_local` for the best local one.
 #
 # ## Are the intervals honest?
 #
@@ -323,21 +433,39 @@ covers = pd.DataFrame(
         "predictions: same period": ours.get("same_period_covered"),
         "predictions: test rows": ours.get("covered"),
         "constant interval: test rows": ours.get("constant_covered"),
-        "loss: same period": ours["same_period_loss"].between(ours["low"], ours["high"]),
+        "loss: same period": ours["same_period_loss"].between(
+            ours["low"], ours["high"]
+        ),
         "loss: test rows": ours["loss"].between(ours["low"], ours["high"]),
     }
 ).astype(float)
 coverage = covers.groupby(ours["data"], sort=False).mean()
-widths = ours.reindex(columns=["width", "constant_width"]).groupby(ours["data"]).mean()
-coverage["width over the constant one's"] = widths["width"] / widths["constant_width"]
+widths = (
+    ours.reindex(columns=["width", "constant_width"]).groupby(ours["data"]).mean()
+)
+coverage["width over the constant one's"] = (
+    widths["width"] / widths["constant_width"]
+)
 plots.show(coverage, ".0%")
 record("coverage", coverage.reset_index())
 record("loss_coverage", covers["loss: test rows"].mean(), ".0%")
 record("width", (ours["high"] / ours["low"]).median(), ".1f")
-#ASSERT4
+if run.as_written:
+    dependent = ["PPG-DaLiA", "Air, first hours"]
+    exchangeable = coverage["predictions: same period"].drop(dependent).dropna()
+    assert exchangeable.between(0.87, 0.93).all()
+    assert coverage["predictions: test rows"].dropna().between(0.83, 0.94).all()
+    assert coverage["loss: test rows"].idxmin() == "Air, first hours"
+    assert coverage["loss: same period"].idxmin() == "PPG-DaLiA"
+    assert coverage["width over the constant one's"].median() < 1
 
 # %% [markdown]
-#PROSE4
+# Where rows are exchangeable, the 90% prediction intervals cover within three points of that, and most are a little narrower than a constant
+# one. They cover less of later rows on PPG-DaLiA and after a station's first hours.
+#
+# The interval for the loss holds the test loss in {glue:text}`loss_coverage` of draws. It does so by being wide: its upper end is typically
+# {glue:text}`width` times its lower. It fails in two places. Eighty hours of one weather say little of the next season's errors. And
+# on PPG-DaLiA, rows of the same period overlap the labelled windows, so they are far easier than any held-out group.
 #
 # ## Ablation
 #
@@ -348,10 +476,16 @@ variants = summary.by_data(run.table(auto.DefaultAblation))
 variants = (variants / variants.loc["default"]).drop("default")
 plots.show(variants.T, ".2f")
 record("ablation", variants.reset_index())
-#ASSERT5
+if run.as_written:
+    assert variants.loc["no generalist", ["PPG-DaLiA", "Flights"]].min() > 1.1
+    assert variants.loc["no heavy tails", ["M5", "PFS"]].min() > 1.04
+    assert variants.loc["no local part"].idxmax() == "Covertype"
+    idle = ["no learnwares' differences", "no revision", "budget 10"]
+    assert (variants.loc[idle] - 1).abs().max(axis=None) < 0.04
 
 # %% [markdown]
-#PROSE5
+# The generalist matters most, then the allowance for heavy tails, and the local part on Covertype. The learnwares' differences and the
+# revision gain nothing on these data sets; they serve markets whose tasks differ in their labelling. A budget of ten models would do here too.
 #
 # ## Certified search
 #
@@ -380,12 +514,20 @@ record("ablation", variants.reset_index())
 # %% tags=["hide-input"]
 if papers:
     exact, certified = (
-        theirs[theirs["method"] == m].set_index("data") for m in ("Ours-traversal", "Certified")
+        theirs[theirs["method"] == m].set_index("data")
+        for m in ("Ours-traversal", "Certified")
     )
     assert (exact["loss"].to_numpy() == certified["loss"].to_numpy()).all()
     work = ["models_run", "specs_read"]
-    skipped = 1 - certified[work].groupby("data", sort=False).sum() / exact[work].groupby("data", sort=False).sum()
-    skipped.columns = ["models skipped, tuned U", "specifications skipped, tuned U"]
+    skipped = (
+        1
+        - certified[work].groupby("data", sort=False).sum()
+        / exact[work].groupby("data", sort=False).sum()
+    )
+    skipped.columns = [
+        "models skipped, tuned U",
+        "specifications skipped, tuned U",
+    ]
     for factor, own in run.table(CertifiedSkips).groupby("U_factor"):
         name = f"models skipped, one user, U × {factor}, k = 6"
         skipped[name] = own.set_index("data")["skipped"]

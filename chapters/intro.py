@@ -19,14 +19,16 @@
 #
 # {cite:t}`xie2023` attach a small description of its training inputs to each model, and call the pair a
 # *learnware*. They score learnwares with the user's rows, and group them under *anchors* so that a search need
-# not examine them all. This book explains that method, tests its claims, and builds a search that needs no
-# tuning and runs fewer models. It then asks, with {cite:t}`felix2016`, whether a network trained on an
-# unrelated table can at least make training faster.
+# not examine them all. This book explains that method and tests its claims. It then builds the library's *default search*,
+# which treats the market as a prior that your labels revise, and has nothing to tune. Last it asks, with {cite:t}`felix2016`,
+# whether a network trained on an unrelated table can at least make training faster.
 
 # %% tags=["parameters", "remove-input"]
 folder = ""  # of the other chapters; by default this one, or else the project's
 
-# %% tags=["hide-input"] caption="Loss relative to a model trained on the user's rows alone (the dashed line). Lower is better, and bars stop at 2. The paper's search is tuned for each data set, and the default search is not." alt="Grouped bars for five data sets, comparing validation of every model, the paper's anchor search and the default search."
+# %% tags=["hide-input"] caption="Loss relative to the best model trained on the user's 50 to 120 rows alone (the dashed line). Lower is better. The two lower bars of each data set need everyone's rows, and the top one only their models." alt="Three horizontal bars for each of nine data sets: the default search from models alone, the default search with pooled rows, and the best pooled model. Nearly all end left of the dashed line."
+import pandas as pd
+
 from anchorbook import plots
 from anchorbook.notebooks.records import find_chapter, read_values, record
 
@@ -34,49 +36,44 @@ results, cover = (
     read_values(find_chapter(f"{n}.ipynb", folder))
     for n in ("table4_results", "cover")
 )
-loss = results["loss"].set_index("method")
-relative = (loss / loss.loc["Local model"]).loc[
-    ["Validate", "Ours-anchor", "Default search"]
-]
+losses = cover["loss"].set_index("method")
+local = losses.loc[
+    ["Constant", "Ridge", "Forest", "LightGBM", "Gaussian process"]
+].min()
+bars = {
+    "the default search, from models alone": losses.loc["Default search"],
+    "the default search, with pooled rows": losses.loc["Default search, pooled"],
+    "the best pooled model": losses[losses.index.str.startswith("Pooled")].min(),
+}
+relative = pd.DataFrame(bars).div(local, axis=0)
 
 plots.use_style()
-figure, axis = plots.plt.subplots(figsize=(7.6, 3.4))
-plots.method_bars(axis, relative.clip(upper=2))
-for bars, (_, values) in zip(axis.containers, relative.iterrows(), strict=True):
-    axis.bar_label(
-        bars,
-        [f"{value:.2f}↑" if value > 2 else f"{value:.2f}" for value in values],
-        fontsize=8,
-        padding=1.5,
-        bbox={"fc": "white", "ec": "none", "pad": 0.2},
-    )
-axis.axhline(1, ls="--", lw=0.8, color=plots.BLACK, zorder=0)
-axis.set(xlabel="data set", ylabel="loss over training locally")
-names = [
-    "validate every model",
-    "the paper's anchor search",
-    "the default search",
-]
-figure.legend(axis.containers, names, loc="outside lower center", ncols=3)
+figure, (axis,) = plots.panels(height=5.6)
+colours = ["#8fd6c1", plots.GREEN, plots.ORANGE]
+relative.plot.barh(ax=axis, color=colours, width=0.85, legend=False)
+for drawn in axis.containers:
+    axis.bar_label(drawn, fmt="%.2f", fontsize=8, padding=2)
+axis.axvline(1, ls="--", lw=0.8, color=plots.BLACK, zorder=0)
+axis.set(xlabel="loss over training locally", ylabel="data set", xlim=(0, 1.12))
+axis.invert_yaxis()
+plots.legend_below(figure, 1)
 plots.plt.show()
 
 # %% tags=["remove-input"]
-record("relative", relative.reset_index())
-for name, source in [
-    ("least_examined", results),
-    ("most_examined", results),
-    ("least_share", cover),
-    ("most_share", cover),
-]:
-    record(name, source[name], ".0%")
+record("relative", relative.rename_axis("data").reset_index())
+for name in ("least_examined", "most_examined"):
+    record(name, results[name], ".0%")
+for name in ("over_local", "over_pooled"):
+    record(name, cover[name], ".2f")
+record("most_run", cover["most_run"])
+loss = results["loss"].set_index("method")
 record(
     "most_lost",
     (loss.loc["Ours-anchor"] / loss.loc["Ours-traversal"]).max() - 1,
     ".0%",
 )
-assert 0.95 < relative.loc["Default search", "Flights"] < 1
-assert (relative.loc["Default search"] < relative.loc["Ours-anchor"]).all()
-assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA"]
+assert (loss.loc["Default search"] < loss.loc["Ours-anchor"]).all()
+assert list(relative.index[relative.iloc[:, 0] > 0.9]) == ["PPG-DaLiA"]
 
 # %% [markdown]
 # The short answer has three parts.
@@ -85,11 +82,11 @@ assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA
 #   {glue:text}`most_lost` above that of scoring all of it. On most data sets, though, a random subset does as well.
 # - **The paper's score is the weak link.** It ranks models one by one, so near copies crowd out the rest, and it can
 #   do far worse than no market at all.
-# - **Choosing a set that covers the task does better**, running {glue:text}`least_share` to {glue:text}`most_share` of the models.
-#   It matches or beats the paper's search on all five data sets, and beats training locally on three. On the flights
-#   it ties with training locally, and on heart rates (PPG-DaLiA) it loses.
+# - **Treating the market as a prior does better**, from no labels up, and runs at most {glue:text}`most_run` models here. With only the
+#   others' models, its loss is {glue:text}`over_local` times that of the best local model, as a geometric mean; on heart rates (PPG-DaLiA) it
+#   only ties. With their rows too, it is {glue:text}`over_pooled` times that of the best pooled model, chosen in hindsight for each data set.
 #
-# Through a tree of anchors, the same search serves [a market of 100,000](scale.ipynb) in about a second. Weights from an unrelated table
+# Through a tree of anchors, the same search serves [a market of 100,000](scale.ipynb) in a fraction of a second. Weights from an unrelated table
 # [do not reliably save training](source_selection.ipynb).
 #
 # ## How to read on
@@ -100,7 +97,7 @@ assert list(relative.columns[relative.loc["Default search"] > 1]) == ["PPG-DaLiA
 #
 # To use it
 # : start with [your own data](your_data.ipynb), which runs on your files with one command. Then read
-#   [the default search](cover.ipynb), [the reference](reference/api.md) and its [limits](reference/limits.md).
+#   [the default search](prior.ipynb), [its results](cover.ipynb), [the reference](reference/api.md) and its [limits](reference/limits.md).
 #
 # To check or extend the papers
 # : start from [the claims](claims.ipynb), which lead to [the theory](bounds.ipynb) and

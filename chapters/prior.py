@@ -265,7 +265,8 @@ found.experts.round(2)
 #   happens before the logarithm, so models that know different classes still work together, and no probability is 0.
 #
 # Dependent rows
-# : Rows of one of the `groups`, or near in `time`, share noise that no new row will have. Held-out errors then come from whole
+# : Rows of one of the `groups`, or near in `time`, share noise that no new row will have. For groups its size is fixed and small,
+#   so that $u$ can still learn what sets them apart. Held-out errors then come from whole
 #   groups, or from later rows. If the labelled rows span under a fifth of a date column's range in the market, that column serves as `time`
 #   and is no input to $u$. The generalist ignores dates on rows outside those that it saw.
 #

@@ -85,7 +85,7 @@ assert not run.as_written or variety["distinct"] > 0.999 * largest
 # : through the paper's one level of $\sqrt C$ anchors.
 #
 # Traversal
-# : reading every specification and running every model. Beside its usual candidates, each fold gets its greedy cover over
+# : reading every specification and running every model. Beside its usual candidates, it gets the greedy cover over
 #   all models, and the ten best alone.
 #
 # ## Results

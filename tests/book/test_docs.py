@@ -18,9 +18,9 @@ def readme(root):
 
 def test_the_readmes_table_is_the_chapters(root, readme):
     cover = read_values(root / "chapters" / "cover.ipynb")
-    for rival in ("Ours-traversal", "Local model", "Best baseline"):
-        assert " | ".join(f"{ratio:.2f}" for ratio in cover["ratios"][rival]) in readme
-    assert f"{cover['least_share']:.0%} to {cover['most_share']:.0%} of a market" in readme
+    for data, over_pooled, over_local, *_ in cover["ratios"].itertuples(index=False):
+        assert f"| {data} | {over_local:.2f} | {over_pooled:.2f} |" in readme
+    assert f"at most {cover['most_run']} models" in readme
     assert f"for {cover['n_users']} users" in readme
 
 

@@ -85,6 +85,7 @@ def reuse(
         pd.DataFrame({"weight": weights, "loss": [losses[part] for part in weights.index]}),
         local_kind=choice.name if choice and mostly_helped else "Gaussian process",
         held_out=pd.DataFrame(found.outputs, index=found.fit.held_out.rows),
+        generalist_share=panel.generalist_share if panel else 0.0,
         is_checked=local is not None,
         generalist=panel.generalist.kind if panel and panel.generalist else None,
     )

@@ -18,13 +18,14 @@ def headline(method: str, n_chosen: int, outcome: Outcome | None, loss: str) -> 
         return [f"Search by {method}: {chosen} chosen."]
     local = f"a local {outcome.local_kind} model"
     local_weight = outcome.experts.loc["local", "weight"]
-    if outcome.generalist is not None:
-        chosen += f" and the {outcome.generalist} generalist"
     meaning = f"The predictions come from {chosen}."
     if local_weight == 1:
         meaning = f"No learnware helped enough, so the predictions come from {local}."
     elif local_weight >= 0.005:
         meaning = f"The predictions mix {chosen} ({1 - local_weight:.0%}) with {local}."
+    if outcome.generalist is not None:
+        share = f"{outcome.generalist_share:.0%}"
+        meaning += f" The {outcome.generalist} generalist carries {share} of the learnwares' part."
     found, alone = (
         "too few labels" if np.isnan(row[0]) else "{} ({} to {})".format(*map(three_digits, row))
         for row in outcome.estimates.to_numpy()

@@ -27,6 +27,7 @@ class Outcome:
     # Version 0.1 pickled none of these.
     is_checked: bool = True
     generalist: str | None = None
+    generalist_share: float = 0.0  # of the market's part
     held_out: pd.DataFrame | None = None  # outputs, by the position of the labelled row
 
 

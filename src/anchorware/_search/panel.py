@@ -38,6 +38,10 @@ class Panel:
     is_revised: bool
     variance: float
 
+    @property
+    def generalist_share(self) -> float:
+        return float(self.mean.generalist_share(self.mean.shares(self.opinions.log_gates)).mean())
+
     def of_columns(self, columns: Array) -> "Panel":
         said = self.opinions
         said = Opinions(said.outputs[..., columns], said.log_gates, said.generalist[:, columns])
