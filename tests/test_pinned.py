@@ -11,7 +11,6 @@ from anchorbook.notebooks.records import compare
 # in single precision, or badly conditioned, differ by about a fifth of their own tolerance.
 TOLERANCE = 1e-7
 TOLERANCES = {
-    "auto, wide kernel": 2e-5,
     "networks": 2e-2,
     "specification": 5e-3,
     "specification, the paper's": 1e-6,
