@@ -399,6 +399,7 @@ if "crashes" in datasets:
         )
     axis.legend()
 axis.set(xlabel="predicted chance of death", ylabel="share who died")
+plots.plt.show()
 
 # %% tags=["hide-input"]
 if "crashes" in datasets:

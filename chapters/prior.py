@@ -254,7 +254,7 @@ found.experts.round(2)
 # %% [markdown]
 # "Input match" is $m$, "cover" the learnwares' differences, "stack" the generalist's, "recalibrated" the level and slope, and
 # "local" is $u$. The verdict is "reuse" if the local weight is under a quarter, and otherwise "blend". A second Gaussian process
-# is fitted with no market. If the labels are clearly more probable under that one, or the market shows no skill, or $u$ does
+# is fitted with no market. If the labels are clearly more probable under that one, or its errors are far smaller, or the market shows no skill, or $u$ does
 # over three quarters of the work, the verdict is "train-locally" and no learnware is used.
 #
 # ## Classes, dependent rows and many labels

@@ -222,3 +222,12 @@ def test_many_labels_bring_in_trees():
     user, new = plane(900, 1), plane(500, 2)
     steps = [t.y + 4 * np.sign(t.a * t.c) for t in (user, new)]
     assert rmse(from_sites(plane(400, 0)).search(user, steps[0]).predict(new), steps[1]) < 2
+
+
+def test_a_local_model_that_is_far_better_is_not_overruled():
+    """Each model is cut off at its own targets' range, so the market errs in a few wild rows."""
+    table = plane(1200, 0).assign(site=np.arange(1200) % 20)
+    table = table.assign(y=table.site * table.a + 0.1 * table.b)[["a", "site", "y"]]
+    user = table[table.site == 13]
+    found, local = from_sites(table).search(user, user.y).estimates["loss"]
+    assert found < 10 * local < 0.5

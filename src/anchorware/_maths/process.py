@@ -33,9 +33,9 @@ def regress(K: Array, y: Array) -> Conditioned:
     array([0.5])
     """
     precision, log_determinant = _invert(K)
-    weights = precision @ y
+    weights: Array = precision @ y
     cost = (y @ weights + log_determinant + len(y) * np.log(2 * np.pi)) / 2
-    gradient = 0.5 * (precision - np.outer(weights, weights))
+    gradient = np.subtract(precision, np.outer(weights, weights)) / 2
     return Conditioned(weights, precision, float(cost), gradient)
 
 

@@ -36,6 +36,8 @@ from .user_side import Fit, UserSide, spell_of_time
 _ROWS_FOR_HELPER, _ROWS_FOR_TREES = 5, 200
 # To replace the market, the local model's held-out loss must be within these multiples of its.
 _NO_WORSE, _FAR_BETTER = 1.05, 0.25
+# At this multiple, it needs no other evidence.
+_BEYOND_DOUBT = 0.1
 
 
 class _Helped(NamedTuple):
@@ -146,6 +148,8 @@ def _turns_down(user: UserSide, market: Fit | None, alone: Fit, weights: pd.Seri
     with_market, without = (
         squared(fit.outputs, targets).mean() * fit.optimism**2 for fit in (market, alone)
     )
+    if without < _BEYOND_DOUBT * with_market and user.dependence.time is None:
+        return True
     # The next hours are easy to guess from the last ones, and tell little of next month.
     bar = _NO_WORSE if user.dependence.time is None else _FAR_BETTER
     if without > bar * with_market:
