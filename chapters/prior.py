@@ -140,7 +140,10 @@ record("errors", pd.Series(errors, name="RMSE").reset_index(), abs=0.05)
 # coefficient $c_j \sim N(0, a_j)$, and add an unknown function $u$ of the user's own columns:
 #
 # $$
-# y = m(x) + \sum_j c_j \, \phi_j(x) + D(x) \, \big(u(x) + \text{noise}\big), \qquad
+# y = m(x) + \sum_j c_j \, \phi_j(x) + D(x) \, \big(u(x) + \text{noise}\big),
+# $$
+#
+# $$
 # \phi = \big(1, \;\; m - \bar m, \;\; G - F, \;\; \sqrt{s_i}\,(f_i - F) \big).
 # $$
 #
