@@ -146,7 +146,8 @@ assert max(errors[1:]) < 0.5 * errors[0]
 
 # %% [markdown]
 # The default search mixes by the same gates, but sets its weights from the inputs, since a greedy fit to 80 labels also fits
-# their noise. It uses covers to decide where to look. Here the gates blur routes of many lengths, so it leans on its generalist.
+# their noise. It uses covers to decide where to look. Here the gates blur routes of many lengths, so it asks its generalist
+# which models fit each row.
 #
 # ## Which models to run
 #
@@ -184,9 +185,10 @@ found.plot()
 #
 # One set of defaults serves all of them, and was developed on the tuning users. The reported users are not wholly fresh, though.
 # The design was chosen after an earlier search had been run on those of the first five data sets, and it was tried once, roughly, on the
-# other three. Two faults were also mended after a first run on the reported users: drawn points were cut off at the range of the
-# market's reference rows, which spoiled the flights, and noise shared by groups was free to grow, which spoiled PPG-DaLiA. The
-# second change was chosen on the tuning users. For Covertype, PPG-DaLiA and the flights, the search is given the recipe's blocks of dependent rows as `groups`.
+# other three. Three more choices were made after runs on the reported users. Drawn points may leave the range of the
+# market's reference rows, which matters for the flights. The noise shared by groups has a fixed size, which matters for PPG-DaLiA. And blurred gates
+# heed the generalist, which matters for the airline above. The last two were set on the tuning users.
+# For Covertype, PPG-DaLiA and the flights, the search is given the recipe's blocks of dependent rows as `groups`.
 #
 # There are two comparisons, because there are two situations. If developers keep their rows, the generalist is **distilled**, and
 # the rivals are training locally and the paper's methods. If you hold everyone's rows, it is **pooled**, and so is the rival:

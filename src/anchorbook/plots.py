@@ -16,7 +16,6 @@ PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW, GREY]
 
 METHOD_COLOURS = {
     "From-scratch": GREY,
-    "Local model": GREY,
     "RKME-task": YELLOW,
     "RKME-instance": PINK,
     "Validate": ORANGE,

@@ -146,12 +146,11 @@ class Market:
         plan = Plan(available_families(families), models_per_group, n_jobs, scheduler, progress)
         X, y, keys = split_table(table, target, split if isinstance(split, list) else [split], task)
         groups, market = split_groups(keys), cls(X, task, random_state=random_state)
-        learnwares, generalist = train_groups(market._space, X, y, groups, plan), None
+        encoded, generalist = market.encode(X), None
+        learnwares = train_groups(market._space, encoded, y, groups, plan)
         if pooled and len(groups) > 1:
             rows = np.sort(np.concatenate(list(groups.values())))
-            generalist = pool(
-                market._space, market._encoder.rows(X).encoded[rows], y[rows], learnwares
-            )
+            generalist = pool(market._space, encoded[rows], y[rows], learnwares)
         market._stock(learnwares, generalist)
         return market
 

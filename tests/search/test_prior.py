@@ -231,3 +231,19 @@ def test_a_local_model_that_is_far_better_is_not_overruled():
     user = table[table.site == 13]
     found, local = from_sites(table).search(user, user.y).estimates["loss"]
     assert found < 10 * local < 0.5
+
+
+def test_where_gates_blur_the_generalist_tells_whose_task_a_row_is(tmp_path):
+    def flights(n, seed):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(n, 12))).add_prefix("noise")
+        length = rng.uniform(0, 6, n)
+        y = 30 * length + rng.normal(size=n)
+        return table.assign(length=length, site=length.astype(int), y=y)
+
+    market, user, new = from_sites(flights(3000, 0)), flights(80, 1), flights(300, 2)
+    found = market.search(user, user["y"])
+    # A neighbouring site's model is off by about 15, and so has a loss of 200 or more.
+    assert np.average(found.table["loss_where_used"], weights=found.table["share"]) < 20
+    found.predictor.save(tmp_path / "found")
+    assert (aw.Predictor.load(tmp_path / "found").predict(new) == found.predict(new)).all()

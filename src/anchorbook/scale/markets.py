@@ -67,7 +67,8 @@ def _train_chunk(number: int) -> list[Learnware]:
     rows = np.concatenate(list(groups.values()))
     positions = dict(zip(groups, np.split(np.arange(len(rows)), len(groups)), strict=True))
     plan = Plan(["linear"], MODELS_EACH)
-    return train_groups(_space(), cells[FEATURES].iloc[rows], y[rows], positions, plan)
+    encoded = _space().encoder.rows(cells[FEATURES].iloc[rows]).encoded
+    return train_groups(_space(), encoded, y[rows], positions, plan)
 
 
 @cache

@@ -63,7 +63,7 @@ class IndexedSearches(_ScaleStage):
 
     n_users: int
 
-    name, version, unit = "scale_indexed", 2, ("size", "way", "user")
+    name, version, unit = "scale_indexed", 3, ("size", "way", "user")
     of_the_machine = ("identifying", "reusing", "from_disk")
 
     def tasks(self, *needed: pd.DataFrame) -> Sequence[tuple[int, str]]:
@@ -97,7 +97,7 @@ class ExhaustiveSearches(_ScaleStage):
 
     n_users: int
 
-    name, version, unit = "scale_exhaustive", 2, ("size", "user")
+    name, version, unit = "scale_exhaustive", 3, ("size", "user")
     of_the_machine = ("identifying", "reusing")
 
     def tasks(self, *needed: pd.DataFrame) -> Sequence[tuple[int, int]]:

@@ -139,7 +139,8 @@ def _build(study: Study, gamma_factor: float) -> Market:
             warnings.simplefilter("ignore", CopiedRowsWarning)  # the data sets are public
             if gamma_factor == 1:
                 plan = Plan(list(FAMILIES), 3 if study.small else 15)
-                learnwares = train_groups(space_of(market), X, rows["y"].to_numpy(), groups, plan)
+                encoded, y = market.encode(X), rows["y"].to_numpy()
+                learnwares = train_groups(space_of(market), encoded, y, groups, plan)
             else:
                 market = Market(reference, data.task, gamma=gamma_factor * market.gamma)
                 specs = {name: market.specify(X.iloc[at]) for name, at in groups.items()}

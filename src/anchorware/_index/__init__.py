@@ -4,7 +4,7 @@ from .anchors import AnchorKeeper, Upkeep
 from .branch import Branch, as_branch
 from .clustering import Clustering, pam
 from .divergence import MOST_PAIRED, balance
-from .generalist import renew_if_behind, renew_if_due
+from .generalist import renew_if_behind, renew_if_removed
 from .store import Cluster, Entry, Node, Page, Route, Store
 
 __all__ = [
@@ -23,5 +23,5 @@ __all__ = [
     "balance",
     "pam",
     "renew_if_behind",
-    "renew_if_due",
+    "renew_if_removed",
 ]

@@ -27,6 +27,12 @@ def renew_if_behind(space: Space, store: Store) -> None:
         renew_if_due(space, store)
 
 
+def renew_if_removed(space: Space, store: Store) -> None:
+    """Replace one that went with a retired learnware, which sets its count of arrivals to 0."""
+    if store.generalist is None and store.generalist_arrivals == 0:
+        renew_if_due(space, store)
+
+
 def depends_on(store: Store, name: str) -> bool:
     """Whether the generalist holds something that would leave the market with this learnware.
 

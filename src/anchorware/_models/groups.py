@@ -102,10 +102,10 @@ class Plan:
 
 
 def train_groups(
-    space: Space, X: pd.DataFrame, y: Array, groups: dict[str, Array], plan: Plan
+    space: Space, encoded: Array, y: Array, groups: dict[str, Array], plan: Plan
 ) -> list[Learnware]:
     """Train every group's models, from the positions of its rows."""
-    encoded, families = space.encoder.rows(X).encoded, plan.families
+    families = plan.families
     kinds = [
         (families[i % len(families)], i // len(families)) for i in range(plan.models_per_group)
     ]

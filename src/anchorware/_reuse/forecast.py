@@ -24,7 +24,8 @@ class Forecast:
     """`specs` are those of the predictor's models, of which the generalist, if any, comes last.
 
     `categories` code the user's values that the market lacks. `scores` are the held-out errors
-    over their predicted deviations, sorted. No prediction falls below `floor`.
+    over their predicted deviations, sorted. No prediction falls below `floor`. For `tolerance`,
+    see `Opinions.heeding_generalist`.
     """
 
     posterior: Posterior
@@ -35,6 +36,7 @@ class Forecast:
     helper_weight: float
     floor: float
     scores: Array
+    tolerance: float | None = None
 
     def combine(self, outputs: Array, rows: Rows) -> Array:
         """From the models' outputs, of shape (models, rows, columns), to (rows, columns)."""
@@ -63,6 +65,7 @@ class Forecast:
             gates = gates_at(distinct, rows.encoded)[[distinct.index(spec) for spec in self.specs]]
             generalist = outputs[count] if len(outputs) > count else np.zeros(outputs.shape[1:])
             opinions = Opinions(outputs[:count], gates, generalist)
+            opinions = opinions.heeding_generalist(self.tolerance)
         return self.posterior.prior.design(opinions, with_categories(rows, self.categories))
 
     def _outputs(self, design: Design, rows: Rows) -> Array:

@@ -35,6 +35,13 @@ class Opinions:
     def of_models(self, models: Array) -> "Opinions":
         return Opinions(self.outputs[models], self.log_gates[models], self.generalist)
 
+    def heeding_generalist(self, tolerance: float | None) -> "Opinions":
+        """With each gate times exp(-(f_k - G)^2 / tolerance)."""
+        if tolerance is None:
+            return self
+        gaps = ((self.outputs - self.generalist) ** 2).sum(axis=2)
+        return replace(self, log_gates=self.log_gates - gaps / tolerance)
+
 
 @dataclass(frozen=True)
 class PriorMean:

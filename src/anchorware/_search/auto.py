@@ -200,6 +200,7 @@ def _predictor(
         helper_weight=found.weight,
         floor=user.floor,
         scores=_scores(user, found),
+        tolerance=None if panel is None else panel.tolerance,
     )
     every_column = np.arange(user.targets.shape[1])
     return Predictor(exam.space.encoder, models, forecast, user.classes, every_column)

@@ -1,24 +1,53 @@
 """From the models that were run to the few that make the prior mean."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._models import Generalist
-from .._reuse import Dependence, Opinions, PriorMean, gate_power, mix, revise, those_that_matter
+from .._reuse import (
+    Dependence,
+    Opinions,
+    PriorMean,
+    gate_power,
+    mix,
+    revise,
+    those_that_matter,
+)
 from .._util import Array
 from .candidates import Scout
 
 # The developers' own held-out losses count as so many of the user's rows, and a guess as one.
 _OWN_LOSS_ROWS, _GUESS_ROWS = 3, 1
+# A guess at the noise holds the very errors that a revision may remove, so only this share counts.
 _TRUE_NOISE = 0.1
 _SPECS_FOR_POWER = 12
 _LEAST_BRIER = 0.02
 # The generalist's odds double where its squared gap from the mixture is so many own losses.
 _WIDE_GAP = 2.5
+# Past that gap, a gate falls by e where its model is so many own losses from the generalist.
+_TOLERANCE = 4.0
 # The share of the learnwares' squared disagreement that is expected to remain as error.
 _DISAGREEMENT = 0.5
+
+
+class _Noise(NamedTuple):
+    """The squared error to expect, from the developers' own losses or as a guess."""
+
+    expected: float
+    is_guess: bool
+
+    @property
+    def worth(self) -> int:
+        """In labelled rows."""
+        return _GUESS_ROWS if self.is_guess else _OWN_LOSS_ROWS
+
+    @property
+    def sure_sum(self) -> float:
+        """The sum of squared errors that no revision of the mean may claim to remove."""
+        return self.expected * (_TRUE_NOISE if self.is_guess else _OWN_LOSS_ROWS)
 
 
 @dataclass(frozen=True)
@@ -26,7 +55,8 @@ class Panel:
     """The chosen learnwares on all the user's rows, the labelled ones first.
 
     `outputs` are the mean's, from other rows' labels where labels revised it; `unrevised` are
-    those from the inputs alone. `variance` is that of its errors, for regression.
+    those from the inputs alone. `variance` is that of its errors, for regression. The gates in
+    `opinions` heed the generalist with `tolerance`.
     """
 
     names: list[str]
@@ -37,6 +67,7 @@ class Panel:
     unrevised: Array
     is_revised: bool
     variance: float
+    tolerance: float | None
 
     @property
     def generalist_share(self) -> float:
@@ -67,24 +98,28 @@ def convene(scout: Scout, dependence: Dependence, seed: int) -> Panel | None:
     pooled = generalist is not None and generalist.pooled
     mean = PriorMean.from_inputs(opinions.log_gates, power, spec_of, own_losses, known, pooled)
 
-    mean = _leaning_on_generalist(mean, opinions, own_losses)
+    own = _own_loss(mean.shares(opinions.log_gates), own_losses)
+    blur = _gap_from_generalist(mean, opinions) / own / _WIDE_GAP if own else 0.0
+    mean = replace(mean, generalist_odds=mean.generalist_odds + float(np.log1p(blur**2)))
+    # Where gates blur different tasks, the generalist tells whose task a row is, if it knows all.
+    tolerance = _TOLERANCE * own if own and blur > 1 and known.all() else None
+    opinions = opinions.heeding_generalist(tolerance)
 
     targets, labelled = exam.targets, slice(len(exam.targets))
-    unrevised, classify = mean(opinions), exam.classes is not None
-    noise, worth = _expected_noise(mean, opinions, own_losses, targets)
-    # A guess at the noise already holds the very errors that a revision may remove.
-    noise_sum = worth * noise if worth == _OWN_LOSS_ROWS else _TRUE_NOISE * noise
-    revision = revise(
-        mean, opinions.of_rows(labelled), targets, classify, noise_sum, dependence, seed
-    )
+    classify = exam.classes is not None
+    unrevised = with_all = mean(opinions)
     held_out = unrevised[labelled]
+    noise = _expected_noise(mean, with_all, opinions, own_losses, targets)
+    revision = revise(
+        mean, opinions.of_rows(labelled), targets, classify, noise.sure_sum, dependence, seed
+    )
     if revision is not None:
         mean, held_out = revision
-        noise, worth = _expected_noise(mean, opinions, own_losses, targets)
-    variance = _variance(targets - held_out, noise, worth, scale=np.abs(mean(opinions)).max())
+        with_all = mean(opinions)
+        noise = _expected_noise(mean, with_all, opinions, own_losses, targets)
+    variance = _variance(targets - held_out, noise, scale=np.abs(with_all).max())
 
     kept = those_that_matter(mean, opinions, spec_of, max(variance, classify * _LEAST_BRIER))
-    with_all = mean(opinions)
     mean, opinions = mean.keeping(kept, spec_of), opinions.of_models(kept)
     outputs = mean(opinions)
     if revision is None:
@@ -100,6 +135,7 @@ def convene(scout: Scout, dependence: Dependence, seed: int) -> Panel | None:
         unrevised,
         revision is not None,
         variance,
+        tolerance,
     )
 
 
@@ -112,38 +148,35 @@ def _own_loss(shares: Array, own_losses: list[float | None]) -> float | None:
     return float(np.average(np.array(own_losses)[stated].astype(float), weights=served))
 
 
-def _leaning_on_generalist(
-    mean: PriorMean, opinions: Opinions, own_losses: list[float | None]
-) -> PriorMean:
-    """A gap far wider than the models' own errors means that the gates blur different tasks."""
+def _gap_from_generalist(mean: PriorMean, opinions: Opinions) -> float:
+    """The mean squared gap between it and the mixture, where it has a say."""
     shares = mean.shares(opinions.log_gates)
-    if not (own := _own_loss(shares, own_losses)):
-        return mean
     gaps = ((opinions.generalist - mix(shares, opinions.outputs)) ** 2).sum(axis=1)
-    blur = float(np.mean(gaps * (mean.known @ shares))) / own
-    return replace(
-        mean, generalist_odds=mean.generalist_odds + float(np.log1p((blur / _WIDE_GAP) ** 2))
-    )
+    return float(np.mean(gaps * (mean.known @ shares)))
 
 
 def _expected_noise(
-    mean: PriorMean, opinions: Opinions, own_losses: list[float | None], targets: Array
-) -> tuple[float, int]:
-    """The squared error to expect, and how many labels that belief is worth."""
-    shares, outputs = mean.shares(opinions.log_gates), mean(opinions)
+    mean: PriorMean,
+    outputs: Array,
+    opinions: Opinions,
+    own_losses: list[float | None],
+    targets: Array,
+) -> _Noise:
+    """`outputs` are the mean's."""
+    shares = mean.shares(opinions.log_gates)
     apart = ((mean.level + mean.slope * opinions.outputs - outputs) ** 2).sum(axis=2)
     disagreement = float((shares * apart).sum(axis=0).mean())
     if (own := _own_loss(shares, own_losses)) is not None:
-        return mean.slope**2 * own + _DISAGREEMENT * disagreement, _OWN_LOSS_ROWS
+        return _Noise(mean.slope**2 * own + _DISAGREEMENT * disagreement, is_guess=False)
     guess = disagreement + float(outputs.var(axis=0).sum())
     if len(targets):
         errors = targets - outputs[: len(targets)]
         guess = min(guess, float(errors.var() or (errors**2).mean()))
-    return guess, _GUESS_ROWS
+    return _Noise(guess, is_guess=True)
 
 
-def _variance(errors: Array, noise: float, worth: int, scale: float) -> float:
+def _variance(errors: Array, noise: _Noise, scale: float) -> float:
     """Of the errors about their mean. It is never 0, which a perfect model would give."""
     squares = ((errors - errors.mean(axis=0)) ** 2).sum() if len(errors) else 0.0
-    variance = (squares + worth * noise) / (max(len(errors) - 1, 0) + worth)
+    variance = (squares + noise.worth * noise.expected) / (max(len(errors) - 1, 0) + noise.worth)
     return float(max(variance, (1e-7 * max(scale, np.abs(errors).max(initial=0.0))) ** 2) or 1.0)

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from .._index import AnchorKeeper, Clustering, renew_if_due
+from .._index import AnchorKeeper, Clustering, renew_if_removed
 from .._models import Learnware
 from .files import HEAD, Folder, Remote, Source
 from .reading import SavedStore, read_market
@@ -96,8 +96,7 @@ class Ledger:
                 self.latest = None  # until this write is whole, the pages' keys describe nothing
             else:
                 saved, known, changes_only = self._merged(keeper, folder, current), {}, True
-            if saved.store.generalist is None and saved.store.generalist_arrivals == 0:
-                renew_if_due(saved.space, saved.store)  # a retirement removed it
+            renew_if_removed(saved.space, saved.store)
             copies = self._folders()
             writer = Writer(saved, folder, trust, changes_only and not tidy, known, copies)
             version = writer.write(self.identity)

@@ -35,6 +35,7 @@ from .fitted import dump_fitted, load_fitted
 from .values import from_json, to_json
 
 # The only classes that reading builds. These names are the format: a change needs a migration.
+# A field with a default may be absent.
 _RECORDS: dict[str, tuple[type, str]] = {
     "space": (Space, "task loss encoder gamma spec_size seed"),
     "encoder": (Encoder, "named names columns fingerprint"),
@@ -53,7 +54,10 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "selector": (Selector, "class_of route classifier"),
     "generalist": (Generalist, "model pooled sources importance"),
     "dated": (Dated, "within beyond dates first last"),
-    "forecast": (Forecast, "posterior specs categories classes helpers helper_weight floor scores"),
+    "forecast": (
+        Forecast,
+        "posterior specs categories classes helpers helper_weight floor scores tolerance",
+    ),
     "posterior": (Posterior, "prior covariance labelled weights precision noise"),
     "prior": (Prior, "mean link axes centre low high"),
     "mean": (PriorMean, "log_weights power generalist_odds known level slope"),
@@ -136,7 +140,7 @@ class Unpacker:
         if kind not in _RECORDS:
             return from_json(content)
         record, names = _RECORDS[kind]
-        return record(**{name: self(body[name]) for name in names.split()})
+        return record(**{name: self(body[name]) for name in names.split() if name in body})
 
 
 def json_bytes(content: Any) -> bytes:
