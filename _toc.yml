@@ -35,6 +35,7 @@ parts:
       - file: chapters/reference/notation
       - file: chapters/reference/api
       - file: chapters/reference/tables
+      - file: chapters/reference/inputs
       - file: chapters/reference/format
       - file: chapters/reference/data
       - file: chapters/reference/results

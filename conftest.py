@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import anchorware as aw
 from anchorbook.datasets.files import MissingData
 from anchorbook.notebooks.figures import is_blank
 from anchorbook.notebooks.records import differences, records_in
@@ -53,3 +54,15 @@ def _skipping_without_data():
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parent
+
+
+@pytest.fixture
+def read(tmp_path):
+    """`read_table` for a file with this text or these bytes."""
+
+    def read(content, **options):
+        path = tmp_path / "table.dat"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return aw.read_table(path, **options)
+
+    return read

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 import large
+import reading
 import reweighting
 import specifications
 from lines import Line
@@ -53,7 +54,13 @@ if __name__ == "__main__":
     if os.environ.get("OMP_NUM_THREADS") != "1":
         sys.exit("Set OMP_NUM_THREADS=1, as `make bench` does, so that both sides get one thread.")
     page = ["| Work | Measured | Aim | Detail |", "|---|---|---|---|"]
-    parts = reweighting.measure(), specifications.measure(sys.argv[1]), large.measure(), importing()
+    parts = (
+        reweighting.measure(),
+        specifications.measure(sys.argv[1]),
+        large.measure(),
+        reading.measure(),
+        importing(),
+    )
     for line in chain(*parts):
         page.append(line.markdown())
         print(page[-1], flush=True)

@@ -216,15 +216,26 @@ airports
 # only that and the model. `RKME.save` and `RKME.load` carry it as a small JSON file.
 
 # %%
-spec = airports.specify(lga)
+spec, known = airports.specify(lga), minutes[lga.index]
 airports.add(network, spec=spec, name="LGA")
 airports
 
 # %% tags=["remove-input"]
-known = minutes[lga.index]
 ranking = airports.search(lga[:80], known[:80], method="validate").table
 assert len(ranking) == 3 and ranking["loss"].max() < 0.2 * known.var()
 
 # %% [markdown]
-# For a classifier that has no `classes_`, such as a torch network, pass `classes`. All three kinds can be saved
-# without pickles, and [the next chapter](sharing.ipynb) publishes a market.
+# For a classifier that has no `classes_`, such as a torch network, pass `classes`. XGBoost and CatBoost
+# models are added in the same way. All of these can be saved [without pickles](reference/format.md), and
+# [the next chapter](sharing.ipynb) publishes a market.
+
+# %%
+import tempfile
+
+with tempfile.TemporaryDirectory() as folder:
+    airports.save(folder)
+    again = aw.Market.open(folder).search(lga[:80], known[:80], method="validate")
+again.table["name"].tolist()
+
+# %% tags=["remove-input"]
+assert again.table.equals(ranking), "The saved models give other losses."

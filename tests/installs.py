@@ -1,8 +1,9 @@
-"""Install the library as users do, outside the checkout and under NumPy 2, and search with it."""
+"""Install the library as users do, with the newest and the oldest dependencies, and use it."""
 
 import subprocess
 import sys
 import tempfile
+import tomllib
 import venv
 from pathlib import Path
 
@@ -14,12 +15,14 @@ import numpy as np, pandas as pd
 import anchorware as aw
 from anchorware.transfer._ranker import shipped_pairs
 
-assert int(np.__version__.split(".")[0]) >= 2 and aw.__file__.startswith(sys.prefix)
+assert aw.__file__.startswith(sys.prefix)
 assert find_spec("anchorbook") is None
 warnings.filterwarnings("ignore", "torch is not installed")
 x = np.linspace(0, 4, 400)
 pd.DataFrame({"site": x.astype(int) % 4, "x": x, "y": abs(x - 2)}).to_excel("t.xlsx", index=False)
 table = aw.read_table("t.xlsx")
+table.assign(kind="Süd", day="2024-02-17").to_csv("t.csv", index=False, encoding="cp1252")
+assert aw.read_table("t.csv").iloc[-1].tolist()[-2:] == ["Süd", pd.Timestamp("2024-02-17")]
 market = aw.Market.from_table(table, "y", "site", "regression", 2, n_jobs=1, progress=False)
 market.save("market", overwrite=True)
 user = table[200::4]
@@ -27,6 +30,41 @@ found = aw.Market.open("market").search(user, user["y"])
 assert np.abs(found.predict(table[200:]) - table["y"][200:]).mean() < 0.05, found
 assert len(shipped_pairs()) and len(aw.Market.open(sys.argv[1]).divergences())
 """
+# The uses that set our lower bounds.
+AT_THE_BOUNDS = """
+import numpy as np, pandas as pd, pyarrow
+import anchorware as aw
+from distributed import LocalCluster
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, SplineTransformer
+
+x = np.linspace(0, 4, 400)
+X = pd.DataFrame({"x": x, "kind": ["a", "b"] * 200})
+with LocalCluster(1, processes=False, dashboard_address=None, protocol="tcp") as cluster:
+    market = aw.Market.from_table(
+        X.assign(site=x > 2, y=x), "y", "site", "regression", 1,
+        families=["linear"], progress=False, scheduler=cluster.scheduler_address,
+    )
+steps = make_column_transformer(
+    (OneHotEncoder(), ["kind"]), (SplineTransformer(), X.columns[:1]), remainder="passthrough"
+)
+model = GridSearchCV(make_pipeline(steps, Ridge()), {}, scoring="r2").fit(X, np.sin(x))
+market.add(model, X)
+market.save("own")
+found = aw.Market.open("own").search(pyarrow.table(X), np.sin(x), "validate", k=1)
+assert np.allclose(found.predict(X), model.predict(X))
+"""
+
+
+def lowest_versions():
+    """Without torch, whose old releases are CUDA builds of several gigabytes."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    wanted = [*project["dependencies"], *extras["dask"], *extras["plot"]]
+    return [requirement.replace(">=", "==") for requirement in wanted]
 
 
 def main():
@@ -47,10 +85,12 @@ def main():
                 "--no-deps",
                 f"git+{ROOT.as_uri()}",
             ],
+            "the lowest version of each dependency": ["--no-compile", *lowest_versions()],
         }.items():
             run(*install, *what)
             run(python, "-c", SEARCH, ROOT / "tests/saved/version-1/regression/market")
             print(f"Installed {name}, and searched a market.")
+        run(python, "-c", AT_THE_BOUNDS)
 
 
 if __name__ == "__main__":

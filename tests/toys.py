@@ -109,3 +109,20 @@ def files_in(folder):
     return {
         p.relative_to(folder).as_posix(): (p.stat().st_size, p.stat().st_mtime_ns) for p in paths
     }
+
+
+def holding(model, X, task="regression"):
+    market = aw.Market(X, task, spec_size=10)
+    market.add(model, X)
+    return market
+
+
+def from_sites(table, task="regression", **options):
+    quiet = {"n_jobs": 1, "progress": False, "families": ["linear"]}
+    return aw.Market.from_table(table, "y", "site", task, 1, **quiet | options)
+
+
+def site_table(n, seed, noise=0.3):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 3)), columns=["a", "b", "c"])
+    return table.assign(site=np.arange(n) % 4, y=3 * table.a - table.b + noise * rng.normal(size=n))

@@ -124,8 +124,12 @@ def fitted_numbers(found: SearchResult) -> FittedNumbers:
     assert isinstance(prior.mean, PriorMean) and isinstance(prior.link, Numbers)
     variance = prior.link.unit**2
 
+    def outputs(X: Any) -> Array:
+        rows = predictor._encoder.rows(X)
+        return np.array([model.run(rows, None) for model in predictor._models])
+
     def design(X: Any) -> Design:
-        return forecast._design(*next(predictor._run(X)))
+        return forecast._design(outputs(X), predictor._encoder.rows(X))
 
     return FittedNumbers(
         weights=np.exp(prior.mean.log_weights),
@@ -135,7 +139,7 @@ def fitted_numbers(found: SearchResult) -> FittedNumbers:
         local=variance * covariance.local,
         noise=variance * forecast.posterior.noise,
         stretch=float(covariance.weights[0]),
-        G=lambda X: next(predictor._run(X))[0][-1, :, 0],
+        G=lambda X: outputs(X)[-1, :, 0],
         z=lambda X: design(X).columns[:, 0],
         D=lambda X: covariance.size(design(X)),
     )

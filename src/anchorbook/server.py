@@ -1,5 +1,6 @@
 """A static web server on this machine that keeps a log, to show what a remote search sends."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
+from urllib.request import getproxies
 
 
 class Request(NamedTuple):
@@ -39,7 +42,9 @@ def serving(
     thread = threading.Thread(target=server.serve_forever, args=(0.05,))
     thread.start()
     try:
-        yield f"http://127.0.0.1:{server.server_port}", server.log
+        # No proxy of the reader's could reach it.
+        with patch.dict(os.environ, no_proxy=f"{getproxies().get('no', '')},127.0.0.1"):
+            yield f"http://127.0.0.1:{server.server_port}", server.log
     finally:
         server.shutdown()
         thread.join()

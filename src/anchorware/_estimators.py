@@ -1,12 +1,22 @@
 """A market's search as scikit-learn estimators."""
 
+import warnings
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._encoding import Classes, as_pandas, as_vector
 from ._market import Market
 from ._util import Array, Seed
+
+# Labels that are classes of the market count as codes only if that gains so much log likelihood.
+_BEYOND_DOUBT, _LEAST_CHANCE = 15.0, 0.01
 
 
 class _MarketEstimator(BaseEstimator):
@@ -40,21 +50,44 @@ class _MarketEstimator(BaseEstimator):
         self, X: Any, y: Any = None, X_unlabelled: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
         """Search the market with these rows and any labels, and keep the result as `found_`."""
-        if not isinstance(self.market, Market):
-            raise TypeError(f"market must be a Market; got {type(self.market).__name__}.")
-        if self.market.task != self._task:
-            raise ValueError(f"{type(self).__name__} cannot use a {self.market.task} market.")
-        options = self.get_params(deep=False)
-        self.found_ = options.pop("market").search(
-            X, y, X_unlabelled=X_unlabelled, groups=groups, time=time, **options
-        )
+        self._check_market()
+        X, options = as_pandas(X), self.get_params(deep=False)
         validate_data(self, X, skip_check_array=True)
+        self.found_ = options.pop("market").search(
+            X, y, X_unlabelled=self._named(X_unlabelled), groups=groups, time=time, **options
+        )
         return self
 
     def predict(self, X: Any) -> Array:
         """Predict with what the search found."""
         check_is_fitted(self)
-        return self.found_.predict(X)
+        return self.found_.predict(self._named(X))
+
+    def _check_market(self) -> None:
+        if not isinstance(self.market, Market):
+            raise TypeError(f"market must be a Market; got {type(self.market).__name__}.")
+        if self.market.task != self._task:
+            raise ValueError(f"{type(self).__name__} cannot use a {self.market.task} market.")
+
+    def _named(self, X: Any) -> Any:
+        """An array's columns are those of the table that was fitted on."""
+        X, names = as_pandas(X), getattr(self, "feature_names_in_", None)
+        if names is None or isinstance(X, pd.DataFrame) or np.ndim(X) != 2 or issparse(X):
+            return X
+        if np.shape(X)[1] != len(names):
+            raise ValueError(
+                f"X has {np.shape(X)[1]} features, but {type(self).__name__} is expecting "
+                f"{len(names)} features as input: {names.tolist()}."
+            )
+        return pd.DataFrame(X, columns=names).infer_objects()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "found_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the market: a search only reads it, and it may be large."""
@@ -70,20 +103,90 @@ class MarketRegressor(RegressorMixin, _MarketEstimator):
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """A lower and an upper end for each row, as (rows, 2)."""
         check_is_fitted(self)
-        return self.found_.predict_interval(X, level)
+        return self.found_.predict_interval(self._named(X), level)
 
 
 class MarketClassifier(ClassifierMixin, _MarketEstimator):
     """`Market.search` as a classifier; the arguments are those of `search`."""
 
     _task = "classification"
+    # Which of the result's classes are shown, and as what. None is all, as version 0.1 pickled it.
+    _shown: tuple[Array, Array] | None = None
+
+    def fit(
+        self, X: Any, y: Any = None, X_unlabelled: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Search the market with these rows and any labels, and keep the result as `found_`."""
+        labels = searched = [] if y is None or not len(y) else Classes(_labels(y)).labels.tolist()
+        self._check_market()
+        if meant := _classes_behind_codes(self.market, X, y, labels):
+            searched, y = meant, _decoded(y, meant)
+        super().fit(X, y, X_unlabelled, groups, time)
+        columns = Classes(self.found_.classes_).columns(searched)
+        is_shown = columns >= 0  # two spellings of one label have one column
+        shown = columns[is_shown], pd.Series(labels).to_numpy()[is_shown]
+        self._shown = shown if is_shown.sum() > 1 else None
+        return self
 
     @property
     def classes_(self) -> Array:
-        """The user's labels and the chosen models', sorted."""
-        return self.found_.classes_
+        """The labels of `y`, sorted. If it had under two, the chosen models' too."""
+        return self.found_.classes_ if self._shown is None else self._shown[1]
+
+    def predict(self, X: Any) -> Array:
+        """One of `classes_` for each row."""
+        check_is_fitted(self)
+        if self._shown is None:
+            return super().predict(X)
+        columns, labels = self._shown
+        if len(columns) < len(self.found_.classes_):
+            return labels[self.predict_proba(X).argmax(axis=1)]
+        return labels[Classes(self.found_.classes_[columns]).columns(super().predict(X))]
 
     def predict_proba(self, X: Any) -> Array:
         """A probability for each row and each of `classes_`."""
         check_is_fitted(self)
-        return self.found_.predict_proba(X)
+        chances = self.found_.predict_proba(self._named(X))
+        if self._shown is None or len(self._shown[0]) == chances.shape[1]:
+            return chances
+        chances = chances[:, self._shown[0]] + np.finfo(float).tiny
+        return chances / chances.sum(axis=1, keepdims=True)
+
+
+def _labels(y: Any) -> pd.Series:
+    return as_vector(y, len(y), "y")
+
+
+def _classes_behind_codes(market: Market, X: Any, y: Any, labels: list[Any]) -> list[Any] | None:
+    """The market's classes that y stands for, if it only numbers them in order.
+
+    `VotingClassifier` and `cross_val_predict` pass such codes in place of the user's labels.
+    """
+    classes = Classes(market._store.labels)
+    are_codes = labels == list(range(len(labels))) and {type(label) for label in labels} == {int}
+    if not are_codes or not 2 <= len(labels) <= len(classes):
+        return None
+    literal = classes.columns(labels)
+    meant = np.arange(len(classes))
+    if len(labels) < len(classes):
+        found, codes = market.search(X), _labels(y).to_numpy(int)
+        chances = np.full((len(codes), len(classes)), _LEAST_CHANCE)
+        chances[:, classes.columns(found.classes_)] += found.predict_proba(X)
+        fits = np.eye(len(labels))[codes].T @ np.log(chances)
+        meant = linear_sum_assignment(fits, maximize=True)[1]
+        gain = (fits[labels, meant] - fits[labels, literal]).sum()
+        if (np.diff(meant) < 0).any() or ((literal >= 0).all() and gain < _BEYOND_DOUBT):
+            return None
+    elif (literal >= 0).all():
+        return None
+    warnings.warn(
+        f"The labels {labels} are taken to number the market's classes "
+        f"{classes.labels[meant].tolist()}, as scikit-learn's ensembles do.",
+        stacklevel=3,
+    )
+    return classes.labels[meant].tolist()
+
+
+def _decoded(y: Any, meant: list[Any]) -> pd.Series | Array:
+    decoded = _labels(y).map(dict(enumerate(meant)))
+    return decoded if isinstance(y, pd.Series | pd.DataFrame) else decoded.to_numpy()

@@ -2,23 +2,37 @@
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from ._encoding import TASKS, Encoder, loss_name
+from ._encoding import (
+    TASKS,
+    Encoder,
+    as_pandas,
+    loss_name,
+    twin_labels,
+    warn_of,
+    wild_cells,
+    wild_labels,
+)
 from ._index import AnchorKeeper, Branch, Clustering, Page, Store, Upkeep, as_branch
 from ._maths import RKME, check_same_space, gamma_from
 from ._models import (
     Generalist,
+    Input,
     Learnware,
     Plan,
     Space,
     available_families,
+    in_markets_spelling,
+    inputs_like,
     pool,
     rows_key,
     split_groups,
@@ -41,6 +55,8 @@ from ._util import (
 
 _RECENT_SPECS = 256
 _MOST_IN_DIVERGENCES = 10_000
+# How the rows behind a specification were laid out, which a model added with it may not know.
+_TRAINED_ON = WeakKeyDictionary[RKME, tuple[Input, ...]]()
 
 
 class Market:
@@ -92,9 +108,12 @@ class Market:
         random_state: Seed = 0,
     ) -> None:
         loss = loss_name(loss, check_choice(task, "task", TASKS))
+        X_reference = as_pandas(X_reference)
         encoder = Encoder.of(X_reference, scale)
+        rows = encoder.rows(X_reference)
+        warn_of(wild_cells(encoder, rows), stacklevel=2)
         if gamma is None:
-            gamma = gamma_from(encoder.rows(X_reference).encoded)
+            gamma = gamma_from(rows.encoded)
         gamma, spec_size = check_number(gamma, "gamma"), check_count(spec_size, "spec_size")
         space = Space(task, loss, encoder, gamma, spec_size, as_seed(random_state))
         self._hold(AnchorKeeper(space, Store(), Upkeep()), Ledger())
@@ -146,7 +165,10 @@ class Market:
         plan = Plan(available_families(families), models_per_group, n_jobs, scheduler, progress)
         X, y, keys = split_table(table, target, split if isinstance(split, list) else [split], task)
         groups, market = split_groups(keys), cls(X, task, random_state=random_state)
-        encoded, generalist = market.encode(X), None
+        what = f"the target {target!r}"
+        doubts = wild_labels(y, X.index, what) if task == "regression" else twin_labels(y, what)
+        warn_of(doubts, stacklevel=2)
+        encoded, generalist = market._encoder.tamed(market._encoder.rows(X)).encoded, None
         learnwares = train_groups(market._space, encoded, y, groups, plan)
         if pooled and len(groups) > 1:
             rows = np.sort(np.concatenate(list(groups.values())))
@@ -255,11 +277,18 @@ class Market:
 
     def specify(self, X: Any) -> RKME:
         """The specification of training rows, in this market's kernel space."""
-        encoded = self._encoder.rows(X, "X_train").encoded
+        X = as_pandas(X)
+        rows = self._encoder.rows(X, "X_train")
+        warn_of(wild_cells(self._encoder, rows), stacklevel=2)
+        encoded = self._encoder.tamed(rows).encoded
         key = rows_key(encoded)
         if key not in self._recent_specs:  # several models often come with the same rows
             self._recent_specs[key] = self._space.specify(encoded)
-        return self._recent_specs[key]
+        spec, inputs = self._recent_specs[key], tuple[Input, ...]()
+        if isinstance(X, pd.DataFrame):  # the same rows may come in another layout next time
+            spec, inputs = copy(spec), inputs_like(self._encoder, X)
+        _TRAINED_ON[spec] = inputs
+        return spec
 
     def audit(self, X: Any) -> pd.DataFrame:
         """`RKME.audit` for the specification of these training rows, in kernel space."""
@@ -283,12 +312,13 @@ class Market:
         model : object
             Anything with ``predict``, a torch module, or a function of the rows.
         X_train : DataFrame or array, optional
+            As the model saw them. It will get all rows in this order of columns, with these dtypes.
         name : str, optional
         spec : RKME, optional
             From `specify`, in place of `X_train`.
         classes : sequence, optional
             The labels that a classifier without ``classes_`` can return, in the order of its
-            output columns if it returns probabilities or, from torch, logits.
+            output columns if it returns probabilities or logits.
         """
         if (X_train is None) == (spec is None):
             raise ValueError("Give either X_train or spec, and not both.")
@@ -300,7 +330,8 @@ class Market:
             raise ValueError(f"The market already has a learnware named {name!r}.")
         spec = self.specify(X_train) if spec is None else spec
         check_same_space(spec, self.gamma, self._encoder.width, self._encoder.fingerprint)
-        learnware = submitted(self._space, name, model, spec, X_train, classes)
+        learnware = submitted(self._space, name, model, spec, _TRAINED_ON.get(spec), classes)
+        learnware = in_markets_spelling(learnware, self._store.labels)
         self._keeper.add(learnware)
         self._ledger.note(Added(learnware, named))
         return name
@@ -414,7 +445,8 @@ class Market:
             Keep at most so many learnwares from one cluster, so that near copies leave room for
             others. It serves "anchor", "traversal", "certified" and "validate".
         loss : {"zero-one", "log", "brier", "squared", "absolute"}, optional
-            What "auto" estimates and reports. Its predictions are the same for each.
+            What "auto" estimates and reports. Its predictions are the same for each, except that
+            a classifier's own decision threshold counts only under "zero-one".
         X_unlabelled : DataFrame or array, optional
             More of the user's rows, which help "auto" to match specifications.
         budget : int, optional
@@ -449,7 +481,8 @@ class Market:
 
     def examine(self, X: Any, y: Any, *, loss: str | None = None) -> MarketView:
         """Look at learnwares one by one with the labelled rows (X, y), as a search does."""
-        return MarketView(examine(self._space, self._store, X, y, loss))
+        with one_thread():
+            return MarketView(examine(self._space, self._store, X, y, loss))
 
     @property
     def _space(self) -> Space:

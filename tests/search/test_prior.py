@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from toys import Linear, Regions, rmse, shop_table
+from toys import Linear, Regions, from_sites, holding, rmse, shop_table, site_table
 
 import anchorware as aw
 
@@ -22,23 +22,6 @@ def built():
 @pytest.fixture
 def toy(built):
     return built.reseeded()
-
-
-def holding(model, X, task="regression"):
-    market = aw.Market(X, task, spec_size=10)
-    market.add(model, X)
-    return market
-
-
-def from_sites(table, task="regression", **options):
-    quiet = {"n_jobs": 1, "progress": False, "families": ["linear"]}
-    return aw.Market.from_table(table, "y", "site", task, 1, **quiet | options)
-
-
-def plane(n, seed, noise=0.3):
-    rng = np.random.default_rng(seed)
-    table = pd.DataFrame(rng.normal(size=(n, 3)), columns=["a", "b", "c"])
-    return table.assign(site=np.arange(n) % 4, y=3 * table.a - table.b + noise * rng.normal(size=n))
 
 
 @pytest.mark.parametrize("n", [0, 1, 2, 3, 5])
@@ -151,7 +134,7 @@ def test_an_interval_is_refused_where_there_is_none(toy, rare):
 
 
 def test_a_wild_label_does_not_blow_up_the_losss_interval():
-    market, user = from_sites(plane(400, 0)), plane(16, 1)
+    market, user = from_sites(site_table(400, 0)), site_table(16, 1)
     found = market.search(user, user.y + 12 * (user.index == 3))
     assert found.estimates["high"].max() < 20 * user.y.var()
 
@@ -161,14 +144,17 @@ def test_a_drift_in_the_first_hours_is_no_trend(pooled):
     def dated(table, start, hours):
         return table.assign(at=pd.Timestamp(start) + pd.to_timedelta(hours * table.index, "h"))
 
-    market = from_sites(dated(plane(600, 0), "2023-01-01", 14), pooled=pooled)
-    first, later = dated(plane(60, 1), "2024-01-01", 1), dated(plane(300, 2), "2024-01-04", 20)
+    market = from_sites(dated(site_table(600, 0), "2023-01-01", 14), pooled=pooled)
+    first, later = (
+        dated(site_table(60, 1), "2024-01-01", 1),
+        dated(site_table(300, 2), "2024-01-04", 20),
+    )
     found = market.search(first, first.y + np.linspace(-1, 2, 60))
     assert rmse(found.predict(later), later.y) < 0.75
 
 
 def test_nothing_local_runs_away():
-    market, user = from_sites(plane(400, 0)), plane(60, 1)
+    market, user = from_sites(site_table(400, 0)), site_table(60, 1)
     for local in (None, Ridge()):
         found = market.search(user, 5 * user.c, local=local)
         assert found.verdict == "train-locally"
@@ -195,7 +181,7 @@ def test_a_category_that_the_market_never_saw_is_learned():
 
 
 def test_a_users_own_estimator_is_weighed_in_and_saved(tmp_path):
-    table = plane(400, 0).assign(kind=lambda rows: np.where(rows.b > 0, "x", "y"))
+    table = site_table(400, 0).assign(kind=lambda rows: np.where(rows.b > 0, "x", "y"))
     market, user, new = from_sites(table), table[:40], table[40:]
     waves = make_column_transformer((FunctionTransformer(np.sin), ["c"]))
     knows = make_pipeline(
@@ -219,14 +205,14 @@ def test_a_users_own_estimator_is_weighed_in_and_saved(tmp_path):
 
 
 def test_many_labels_bring_in_trees():
-    user, new = plane(900, 1), plane(500, 2)
+    user, new = site_table(900, 1), site_table(500, 2)
     steps = [t.y + 4 * np.sign(t.a * t.c) for t in (user, new)]
-    assert rmse(from_sites(plane(400, 0)).search(user, steps[0]).predict(new), steps[1]) < 2
+    assert rmse(from_sites(site_table(400, 0)).search(user, steps[0]).predict(new), steps[1]) < 2
 
 
 def test_a_local_model_that_is_far_better_is_not_overruled():
     """Each model is cut off at its own targets' range, so the market errs in a few wild rows."""
-    table = plane(1200, 0).assign(site=np.arange(1200) % 20)
+    table = site_table(1200, 0).assign(site=np.arange(1200) % 20)
     table = table.assign(y=table.site * table.a + 0.1 * table.b)[["a", "site", "y"]]
     user = table[table.site == 13]
     found, local = from_sites(table).search(user, user.y).estimates["loss"]

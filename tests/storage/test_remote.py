@@ -1,6 +1,8 @@
 """Markets behind a static web server on this machine."""
 
 import re
+import threading
+from urllib.parse import urlsplit
 
 import fsspec
 import pandas as pd
@@ -19,7 +21,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("anchorware._storage.files._PAUSES", (0.0, 0.0, 0.0))
+    monkeypatch.setattr("anchorware._storage.remote._PAUSES", (0.0, 0.0, 0.0))
 
 
 def search(market, y=None):
@@ -106,3 +108,54 @@ def test_any_file_system_of_fsspec_serves_and_can_be_copied_home(folder, tmp_pat
     fsspec.filesystem("memory").put(str(folder), "/bucket/market", recursive=True)
     aw.Market.open("memory://bucket/market", cache=tmp_path / "cache").save(tmp_path / "copy")
     assert files_in(tmp_path / "copy").keys() == files_in(folder).keys()
+
+
+def test_a_query_goes_with_every_request_and_into_no_message(folder, tmp_path):
+    class Guarded(LoggingHandler):
+        def do_GET(self):
+            super().do_GET() if self.path.endswith("?token=a%2Bb") else self.send_error(403)
+
+    with serving(folder, Guarded) as (url, log):
+        found = search(aw.Market.open(f"{url}/market.json?token=a%2Bb", cache=tmp_path))
+        with pytest.raises(ConnectionError, match="403, access is refused") as refusal:
+            aw.Market.open(f"{url}?token=secret", cache=tmp_path)
+    assert found.table["name"][0] == "7" and not re.search("again|secret", str(refusal.value))
+
+
+def test_a_file_url_may_hold_a_space(tmp_path):
+    planes(3).save(folder := tmp_path / "our market")
+    for url in (folder.as_uri(), f"file://{folder}", (folder / "market.json").as_uri()):
+        assert len(aw.Market.open(url)) == 3
+
+
+def test_the_environments_proxy_is_used(folder, tmp_path, monkeypatch):
+    class Proxy(LoggingHandler):
+        def translate_path(self, path):
+            return super().translate_path(urlsplit(path).path)
+
+    with (
+        serving(tmp_path) as (url, direct),
+        serving(folder, Proxy) as (proxy, proxied),
+        monkeypatch.context() as patch,
+    ):
+        patch.setenv("http_proxy", proxy)
+        patch.setenv("no_proxy", "")
+        assert len(aw.Market.open(url, cache=tmp_path)) == 100
+    assert not direct and proxied[0].line.startswith(f"GET {url}/market.json")
+
+
+@pytest.mark.parametrize("options", [{}, {"client_kwargs": {"headers": {"Team": "north"}}}])
+def test_a_silent_server_is_tried_twice_whatever_the_options(options, tmp_path, monkeypatch):
+    monkeypatch.setattr("anchorware._storage.remote._SILENCE", 0.2)
+    asked, done = [], threading.Event()
+
+    class Silent(LoggingHandler):
+        def do_GET(self):
+            asked.append(self.headers["Team"])
+            done.wait(20)
+
+    with serving(tmp_path, Silent) as (url, _):
+        with pytest.raises(ConnectionError, match="did not answer in time"):
+            aw.Market.open(url, cache=tmp_path, storage_options=options)
+        done.set()
+    assert asked == ["north" if options else None] * 2

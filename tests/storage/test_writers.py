@@ -182,3 +182,16 @@ def test_saving_again_or_elsewhere_gives_the_same_files(tmp_path):
     opened.save(tmp_path / "h")
     shutil.rmtree(tmp_path / "f")
     assert len(opened.search(*plane(0)[1:], "validate").table) == 3
+
+
+def test_a_save_waits_for_a_reader_that_holds_the_head_open(tmp_path, monkeypatch):
+    replace, refusals = os.replace, [PermissionError("Access is denied")] * 3
+
+    def as_on_windows(draft, path):
+        if path.name == "market.json" and refusals:
+            raise refusals.pop()
+        replace(draft, path)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    planes(3).save(tmp_path)
+    assert not refusals and len(aw.Market.open(tmp_path)) == 3

@@ -12,7 +12,7 @@ import pytest
 
 import anchorware as aw
 from anchorbook.datasets import uci
-from anchorware._tables import grid
+from anchorware._tables import content as limits
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -35,16 +35,6 @@ Café;05.01.2024;1.234,5;12.000;TRUE
 Süd;17.02.2024;;3;FALSE
 Café;23.11.2024;-7,25;1.500;TRUE
 """
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "table.dat"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return aw.read_table(path, **options)
-
-    return read
 
 
 def edited(**changes):
@@ -178,7 +168,7 @@ def test_small_files_that_unpack_past_the_limits_are_refused(read, monkeypatch):
     book.save(buffer := io.BytesIO())
     with pytest.raises(ValueError, match="over 50,000,000 cells"):
         read(buffer.getvalue())
-    monkeypatch.setattr(grid, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(limits, "MOST_BYTES", 10_000)
     for content in (gzip.compress(b"a" * 10**6), zipped(a="a" * 10**6), b"a" * 10**6):
         with pytest.raises(ValueError, match="GiB"):
             read(content)

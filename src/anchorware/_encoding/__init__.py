@@ -1,8 +1,11 @@
 """Frames become arrays here, once: column names and kinds, the encoder, targets and losses."""
 
-from .columns import DECIMALS, Category, Quantity
-from .encoder import Encoder, Rows, as_frame, with_categories
+from .columns import DECIMALS, Category, Quantity, as_numbers
+from .doubts import column_doubts, twin_labels, warn_of, wild_cells, wild_labels
+from .encoder import Encoder, Rows, with_categories
+from .frames import as_frame, as_pandas
 from .names import find_columns, fold
+from .spelling import matches, respelled
 from .targets import (
     LOSSES,
     TASKS,
@@ -12,6 +15,7 @@ from .targets import (
     check_target,
     loss_name,
     squared,
+    warn_if_reordered,
     zero_one,
 )
 
@@ -25,13 +29,23 @@ __all__ = [
     "Rows",
     "TASKS",
     "as_frame",
+    "as_numbers",
+    "as_pandas",
     "as_targets",
     "as_vector",
     "check_target",
+    "column_doubts",
     "find_columns",
     "fold",
     "loss_name",
+    "matches",
+    "respelled",
     "squared",
+    "twin_labels",
+    "warn_if_reordered",
+    "warn_of",
+    "wild_cells",
+    "wild_labels",
     "with_categories",
     "zero_one",
 ]

@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 
 from .._util import Array
+from .spelling import respelled
+from .wild import wild_values
 
 MOST_CATEGORIES = 64
 # Rounding scaled values removes the last-digit differences that a change of unit leaves.
 DECIMALS = 6
+# A cell that lies so many times the reference rows' range outside it is wild.
+_WILD_OVERSHOOT = 10.0
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _SECOND = pd.Timedelta(seconds=1)
 
@@ -28,6 +32,7 @@ class Quantity:
     limits: tuple[float, float]
     flags_missing: bool
     scaled: bool
+    blank_share: float | None = None  # of the reference rows; version 1 did not store it
 
     @property
     def width(self) -> int:
@@ -37,8 +42,21 @@ class Quantity:
     def signature(self) -> str:
         return f"{self.kind} {self.centre:.9g} {self.spread:.9g} {self.flags_missing}"
 
+    @property
+    def usual_blank_share(self) -> float:
+        return float(self.flags_missing) if self.blank_share is None else self.blank_share
+
+    def overshoot(self, numbers: Array) -> Array:
+        """How far each lies outside the limits, as a multiple of their range."""
+        low, high = self.limits
+        return np.maximum(low - numbers, numbers - high) / (high - low or abs(high) or 1.0)
+
+    def is_far_beyond(self, numbers: Array) -> Array:
+        """A constant says nothing of how far its column may go."""
+        return (self.overshoot(numbers) > _WILD_OVERSHOOT) & (self.limits[0] < self.limits[1])
+
     def encode(self, values: pd.Series) -> Array:
-        scaled = (_as_numbers(values, self.kind) - self.centre) / self.spread
+        scaled = (as_numbers(values, self.kind) - self.centre) / self.spread
         missing = np.isnan(scaled)
         scaled = np.where(missing, 0.0, scaled.round(DECIMALS) + 0.0 if self.scaled else scaled)
         return np.column_stack([scaled, missing]) if self.flags_missing else scaled[:, None]
@@ -84,6 +102,7 @@ class Category:
     dtype: Any
     values: tuple[Any, ...]
     flags_missing: bool
+    blank_share: float | None = None  # of the reference rows: those missing, and those rare
 
     @property
     def width(self) -> int:
@@ -93,13 +112,11 @@ class Category:
     def signature(self) -> str:
         return f"category {[str(value) for value in self.values]} {self.flags_missing}"
 
-    def reads_as_text(self, values: pd.Series) -> bool:
-        """Whether these are codes such as "12" and "7B", from a file that had only digits."""
-        return values.dtype.kind in "iuf" and all(isinstance(v, str) for v in self.values)
-
-    def as_text(self, numbers: pd.Series) -> pd.Series:
-        spelled = {int(value): value for value in self.values[::-1] if value.isdecimal()}
-        return numbers.astype(object).map(lambda n: spelled.get(n, f"{n:.15g}"), na_action="ignore")
+    @property
+    def usual_blank_share(self) -> float:
+        if self.blank_share is None:
+            return float(self.flags_missing or len(self.values) == MOST_CATEGORIES)
+        return self.blank_share
 
     def encode(self, values: pd.Series) -> Array:
         codes = pd.Index(self.values, dtype=object).get_indexer(values.astype(object))
@@ -128,10 +145,11 @@ _KINDS = {
 
 
 def as_category(values: pd.Series) -> Category:
-    counts = values.astype(object).value_counts()
-    common = sorted(counts.index, key=lambda value: (-counts.loc[value], str(value)))
+    counts = dict(values.astype(object).value_counts().items())
+    common = sorted(counts, key=lambda value: (-counts[value], str(value)))[:MOST_CATEGORIES]
+    blank_share = 1 - sum(counts[value] for value in common) / max(len(values), 1)
     has_missing = bool(values.isna().any())
-    return Category(values.name, values.dtype, tuple(common[:MOST_CATEGORIES]), has_missing)
+    return Category(values.name, values.dtype, tuple(common), has_missing, float(blank_share))
 
 
 def describe(values: pd.Series, scale: bool) -> Column:
@@ -140,8 +158,9 @@ def describe(values: pd.Series, scale: bool) -> Column:
     has_missing = bool(values.isna().any())
     if kind is None:
         return as_category(values)
-    numbers = _as_numbers(values, kind)
+    numbers = as_numbers(values, kind)
     numbers = numbers[~np.isnan(numbers)] if values.notna().any() else np.zeros(1)
+    numbers = numbers[~wild_values(numbers)]  # one of those would flatten all the others
     if kind == "date":
         dates = pd.to_datetime(values.dropna(), utc=values.dtype == np.dtype(object))
         kind = "day" if (dates == dates.dt.normalize()).all() else kind
@@ -152,10 +171,13 @@ def describe(values: pd.Series, scale: bool) -> Column:
         centre = float(numbers.mean())
         spread = float(numbers.std()) if np.ptp(numbers) > 0 else abs(centre) or 1.0
     limits = (float(numbers.min()), float(numbers.max()))
-    return Quantity(values.name, kind, values.dtype, centre, spread, limits, has_missing, scaled)
+    blank_share = float(values.isna().mean())
+    return Quantity(
+        values.name, kind, values.dtype, centre, spread, limits, has_missing, scaled, blank_share
+    )
 
 
-def _as_numbers(values: pd.Series, kind: str) -> Array:
+def as_numbers(values: pd.Series, kind: str) -> Array:
     try:
         if kind in ("date", "day"):
             if pd.api.types.is_numeric_dtype(values) and values.notna().any():
@@ -165,6 +187,8 @@ def _as_numbers(values: pd.Series, kind: str) -> Array:
             values = pd.to_timedelta(values) / _SECOND
         elif values.dtype.kind in "mM":
             raise TypeError("it holds times")
+        elif kind == "boolean" and values.dtype.kind == "O":
+            values = respelled(values, (False, True))
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         wanted = "date" if kind == "day" else kind

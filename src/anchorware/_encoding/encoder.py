@@ -2,65 +2,65 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
 from .._util import Array
 from .columns import DECIMALS, Category, Column, Quantity, as_category, describe
+from .frames import as_frame, as_pandas
 from .names import find_columns
+from .spelling import respelled
+from .wild import wild_values
 
 
 class Rows:
-    """The same rows twice: in kernel space and, once a model asks, as users' models expect them."""
+    """The same rows twice: in kernel space and, once a model asks, as a table."""
 
-    def __init__(self, encoded: Array, make_given: Callable[[], Any]) -> None:
-        self.encoded, self._make_given = encoded, make_given
+    def __init__(self, encoded: Array, make_frame: Callable[[], Any], named: bool) -> None:
+        self.encoded, self._make_frame, self.named = encoded, make_frame, named
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "Rows":
+        return cls(numbers, lambda: pd.DataFrame(numbers), named=False)
 
     @cached_property
+    def frame(self) -> pd.DataFrame:
+        """With the market's names, order and spellings."""
+        return self._make_frame()
+
+    @property
     def given(self) -> Any:
-        return self._make_given()
+        """A copy that a model may edit, in the form of the market's reference rows."""
+        return self.frame.copy() if self.named else self.frame.to_numpy(copy=True)
 
     def __len__(self) -> int:
         return len(self.encoded)
 
     def take(self, positions: slice | Array) -> "Rows":
-        return Rows(
-            self.encoded[positions], lambda: getattr(self.given, "iloc", self.given)[positions]
-        )
-
-
-def as_frame(X: Any, what: str) -> pd.DataFrame:
-    """A non-empty DataFrame with distinct column names."""
-    if issparse(X):
-        raise TypeError(f"{what} is sparse; pass {what}.toarray().")
-    if not isinstance(X, pd.DataFrame):
-        if np.ndim(X) != 2:
-            raise ValueError(f"{what} must have rows and columns, but its shape is {np.shape(X)}.")
-        X = pd.DataFrame(X)
-    if X.empty:
-        raise ValueError(f"{what} is empty: it has {len(X)} rows and {X.shape[1]} columns.")
-    if X.columns.has_duplicates:
-        raise ValueError(f"{what} repeats the columns {list(X.columns[X.columns.duplicated()])}.")
-    return X
+        return Rows(self.encoded[positions], lambda: self.frame.iloc[positions], self.named)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """`names` are in the user's order, and `columns` in the order of kernel space."""
+    """`names` are in the user's order, and `columns` in the order of kernel space.
+
+    A predictor's `order_is_in_doubt` if its search was given the columns in another order.
+    """
 
     named: bool
     names: list[Hashable]
     columns: list[Column]
     fingerprint: str | None
+    order_is_in_doubt: bool = False
 
     @classmethod
     def of(cls, X_reference: Any, scale: bool = True) -> "Encoder":
         """Fix the columns, their kinds and their scale from a sample of rows."""
+        X_reference = as_pandas(X_reference)
         frame = as_frame(X_reference, "X_reference")
         columns = [describe(frame[name], scale) for name in frame.columns]
         if scale:
@@ -106,11 +106,12 @@ class Encoder:
         for column, place in self.places:
             unseen = ~rows.encoded[:, place].any(axis=1)
             if isinstance(column, Category) and unseen.any():
-                codings.append(as_category(pd.DataFrame(rows.given)[column.name][unseen].dropna()))
+                codings.append(as_category(rows.frame[column.name][unseen].dropna()))
         return tuple(codings)
 
     def rows(self, X: Any, what: str = "X") -> Rows:
         """Check and encode rows. Named columns may come in any order, beside others."""
+        X = as_pandas(X)
         frame = as_frame(X, what)
         if self.named and isinstance(X, pd.DataFrame):
             frame = frame[find_columns(self.names, frame.columns, what)]
@@ -120,10 +121,47 @@ class Encoder:
             )
         frame = frame.set_axis(self.names, axis=1)
         for column in self.columns:
-            if isinstance(column, Category) and column.reads_as_text(frame[column.name]):
-                frame[column.name] = column.as_text(frame[column.name])
+            if isinstance(column, Category):
+                frame[column.name] = respelled(frame[column.name], column.values)
         encoded = np.hstack([column.encode(frame[column.name]) for column in self.columns])
-        return Rows(encoded, lambda: self._as_given(frame))
+        return Rows(encoded, lambda: frame, self.named)
+
+    def tamed(self, rows: Rows) -> Rows:
+        """To learn from: a cell that is wild here and in the market gets its column's median."""
+        encoded = rows.encoded
+        for column, place in self.places:
+            if isinstance(column, Quantity):
+                scaled = encoded[:, place.start]
+                is_wild = column.is_far_beyond(scaled * column.spread + column.centre)
+                if is_wild.any():
+                    is_wild &= wild_values(scaled) & rows.frame[column.name].notna().to_numpy()
+                    encoded = encoded.copy()
+                    encoded[is_wild, place.start] = np.median(scaled)
+        return Rows(encoded, lambda: rows.frame, rows.named)
+
+    def mended(self, encoded: Array) -> Rows:
+        """The nearest rows that have no gap, no unknown category and no unheard-of number."""
+        points = encoded.clip(*self.limits)
+        for column, place in self.places:
+            if column.flags_missing:
+                points[:, place.stop - 1] = 0
+        return self.decode(points)
+
+    def widened(self, points: Array) -> "Encoder":
+        """With limits that hold these points too: the reference rows were only a sample."""
+        columns = []
+        for column, block in self._blocks(points):
+            if isinstance(column, Quantity):
+                seen = np.append(block[:, 0] * column.spread + column.centre, column.limits)
+                column = replace(column, limits=(float(seen.min()), float(seen.max())))
+            columns.append(column)
+        return replace(self, columns=columns)
+
+    def is_reordered(self, X: Any) -> bool:
+        if not (self.named and isinstance(X, pd.DataFrame)):
+            return False
+        places = X.columns.get_indexer(find_columns(self.names, X.columns, "X"))
+        return bool((np.diff(places) < 0).any())
 
     def snap(self, points: Array) -> Array:
         """Move each point to its nearest valid categories and booleans."""
@@ -132,22 +170,19 @@ class Encoder:
     def decode(self, points: Array) -> Rows:
         """The valid rows nearest to points of kernel space, with names and dtypes restored."""
 
-        def given() -> Any:
+        def frame() -> pd.DataFrame:
             values = {column.name: column.decode(block) for column, block in self._blocks(points)}
-            return self._as_given(pd.DataFrame(values)[self.names])
+            return pd.DataFrame(values)[self.names]
 
-        return Rows(self.snap(points), given)
+        return Rows(self.snap(points), frame, self.named)
 
     def _blocks(self, points: Array) -> Iterator[tuple[Column, Array]]:
         return ((column, points[:, place]) for column, place in self.places)
 
-    def _as_given(self, frame: pd.DataFrame) -> Any:
-        return frame if self.named else frame.to_numpy()
-
 
 def with_categories(rows: Rows, categories: Sequence[Category]) -> Array:
     """The rows' coordinates, followed by those of `Encoder.unseen_categories`."""
-    more = (coding.encode(pd.DataFrame(rows.given)[coding.name]) for coding in categories)
+    more = (coding.encode(rows.frame[coding.name]) for coding in categories)
     return np.hstack([rows.encoded, *more])
 
 

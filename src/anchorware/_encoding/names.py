@@ -1,12 +1,14 @@
 """Finding columns by name, however a file spaces or capitalises its headers."""
 
+import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 
 
 def fold(name: Hashable) -> str:
     text = unicodedata.normalize("NFKC", str(name)).casefold()
-    return " ".join(text.replace("_", " ").split())
+    spaced = " ".join(text.replace("_", " ").split())
+    return re.sub(r"(?<!\d) | (?!\d)", "", spaced)  # x_1_1 is not x_11
 
 
 def find_columns(

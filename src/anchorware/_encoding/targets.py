@@ -4,6 +4,8 @@ Targets and model outputs are matrices with one row per example: one column for 
 one per class for classification. The same mixing code then serves both tasks.
 """
 
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 from .._util import Array, check_choice
+from .frames import as_pandas
+from .spelling import in_type_of, matches
 
 Loss = Callable[[Array, Array], Array]
 
@@ -58,6 +62,7 @@ def loss_name(loss: str | None, task: str) -> str:
 
 def as_vector(values: Any, n_rows: int, what: str) -> pd.Series:
     """One present value for each row."""
+    values = as_pandas(values)
     if np.ndim(values) == 2 and np.shape(values)[1] == 1:
         values = pd.DataFrame(values).iloc[:, 0]
     if np.ndim(values) != 1:
@@ -72,6 +77,19 @@ def as_vector(values: Any, n_rows: int, what: str) -> pd.Series:
             f"first in row {series.index[bad.argmax()]}."
         )
     return series
+
+
+def warn_if_reordered(X: Any, values: Any, what: str, stacklevel: int) -> None:
+    """Rows are paired by position, though the indexes may show that another pairing was meant."""
+    if not isinstance(X, pd.DataFrame) or not isinstance(values, pd.Series | pd.DataFrame):
+        return
+    rows, own = X.index, values.index
+    if len(rows) == len(own) and not rows.equals(own) and set(rows) == set(own):
+        warnings.warn(
+            f"{what} has the index of X in another order, and they are paired by position. Pass "
+            f"{what}.loc[X.index] to pair them by index, or {what}.to_numpy() if all is well.",
+            stacklevel=stacklevel + 1,
+        )
 
 
 def check_target(y: Any, n_rows: int, task: str, what: str = "y") -> Array:
@@ -99,12 +117,31 @@ class Classes:
         self.labels: Array = pd.Series(distinct).to_numpy()
         self._columns = {label: column for column, label in enumerate(distinct)}
 
+    @classmethod
+    def joined(cls, users: Iterable[Any], markets: Iterable[Any]) -> "Classes":
+        """Where both have a label, however they spell it, the user's spelling stays."""
+        users, markets = list(dict.fromkeys(users)), list(dict.fromkeys(markets))
+        exact = set(users) & set(markets)
+        respelled = matches(markets, [label for label in users if label not in exact])
+        # Two labels that the market tells apart must not become one.
+        claims = Counter(respelled.values())
+        respelled = {theirs: ours for theirs, ours in respelled.items() if claims[ours] == 1}
+        others = [label for label in markets if label not in respelled]
+        if any(isinstance(a, str) != isinstance(b, str) for a, b in respelled.items()):
+            others = [label if label in exact else in_type_of(label, users[0]) for label in others]
+        return cls([*users, *others])
+
     def __len__(self) -> int:
         return len(self.labels)
 
     def columns(self, labels: Iterable[Any]) -> Array:
         """The column of each label, or -1 for one that is not among the classes."""
-        return np.array([self._columns.get(label, -1) for label in labels], dtype=int)
+        labels = list(labels)
+        given = set(labels)
+        free = [label for label in self._columns if label not in given]
+        respelled = matches(given - self._columns.keys(), free)
+        columns = self._columns | {own: self._columns[ours] for own, ours in respelled.items()}
+        return np.array([columns.get(label, -1) for label in labels], dtype=int)
 
     def one_hot(self, labels: Iterable[Any]) -> Array:
         """A label outside the classes favours none of them."""

@@ -1,10 +1,13 @@
 """Learnwares, how a user's model is called, and the models that `Market.from_table` trains."""
 
+from .answers import answers_of, outlandish, shortfall, stand_ins
 from .generalist import Dated, Generalist, distil, has_been_negative, pool
 from .groups import LEAST_ROWS, Plan, available_families, split_groups, split_table, train_groups
-from .learnware import Learnware, Model, ModelError, is_instance, trust_in
+from .inputs import Input, inputs_like
+from .learnware import Learnware, Model, ModelError, trust_in
+from .libraries import is_instance
 from .space import Space, rows_key
-from .submission import submitted
+from .submission import in_markets_spelling, submitted
 from .zoo import (
     FAMILIES,
     Core,
@@ -23,6 +26,7 @@ __all__ = [
     "FAMILIES",
     "Generalist",
     "GroupModel",
+    "Input",
     "LEAST_ROWS",
     "Learnware",
     "Model",
@@ -31,16 +35,22 @@ __all__ = [
     "Plan",
     "Space",
     "Trees",
+    "answers_of",
     "available_families",
     "boost",
     "distil",
     "has_been_negative",
+    "in_markets_spelling",
+    "inputs_like",
     "is_instance",
     "linear_network",
+    "outlandish",
     "pool",
     "rows_key",
+    "shortfall",
     "split_groups",
     "split_table",
+    "stand_ins",
     "standardise_target",
     "submitted",
     "train",

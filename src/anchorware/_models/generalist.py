@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,6 +11,7 @@ from scipy.spatial.distance import cdist
 from .._encoding import Classes, Encoder, as_targets
 from .._maths import RKME
 from .._util import Array, one_thread, sample_rows
+from .answers import outlandish
 from .learnware import Learnware, Model, ModelError, trust_in
 from .space import Space
 from .zoo import Core, GroupModel, Trees, boost, standardise_target
@@ -115,18 +117,21 @@ def distil(space: Space, panels: Sequence[Sequence[Learnware]]) -> Generalist | 
     rng, count = np.random.default_rng(space.seed), _MOST_DRAWN_ROWS // max(len(panels), 1)
     inputs, answers, teachers = [], [], []
     with one_thread():
-        for panel in panels:
+        drawn, said = [], dict[tuple[int, int], Array]()
+        for number, panel in enumerate(panels):
             points = draw(panel[0].spec, space.encoder, min(count, _DRAWN_FROM_EACH), rng)
-            rows, outputs = space.encoder.decode(points), {}
+            drawn.append((rows := space.encoder.decode(points)).encoded)
             for position, learnware in enumerate(panel):
                 with suppress(ModelError):  # a search reports the models that fail
-                    outputs[position] = learnware.model.run(rows, classes)
-            if outputs:
-                answered = [panel[position] for position in outputs]
-                trust = trust_in([learnware.own_loss for learnware in answered])
-                inputs.append(rows.encoded)
-                answers.append(np.tensordot(trust, list(outputs.values()), 1))
-                teachers += answered
+                    said[number, position] = learnware.model.run(rows, classes)
+        if classes is None:
+            said = dict(compress(said.items(), ~outlandish(list(said.values()))))
+        for number, panel in enumerate(panels):
+            if positions := [at for at in range(len(panel)) if (number, at) in said]:
+                trust = trust_in([panel[at].own_loss for at in positions])
+                inputs.append(drawn[number])
+                answers.append(np.tensordot(trust, [said[number, at] for at in positions], 1))
+                teachers += [panel[at] for at in positions]
         if len(inputs) < 2 or (classes is not None and len(classes) < 2):
             return None
         fitted = _fit(space, np.vstack(inputs), np.vstack(answers), _MOST_DISTILLED_LEAVES)

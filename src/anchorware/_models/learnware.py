@@ -1,17 +1,24 @@
 """A learnware is a model with a specification. Here any kind of model is run the same way."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from .._encoding import Classes, Rows
 from .._maths import RKME
 from .._util import Array
+from . import libraries
+from .inputs import Input, table_for
+
+# Chances may miss a sum of 1, or fall below 0, by this much through rounding.
+_ROUNDING = 1e-4
+# A class that a model decides on against its own chances leads the others by this share.
+_LEAD = 0.1
 
 
 class ModelError(ValueError):
@@ -28,61 +35,115 @@ class EncodedModel(ABC):
 
 @dataclass(frozen=True)
 class Model:
-    """A fitted model, with the classes that it knows and the columns that it reads."""
+    """A fitted model, with the classes that it knows and the `inputs` that it reads.
+
+    It takes those as a table or `as_array`. A torch module `gives_chances` or else logits. An
+    output larger than `reach` is no prediction.
+    """
+
+    NO_NUMBER: ClassVar[str] = "it returned NaN, infinity or a wild number"
 
     name: str
     fitted: Any
     labels: tuple[Any, ...] = ()
-    # The market's name and the model's own, for each column.
+    # Version 1 had no `inputs`, but the market's name and the model's own for each column.
     columns: tuple[tuple[Hashable, Hashable], ...] | None = None
+    inputs: tuple[Input, ...] | None = None
+    as_array: bool = False
+    gives_chances: bool = False
+    reach: float = np.inf
 
     def run(self, rows: Rows, classes: Classes | None) -> Array:
-        """Outputs for the rows, with a column for each of `classes` or one for regression."""
+        """Like `outputs`, but failing on any row is an error."""
+        outputs = self.outputs(rows, classes)
+        if np.isnan(outputs).any():
+            raise self.error(self.NO_NUMBER)
+        return outputs
+
+    def outputs(self, rows: Rows, classes: Classes | None, decide: bool = False) -> Array:
+        """A column for each of `classes`, or one for regression; NaN in rows with no prediction.
+
+        With `decide`, the likeliest class is the one that the model's own `predict` gives.
+        """
         raw = self.raw_outputs(rows, classify=classes is not None)
-        if classes is None:
-            return raw
-        if raw.ndim == 1:
-            return classes.one_hot(raw)
+        try:
+            if classes is None:
+                raw = _with_width(raw.astype(float).reshape(len(rows), -1), 1)
+                return np.where(np.abs(raw) < self.reach, raw, np.nan)
+            if raw.ndim == 1:
+                return np.where(pd.isna(raw)[:, None], np.nan, classes.one_hot(raw))
+            if not isinstance(self.fitted, EncodedModel):
+                raw = self._chances(raw.astype(float), rows, decide)
+        except Exception as error:
+            raise self.error(error) from error
         outputs, columns = np.zeros((len(rows), len(classes))), classes.columns(self.labels)
         outputs[:, columns[columns >= 0]] = raw[:, columns >= 0]
+        outputs[np.isnan(raw[:, 0])] = np.nan
         return outputs
 
     def raw_outputs(self, rows: Rows, classify: bool) -> Array:
         """A matrix of numbers or, from a classifier without probabilities, a vector of labels."""
         try:
-            raw = self._call(rows, classify)
-            if raw.ndim not in (1, 2) or len(raw) != len(rows):
+            if isinstance(self.fitted, EncodedModel):
+                return self.fitted.outputs(rows.encoded)
+            raw = np.atleast_1d(libraries.call(self.fitted, self._table(rows), classify))
+            if raw.ndim > 2 or len(raw) != len(rows):
                 raise ValueError(f"it returned shape {raw.shape} for {len(rows)} rows")
-            if classify and raw.ndim == 1:
-                if pd.isna(raw).any():
-                    raise ValueError("it returned a missing label")
-                return raw
-            raw = raw.astype(float).reshape(len(rows), -1)
-            width = (len(self.labels) or raw.shape[1]) if classify else 1
-            if raw.shape[1] != width:
-                raise ValueError(f"it returned {raw.shape[1]} columns, not {width}")
-            if not np.isfinite(raw).all():
-                raise ValueError("it returned NaN or infinity")
             return raw
         except Exception as error:
-            raise ModelError(f"The model of learnware {self.name!r} failed: {error}") from error
+            raise self.error(error) from error
 
-    def _call(self, rows: Rows, classify: bool) -> Array:
-        model = self.fitted
-        if isinstance(model, EncodedModel):
-            return model.outputs(rows.encoded)
-        X = rows.given
+    def error(self, cause: object) -> ModelError:
+        return ModelError(f"The model of learnware {self.name!r} failed: {cause}")
+
+    def _table(self, rows: Rows) -> Any:
+        if self.inputs is not None:
+            table = table_for(self.inputs, rows.frame)
+            return _as_array(table) if self.as_array else table
         if self.columns is not None:
-            ours, its = map(list, zip(*self.columns, strict=True))
-            X = X[ours].set_axis(its, axis=1)
-        if classify and hasattr(model, "predict_proba") and hasattr(model, "classes_"):
-            return np.asarray(model.predict_proba(X))
-        if is_instance(model, "torch.nn", "Module") and not hasattr(model, "predict"):
-            return _run_torch(model, X, classify)
-        raw = np.asarray(model.predict(X) if hasattr(model, "predict") else model(X))
-        if classify and raw.ndim == 1 and is_instance(model, "lightgbm", "Booster"):
-            return np.column_stack([1 - raw, raw])
-        return raw[:, 0] if classify and raw.shape[1:] == (1,) else raw
+            return table_for([Input(*names, dtype=None) for names in self.columns], rows.frame)
+        return rows.given
+
+    def _chances(self, scores: Array, rows: Rows, decide: bool) -> Array:
+        if libraries.is_torch(self.fitted):
+            scores = libraries.torch_chances(scores, self.gives_chances)
+        chances = _as_chances(_with_width(scores, len(self.labels)))
+        if decide and libraries.has_chances(self.fitted) and hasattr(self.fitted, "predict"):
+            return _favouring(chances, libraries.decisions(self.fitted, self._table(rows)))
+        return chances
+
+
+def _as_array(table: pd.DataFrame) -> Array:
+    if all(dtype.kind in "iufb" for dtype in table.dtypes) and (table.dtypes.nunique() > 1):
+        return table.to_numpy(float, na_value=np.nan, copy=True)  # not an array of objects
+    return table.to_numpy(copy=True)
+
+
+def _with_width(outputs: Array, width: int) -> Array:
+    if outputs.shape[1] != width:
+        raise ValueError(f"it returned {outputs.shape[1]} columns, not {width}")
+    return outputs
+
+
+def _as_chances(scores: Array) -> Array:
+    """Rows that sum to 1, or are NaN. Negative scores are logits, and all zeros favour no class."""
+    scores[~np.isfinite(scores).all(axis=1)] = np.nan
+    are_logits = (scores < -_ROUNDING).any(axis=1)
+    scores[are_logits] = softmax(scores[are_logits], axis=1)
+    scores[~scores.any(axis=1)] = 1.0
+    sums = scores.sum(axis=1, keepdims=True)
+    return np.where(np.abs(sums - 1) > _ROUNDING, scores / sums, scores)
+
+
+def _favouring(chances: Array, decided: Array) -> Array:
+    """The least change that puts each decided class in the lead, as under a tuned threshold."""
+    is_overruled = (decided >= 0) & (decided != chances.argmax(axis=1)) & ~np.isnan(chances[:, 0])
+    part, is_decided = chances[is_overruled], decided[is_overruled, None] == range(chances.shape[1])
+    is_ahead = part >= part[is_decided][:, None]
+    shares = is_ahead + _LEAD * is_decided
+    levelled = (part * is_ahead).sum(axis=1, keepdims=True) / shares.sum(axis=1, keepdims=True)
+    chances[is_overruled] = np.where(is_ahead, levelled * shares, part)
+    return chances
 
 
 @dataclass(frozen=True)
@@ -102,28 +163,3 @@ def trust_in(own_losses: Sequence[float | None]) -> Array:
     losses = np.array([np.nan if loss is None else max(loss, 1e-300) for loss in own_losses])
     weights = np.nan_to_num((np.fmin.reduce(losses) / losses) ** 4, nan=1.0)
     return weights / weights.sum()
-
-
-def is_instance(model: Any, module: str, name: str) -> bool:
-    """`isinstance` that imports nothing: a library that is not loaded made no model."""
-    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
-
-
-def _run_torch(module: Any, X: Any, classify: bool) -> Array:
-    import torch
-
-    like = next(module.parameters(), torch.empty(0))
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
-        with torch.no_grad():
-            outputs = module(torch.tensor(np.array(X, float, order="C")).to(like))
-    finally:
-        for part, training in modes:
-            part.training = training
-    if classify:
-        logits = outputs.reshape(len(outputs), -1)
-        if logits.shape[1] == 1:
-            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
-        outputs = logits.softmax(dim=1)
-    return np.asarray(outputs.cpu().double())

@@ -1,52 +1,179 @@
 """Checking a model that a user has fitted, and recording how to call it."""
 
-from collections.abc import Hashable, Sequence
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from .._encoding import Encoder, Rows, find_columns
+from .._encoding import Category, Classes, Encoder, Quantity, Rows, find_columns, fold, matches
 from .._maths import RKME
-from .learnware import Learnware, Model
+from .._util import Array
+from . import libraries
+from .answers import answers_of
+from .inputs import Input
+from .learnware import Learnware, Model, ModelError
 from .space import Space
+
+# An output is wild at this multiple of the largest on the model's own points.
+_REACH = 1e6
+# On those points, an output at this multiple of their median is itself a code for failure.
+_FAILURE_CODE = 1e12
 
 
 def submitted(
-    space: Space, name: str, fitted: Any, spec: RKME, X_train: Any, classes: Sequence[Any] | None
+    space: Space,
+    name: str,
+    fitted: Any,
+    spec: RKME,
+    trained_on: tuple[Input, ...] | None,
+    classes: Sequence[Any] | None,
 ) -> Learnware:
-    """A learnware, unless its model fails on its own reduced points."""
+    """A learnware, unless its model fails on most of its own reduced points.
+
+    `trained_on` describes its training rows: () if they were an array, and None if unknown.
+    """
     if not (hasattr(fitted, "predict") or callable(fitted)):
         raise TypeError(f"A {type(fitted).__name__} has no `predict` and cannot be called.")
-    model = Model(name, fitted, columns=_columns_read(space.encoder, fitted, X_train))
-    own_points = space.encoder.decode(spec.points)
-    if space.classify:
-        model = _with_labels(model, classes, own_points)
-    model.raw_outputs(own_points, classify=space.classify)
-    return Learnware(model, spec)
+    own_points, errors = space.encoder.decode(spec.points), []
+    for model in _ways_to_call(space.encoder, Model(name, fitted), trained_on):
+        try:
+            return Learnware(_checked(model, own_points, space.classify, classes), spec)
+        except ModelError as error:
+            errors.append(error)
+    raise errors[0]
 
 
-def _columns_read(
-    encoder: Encoder, fitted: Any, X_train: Any
-) -> tuple[tuple[Hashable, Hashable], ...] | None:
-    """The market's name and the model's for each column that it reads, if they differ at all."""
-    for columns in (getattr(fitted, "feature_names_in_", ()), getattr(X_train, "columns", ())):
-        if encoder.named and len(columns):
-            with suppress(ValueError):
-                ours = find_columns(columns, encoder.names, "The market")
-                return (
-                    None
-                    if list(columns) == encoder.names
-                    else tuple(zip(ours, columns, strict=True))
-                )
-    return None
+def in_markets_spelling(learnware: Learnware, labels: Sequence[Any]) -> Learnware:
+    """With "Yes" as the market's "yes", so that one class does not become two."""
+    model = learnware.model
+    changes = matches(model.labels, [label for label in labels if label not in model.labels])
+    changes = {own: ours for own, ours in changes.items() if own not in labels}
+    if not changes or len(set(changes.values())) < len(changes):
+        return learnware
+    warnings.warn(
+        f"The labels {list(changes)} of {model.name!r} are taken to be the market's "
+        f"{list(changes.values())}.",
+        stacklevel=3,
+    )
+    respelled = tuple(changes.get(label, label) for label in model.labels)
+    return replace(learnware, model=replace(model, labels=respelled))
 
 
-def _with_labels(model: Model, classes: Sequence[Any] | None, own_points: Rows) -> Model:
-    """Record which classes a classifier knows: as told, as it says, or as it shows."""
-    labels = getattr(model.fitted, "classes_", None) if classes is None else classes
-    if labels is None:
-        raw = model.raw_outputs(own_points, classify=True)
-        labels = pd.unique(raw) if raw.ndim == 1 else range(raw.shape[1])
+def _ways_to_call(
+    encoder: Encoder, model: Model, trained_on: tuple[Input, ...] | None
+) -> Iterator[Model]:
+    """The likeliest first."""
+    names = libraries.own_names(model.fitted)
+    if libraries.are_made_up(names) and not set(names) <= set(encoder.names):
+        names = []
+    if not (encoder.named or trained_on or names):
+        yield model
+        return
+    dtypes = {column.name: column.dtype for column in encoder.columns}
+    inputs = trained_on or tuple(Input(name, name, dtypes[name]) for name in encoder.names)
+    if names:
+        inputs = _by_own_names(encoder, model, inputs, names)
+    inputs = _with_own_categories(encoder, model, inputs)
+    is_torch = libraries.is_torch(model.fitted)
+    takes_numbers = not names and (is_torch or hasattr(model.fitted, "n_features_in_"))
+    array_first = not names and (is_torch or not trained_on and (takes_numbers or trained_on == ()))
+    for as_array in (array_first, not array_first)[: 1 if names else 2]:
+        yield replace(model, inputs=inputs, as_array=as_array)
+    if takes_numbers:
+        kinds = {c.name: c.kind for c in encoder.columns if isinstance(c, Quantity)}
+        numeric = tuple(each for each in inputs if kinds.get(each.name) in ("number", "boolean"))
+        yield replace(model, inputs=numeric, as_array=True)
+
+
+def _by_own_names(
+    encoder: Encoder, model: Model, inputs: tuple[Input, ...], names: list[Hashable]
+) -> tuple[Input, ...]:
+    by_name = {each.name if encoder.named else each.own_name: each for each in inputs}
+    try:
+        found = [by_name[name] for name in find_columns(names, by_name, "the market")]
+    except ValueError as error:
+        places = {fold(name): place for place, name in enumerate(by_name)}
+        is_in_order = len(names) == len(inputs) and all(
+            places.get(fold(name), place) == place for place, name in enumerate(names)
+        )
+        # LightGBM refuses some characters, so its users rename their columns for it.
+        is_renamed = libraries.lightgbm_booster(model.fitted) is not None
+        if not (is_in_order and (is_renamed or not encoder.named)):
+            raise ModelError(f"The model of learnware {model.name!r} failed: {error}") from error
+        if encoder.named:
+            warnings.warn(
+                f"The columns {names} of {model.name!r} are taken to be {list(by_name)}.",
+                stacklevel=5,
+            )
+        found = list(inputs)
+    return tuple(replace(each, own_name=name) for each, name in zip(found, names, strict=True))
+
+
+def _with_own_categories(
+    encoder: Encoder, model: Model, inputs: tuple[Input, ...]
+) -> tuple[Input, ...]:
+    """Boosters read a category's code, so they need the very categories that they had."""
+    texts = {column.name for column in encoder.columns if isinstance(column, Category)}
+    coded = [at for at, each in enumerate(inputs) if isinstance(each.dtype, pd.CategoricalDtype)]
+    likely = [coded, [at for at, each in enumerate(inputs) if each.name in texts]]
+    changed = list(inputs)
+    for at, categories in libraries.own_categories(model.fitted, likely).items():
+        if at < len(inputs) and (categories is not None or at in coded):
+            dtype = inputs[at].dtype
+            if categories is not None:
+                dtype = pd.CategoricalDtype(categories, getattr(dtype, "ordered", False))
+            changed[at] = replace(inputs[at], dtype=dtype, is_closed=True)
+    return tuple(changed)
+
+
+def _checked(model: Model, points: Rows, classify: bool, labels: Sequence[Any] | None) -> Model:
+    if classify:
+        model = _as_classifier(model, points, labels)
+    answers = answers_of(model, points, Classes(model.labels) if classify else None)
+    if answers.is_lacking.mean() > 0.5:
+        raise model.error(answers.cause)
+    if classify:
+        return model
+    sizes = np.abs(answers.outputs[~answers.is_lacking])
+    if not sizes.any():
+        return model
+    ordinary = sizes[sizes <= _FAILURE_CODE * np.median(sizes[sizes > 0])]
+    return replace(model, reach=_REACH * float(ordinary.max()))
+
+
+def _as_classifier(model: Model, points: Rows, labels: Sequence[Any] | None) -> Model:
+    """Record which classes it knows: as told, as it says, or as it shows."""
+    labels = getattr(model.fitted, "classes_", None) if labels is None else labels
+    if labels is None or libraries.is_torch(model.fitted):
+        raw = _raw_outputs(model, points)
+        if libraries.is_torch(model.fitted):
+            model = replace(model, gives_chances=_are_chances(raw))
+        if labels is None and raw.ndim == 1:
+            labels = pd.unique(raw[~pd.isna(raw)])
+        elif labels is None:
+            labels = range(max(raw.shape[1], 2))
     return replace(model, labels=tuple(labels))
+
+
+def _raw_outputs(model: Model, points: Rows) -> Array:
+    """On all the points or, if it fails on some, on each of the others."""
+    try:
+        return model.raw_outputs(points, classify=True)
+    except ModelError:
+        parts = []
+        for at in range(len(points)):
+            with suppress(ModelError):
+                parts.append(model.raw_outputs(points.take(slice(at, at + 1)), classify=True))
+        if not parts:
+            raise
+        return np.concatenate(parts)
+
+
+def _are_chances(outputs: Array) -> bool:
+    outputs = outputs[~np.isnan(outputs).any(axis=1)]
+    sum_to_one = outputs.shape[1] == 1 or np.allclose(outputs.sum(axis=1), 1, atol=1e-3)
+    return bool(sum_to_one and ((outputs >= 0) & (outputs <= 1)).all())

@@ -15,6 +15,7 @@ from .mean import LEAST_WEIGHT, Opinions, PriorMean, mix, those_that_matter
 from .posterior import PARTS, Fitting, HeldOut, Posterior
 from .revision import revise
 from .selector import Selector
+from .serving import served
 from .verdict import (
     ONLY_LOCAL,
     UNKNOWN,
@@ -72,6 +73,7 @@ __all__ = [
     "match_inputs",
     "mix",
     "revise",
+    "served",
     "shows_no_skill",
     "stack",
     "those_that_matter",

@@ -10,6 +10,7 @@ from .._util import Array
 from .cover import Answers, Mixture
 from .gates import gates_at
 from .local import LocalModel
+from .serving import served
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Blend:
     def answers(self, outputs: Array, rows: Rows) -> Answers:
         distinct = list(dict.fromkeys(self.specs))
         gates = dict(zip(distinct, gates_at(distinct, rows.encoded), strict=True))
-        return Answers((outputs - self.level) / self.unit, np.array([gates[s] for s in self.specs]))
+        log_gates = np.array([gates[spec] for spec in self.specs])
+        return Answers((served(outputs, log_gates) - self.level) / self.unit, log_gates)
 
     def combine(self, outputs: Array, rows: Rows) -> Array:
         parts = []

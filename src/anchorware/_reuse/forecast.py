@@ -1,5 +1,6 @@
 """What the default search fits: a posterior, perhaps other local models, and their errors."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,13 @@ from scipy import special
 
 from .._encoding import Category, Classes, Rows, with_categories
 from .._maths import RKME
+from .._models import shortfall
 from .._util import Array
 from .design import Design
 from .gates import gates_at
 from .helper import Helper
 from .links import Numbers
-from .mean import Opinions
+from .mean import Opinions, PriorMean
 from .posterior import Posterior
 
 # What the learnwares' own losses are worth, as degrees of freedom of an interval.
@@ -25,7 +27,8 @@ class Forecast:
 
     `categories` code the user's values that the market lacks. `scores` are the held-out errors
     over their predicted deviations, sorted. No prediction falls below `floor`. For `tolerance`,
-    see `Opinions.heeding_generalist`.
+    see `Opinions.heeding_generalist`. Labels were fitted to the models' own decisions if `decides`,
+    and to their chances if not; it is None if there were no labels.
     """
 
     posterior: Posterior
@@ -37,6 +40,7 @@ class Forecast:
     floor: float
     scores: Array
     tolerance: float | None = None
+    decides: bool | None = None
 
     def combine(self, outputs: Array, rows: Rows) -> Array:
         """From the models' outputs, of shape (models, rows, columns), to (rows, columns)."""
@@ -60,17 +64,24 @@ class Forecast:
 
     def _design(self, outputs: Array, rows: Rows) -> Design:
         opinions = None
-        if self.specs:
+        if isinstance(mean := self.posterior.prior.mean, PriorMean):
             distinct, count = list(dict.fromkeys(self.specs)), len(self.specs)
             gates = gates_at(distinct, rows.encoded)[[distinct.index(spec) for spec in self.specs]]
             generalist = outputs[count] if len(outputs) > count else np.zeros(outputs.shape[1:])
-            opinions = Opinions(outputs[:count], gates, generalist)
+            opinions = mean.serving(Opinions(outputs[:count], gates, generalist))
             opinions = opinions.heeding_generalist(self.tolerance)
         return self.posterior.prior.design(opinions, with_categories(rows, self.categories))
 
     def _outputs(self, design: Design, rows: Rows) -> Array:
         outputs = self.posterior.outputs(design)
         if self.helpers:
-            helped = sum(h.share * h(design.columns, rows, self.classes) for h in self.helpers)
+            helped = sum(h.share * self._helped(h, design, rows, outputs) for h in self.helpers)
             outputs += self.helper_weight * (helped - outputs)
         return np.maximum(outputs, self.floor)
+
+    def _helped(self, helper: Helper, design: Design, rows: Rows, otherwise: Array) -> Array:
+        outputs, cause = helper.answers(design.columns, rows, self.classes)
+        if n_lacking := int(np.isnan(outputs[:, 0]).sum()):
+            failure = shortfall(helper.model.name, n_lacking, len(rows), cause)
+            warnings.warn(f"The model {failure}. The others serve those rows.", stacklevel=6)
+        return np.where(np.isnan(outputs), otherwise, outputs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._encoding import Classes, Rows
 from .._maths import stack_weights
-from .._models import GroupModel, Model, standardise_target
+from .._models import GroupModel, Input, Model, answers_of, standardise_target
 from .._util import Array
 from .folds import Fold
 from .local import KINDS, fit_local
@@ -29,9 +29,17 @@ class Helper:
     share: float = 1.0  # among the helpers
 
     def __call__(self, columns: Array, rows: Rows, classes: Classes | None) -> Array:
-        outputs = self.model.run(
-            rows if self.reads_table else Rows(columns, lambda: columns), classes
-        )
+        return self._held_back(self.model.run(self._input(columns, rows), classes), classes)
+
+    def answers(self, columns: Array, rows: Rows, classes: Classes | None) -> tuple[Array, str]:
+        """With NaN in the rows that it fails on, and why it does."""
+        outputs, cause = answers_of(self.model, self._input(columns, rows), classes)
+        return self._held_back(outputs, classes), cause
+
+    def _input(self, columns: Array, rows: Rows) -> Rows:
+        return rows if self.reads_table else Rows.of_numbers(columns)
+
+    def _held_back(self, outputs: Array, classes: Classes | None) -> Array:
         if classes is None:
             return outputs.clip(*self.limits)
         return (1 - _DOUBT) * outputs + _DOUBT / len(classes)
@@ -98,15 +106,18 @@ class Training:
             return Helper(self._ours(kind), False, limits)
         from sklearn.base import clone
 
-        X = self.rows.given if reads_table else self.columns
-        if self.classes is None:
-            return Helper(
-                Model("local", clone(kind).fit(X, self.targets[:, 0])), reads_table, limits
+        X, inputs = self.rows.given if reads_table else self.columns.copy(), None
+        if reads_table and self.rows.named:
+            inputs = tuple(
+                Input(name, name, dtype) for name, dtype in self.rows.frame.dtypes.items()
             )
-        y = self.classes.labels[self.targets.argmax(axis=1)]
-        fitted = clone(kind).fit(X, y)
-        labels = tuple(getattr(fitted, "classes_", Classes(y).labels))
-        return Helper(Model("local", fitted, labels), reads_table, limits)
+        if self.classes is None:
+            fitted, labels = clone(kind).fit(X, self.targets[:, 0].copy()), ()
+        else:
+            y = self.classes.labels[self.targets.argmax(axis=1)]
+            fitted = clone(kind).fit(X, y)
+            labels = tuple(getattr(fitted, "classes_", Classes(y).labels))
+        return Helper(Model("local", fitted, labels, inputs=inputs), reads_table, limits)
 
     def _ours(self, kind: str) -> Model:
         targets, scale, labels = self.targets, None, ()

@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from .._models import trust_in
 from .._util import Array
 from .gates import match_inputs, relative
+from .serving import served
 
 # Added to each specification's weight: matching a few inputs is too sure of itself.
 LEAST_WEIGHT = 1 / 60
@@ -82,6 +83,11 @@ class PriorMean:
         """Each learnware's share of the mixture in each row, as (models, rows)."""
         shares = relative(self.log_weights[:, None] + self.power * log_gates)
         return shares / shares.sum(axis=0)
+
+    def serving(self, opinions: Opinions) -> Opinions:
+        """With the others' mixture wherever a model's outputs are NaN."""
+        log_weights = self.log_weights[:, None] + self.power * opinions.log_gates
+        return replace(opinions, outputs=served(opinions.outputs, log_weights))
 
     def generalist_share(self, shares: Array) -> Array:
         return expit(self.generalist_odds) * (self.known @ shares)[:, None]

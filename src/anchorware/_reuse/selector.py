@@ -11,6 +11,7 @@ from .._encoding import Encoder, Rows
 from .._maths import RKME, gaussian
 from .._models import Trees, boost
 from .._util import Array
+from .serving import served
 
 _HERDED, _CANDIDATES, _BLUR = 100, 600, 0.1
 
@@ -89,6 +90,7 @@ class Selector:
     def combine(self, outputs: Array, rows: Rows) -> Array:
         """Mix outputs of shape (models, rows, columns) into one of shape (rows, columns)."""
         posterior = np.ones((len(rows), 1)) if self.trees is None else self.trees(rows.encoded)
+        outputs = served(outputs, np.log(posterior.T[self.class_of] + 1e-300))
         if self.route:
             posterior = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
         shares = (posterior / np.bincount(self.class_of))[:, self.class_of]

@@ -112,7 +112,8 @@ def _prepare(scout: Scout, dependence: Dependence, seed: int) -> UserSide:
         raise ValueError(f"No model that was tried works, and there are no labels. {first}")
     names = panel.names if panel else []
     if exam.classes is not None:
-        classes = Classes([*exam.y, *(c for name in names for c in exam.store.entry(name).labels)])
+        labels = [label for name in names for label in exam.store.entry(name).labels]
+        classes = Classes([*exam.y, *exam.classes.labels[exam.classes.columns(labels)]])
         if len(classes) < 2:
             classes = exam.classes
         panel = panel and panel.of_columns(exam.classes.columns(classes.labels))
@@ -188,7 +189,7 @@ def _predictor(
     user: UserSide, panel: Panel | None, found: _Helped, helpers: tuple[Helper, ...]
 ) -> Predictor:
     exam, names = user.exam, [] if panel is None else panel.names
-    models = [exam.store.model(name) for name in names]
+    models = [exam.model(name) for name in names]
     if panel is not None and panel.generalist is not None:
         models.append(panel.generalist.model)
     forecast = Forecast(
@@ -201,9 +202,10 @@ def _predictor(
         floor=user.floor,
         scores=_scores(user, found),
         tolerance=None if panel is None else panel.tolerance,
+        decides=exam.decides if len(exam.rows) else None,
     )
     every_column = np.arange(user.targets.shape[1])
-    return Predictor(exam.space.encoder, models, forecast, user.classes, every_column)
+    return Predictor(exam.widened_encoder(), models, forecast, user.classes, every_column)
 
 
 def _estimates(user: UserSide, found: _Helped, local: _Helped | None) -> pd.DataFrame:

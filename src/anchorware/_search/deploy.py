@@ -4,13 +4,14 @@ import warnings
 
 import pandas as pd
 
-from .._encoding import as_vector
+from .._encoding import as_vector, column_doubts, warn_of, wild_labels
+from .._models import shortfall
 from .._reuse import Dependence, Selector
 from .._util import counted
 from .auto import reuse
 from .candidates import Scout, default_budget
 from .identify import identify
-from .predictor import Predictor
+from .predictor import SERVED, Predictor
 from .request import Request
 from .result import SearchResult
 from .score import Examination
@@ -23,11 +24,27 @@ _ROWS_TO_DIVIDE = 5
 def search(exam: Examination, request: Request) -> SearchResult:
     by_method = _default_search if request.method == "auto" else _papers_search
     found = by_method(exam, request)
+    warn_of(_doubts(exam), stacklevel=3)
     if exam.skipped:
         first = next(iter(exam.skipped.values()))
         failing = counted(len(exam.skipped), "failing model")
         warnings.warn(f"Skipped {failing}. {first}", stacklevel=3)
+    if failures := [_failure(exam, name) for name in found.table["name"] if name in exam.lacking]:
+        warnings.warn(f"The model of {'; '.join(failures)}. {SERVED}", stacklevel=3)
     return found
+
+
+def _doubts(exam: Examination) -> list[str]:
+    encoder = exam.widened_encoder()
+    doubts = [doubt for rows in exam.untamed_rows for doubt in column_doubts(encoder, rows)]
+    if exam.classes is None and len(exam.rows):
+        doubts += wild_labels(exam.y, exam.rows.frame.index, "y")
+    return doubts
+
+
+def _failure(exam: Examination, name: str) -> str:
+    is_lacking, cause = exam.lacking[name]
+    return shortfall(name, int(is_lacking.sum()), len(is_lacking), cause)
 
 
 def _papers_search(exam: Examination, request: Request) -> SearchResult:

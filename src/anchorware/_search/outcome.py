@@ -71,7 +71,7 @@ def explain(
     if panel is not None:
         names = panel.names
         shares = (1 - weights["local"]) * panel.mean.shares(panel.opinions.log_gates)
-    index = getattr(exam.rows.given, "index", pd.RangeIndex(n_labelled))
+    index = exam.rows.frame.index if exam.rows.named else pd.RangeIndex(n_labelled)
     labelled = shares[:, :n_labelled]
     leader = labelled.argmax(axis=0) if names else np.zeros(0, int)
     table = pd.DataFrame(

@@ -1,12 +1,13 @@
 """From the models that were run to the few that make the prior mean."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._models import Generalist
+from .._models import Generalist, outlandish
 from .._reuse import (
     Dependence,
     Opinions,
@@ -18,6 +19,7 @@ from .._reuse import (
 )
 from .._util import Array
 from .candidates import Scout
+from .score import Examination
 
 # The developers' own held-out losses count as so many of the user's rows, and a guess as one.
 _OWN_LOSS_ROWS, _GUESS_ROWS = 3, 1
@@ -82,7 +84,9 @@ class Panel:
 
 def convene(scout: Scout, dependence: Dependence, seed: int) -> Panel | None:
     """None if no model works."""
-    exam, names = scout.exam, scout.usable()
+    exam = scout.exam
+    _skip_outlandish(exam, scout.usable())
+    names = scout.usable()
     if not names:
         return None
     entries = [exam.store.entry(name) for name in names]
@@ -97,6 +101,7 @@ def convene(scout: Scout, dependence: Dependence, seed: int) -> Panel | None:
     power = gate_power([exam.spec(names[first]) for first in firsts])
     pooled = generalist is not None and generalist.pooled
     mean = PriorMean.from_inputs(opinions.log_gates, power, spec_of, own_losses, known, pooled)
+    opinions = mean.serving(replace(opinions, outputs=_without_stand_ins(exam, names, outputs)))
 
     own = _own_loss(mean.shares(opinions.log_gates), own_losses)
     blur = _gap_from_generalist(mean, opinions) / own / _WIDE_GAP if own else 0.0
@@ -137,6 +142,23 @@ def convene(scout: Scout, dependence: Dependence, seed: int) -> Panel | None:
         variance,
         tolerance,
     )
+
+
+def _skip_outlandish(exam: Examination, names: list[str]) -> None:
+    """Where no label shows the target's size, most models do."""
+    if exam.classes is None and exam.reach == np.inf:
+        for name in compress(names, outlandish([exam.outputs_on_all(name) for name in names])):
+            cause = "its outputs are vastly larger than the other models'"
+            exam.skipped[name] = str(exam.model(name).error(cause))
+
+
+def _without_stand_ins(exam: Examination, names: list[str], outputs: Array) -> Array:
+    """With NaN where a model failed, unless they all did."""
+    is_lacking = np.zeros(outputs.shape[:2], bool)
+    for row, name in zip(is_lacking, names, strict=True):
+        if name in exam.lacking:
+            row[:] = exam.lacking[name][0]
+    return np.where((is_lacking & ~is_lacking.all(axis=0))[..., None], np.nan, outputs)
 
 
 def _own_loss(shares: Array, own_losses: list[float | None]) -> float | None:

@@ -1,22 +1,27 @@
 """Eq. 4, on the user's side: every specification read and every model run passes through here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from .._encoding import LOSSES, Classes, Rows, as_targets
+from .._encoding import LOSSES, Classes, Encoder, Rows, as_targets
 from .._index import Store, balance
 from .._maths import RKME, Projection, gram_to_reweight
-from .._models import Generalist, Model, ModelError, Space
+from .._models import Generalist, Model, ModelError, Space, answers_of, stand_ins
 from .._util import Array
+
+# An output of so many times the largest label is no prediction, in whatever unit.
+_REACH = 1e9
 
 
 class Examination:
     """One user's view of a market. It does each piece of work once, and so counts it.
 
     `rows` are the labelled ones, of which there may be none. Models also run on `unlabelled`.
+    `lacking` tells in which of all those rows a model failed, and why, if it did in only some.
     """
 
     def __init__(
@@ -28,9 +33,12 @@ class Examination:
         loss: str,
         unlabelled: Sequence[Rows] = (),
     ) -> None:
-        self.space, self.store, self.rows, self.y, self.loss = space, store, rows, y, loss
-        self.all_rows = [part for part in (rows, *unlabelled) if len(part)]
-        self.specs_read: set[str] = set()
+        self.space, self.store, self.y, self.loss = space, store, y, loss
+        self.untamed_rows = [part for part in (rows, *unlabelled) if len(part)]
+        self.all_rows = [space.encoder.tamed(part) for part in self.untamed_rows]
+        self.rows = self.all_rows[0] if len(rows) else rows
+        self.lacking: dict[str, tuple[Array, str]] = {}
+        self.specs_read: dict[str, RKME] = {}
         self.models_run: dict[str, Array] = {}
         self.ran_generalist = False
         self.skipped: dict[str, str] = {}
@@ -39,17 +47,36 @@ class Examination:
 
     @cached_property
     def classes(self) -> Classes | None:
-        return Classes([*self.y, *self.store.labels]) if self.space.classify else None
+        return Classes.joined(self.y, self.store.labels) if self.space.classify else None
 
     @cached_property
     def targets(self) -> Array:
         """The labels in the shape of a model's outputs: (rows, 1), or (rows, classes)."""
         return as_targets(self.y, self.classes)
 
+    @property
+    def decides(self) -> bool:
+        """Whether a classifier's own threshold counts, as it does where labels are judged."""
+        return self.loss == "zero-one"
+
+    @cached_property
+    def reach(self) -> float:
+        return np.inf if self.space.classify else _REACH * np.abs(self.y).max(initial=0) or np.inf
+
+    def model(self, name: str) -> Model:
+        model = self.store.model(name)
+        return replace(model, reach=self.reach) if self.reach < model.reach else model
+
     def spec(self, name: str) -> RKME:
         spec = self.store.spec(name)
-        self.specs_read.add(spec._key)
+        self.specs_read[spec._key] = spec
         return spec
+
+    def widened_encoder(self) -> Encoder:
+        """With limits that hold the specifications of the models run, as far as they were read."""
+        keys = {self.store.entry(name).spec_key for name in self.models_run}
+        points = [spec.points for key, spec in self.specs_read.items() if key in keys]
+        return self.space.encoder.widened(np.vstack(points)) if points else self.space.encoder
 
     def outputs(self, name: str) -> Array:
         return self.outputs_on_all(name)[: len(self.rows)]
@@ -58,7 +85,7 @@ class Examination:
         """On the labelled rows, then the unlabelled ones."""
         if name not in self.models_run:
             try:
-                self.models_run[name] = self._run(self.store.model(name))
+                self.models_run[name] = self._run(self.model(name))
             except ModelError as error:
                 self.skipped[name] = str(error)
                 self.models_run[name] = np.full(self.targets.shape, np.nan)
@@ -70,7 +97,8 @@ class Examination:
     def generalist_outputs(self) -> Array:
         assert self.store.generalist is not None
         self.ran_generalist = True
-        return self._run(self.store.generalist.content.model)
+        model = self.store.generalist.content.model
+        return np.concatenate([model.run(rows, self.classes) for rows in self.all_rows])
 
     def works(self, name: str) -> bool:
         self.outputs(name)
@@ -122,7 +150,19 @@ class Examination:
         return pd.DataFrame(columns)
 
     def _run(self, model: Model) -> Array:
-        return np.concatenate([model.run(rows, self.classes) for rows in self.all_rows])
+        """Where it fails on only some rows, it is judged by its outputs on ordinary ones nearby."""
+        parts = [answers_of(model, rows, self.classes, self.decides) for rows in self.all_rows]
+        outputs = np.concatenate([part.outputs for part in parts])
+        if (is_lacking := np.isnan(outputs[:, 0])).any():
+            cause = next(part.cause for part in parts if part.is_lacking.any())
+            if is_lacking.all():
+                raise model.error(cause)
+            encoded = np.vstack([rows.encoded for rows in self.all_rows])[is_lacking]
+            nearby = stand_ins(model, self.space.encoder, encoded, self.classes, self.decides)
+            usual = outputs[~is_lacking].mean(axis=0)
+            outputs[is_lacking] = np.where(np.isnan(nearby), usual, nearby)
+            self.lacking[model.name] = is_lacking, cause
+        return outputs
 
     @cached_property
     def _gram(self) -> Array:

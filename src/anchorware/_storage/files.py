@@ -5,11 +5,9 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 from .._models import ModelError
 from .._util import write_whole
@@ -17,8 +15,6 @@ from .._util import write_whole
 HEAD = "market.json"
 _KINDS = INDEX, SPECS, MODELS, GENERALIST = "index", "specs", "models", "generalist"
 VERSION, _READABLE = 2, (1, 2)  # version 2 only adds to version 1, so one reader serves both
-_PAUSES = (0.1, 0.5, 1.5, 4.0)  # seconds between tries of a download
-_SILENCE = 30  # seconds without a byte, after which a connection counts as dropped
 _MOST_SYNCED_SINGLY = 1000
 
 
@@ -154,64 +150,3 @@ class Folder(Source):
             for path in self.path.glob(pattern):
                 if ours.fullmatch(path.name) and path.name not in keys:
                     path.unlink()
-
-
-class Remote(Source):
-    """Only ever asks for whole files by name. A file never changes, so a cached one stays good."""
-
-    def __init__(self, url: str, cache: Path, options: Mapping[str, Any]) -> None:
-        import fsspec
-
-        if re.match("https?://", url):
-            import aiohttp
-
-            timeout = aiohttp.ClientTimeout(sock_connect=_SILENCE, sock_read=_SILENCE)
-            options = {"client_kwargs": {"timeout": timeout}, **options}
-        url = url.removesuffix(f"/{HEAD}")
-        self._system, root = fsspec.core.url_to_fs(url, **options)
-        self._root, self._cache = root.rstrip("/"), cache
-        super().__init__(re.sub("://[^/]*@", "://", url).rstrip("/"))  # no password in messages
-
-    def _fetch(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
-        if path == HEAD:
-            return self._download(path, is_whole)
-        with suppress(OSError):
-            if is_whole(data := (self._cache / path).read_bytes()):
-                return data
-        data = self._download(path, is_whole)
-        with suppress(OSError):  # a full or read-only cache only costs time
-            write_whole(self._cache / path, data)
-        return data
-
-    def _download(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
-        import tenacity
-
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
-            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
-            stop=tenacity.stop_after_attempt(1 + len(_PAUSES)),
-            reraise=True,
-        )
-        try:
-            return retrying(self._download_once, path, is_whole)
-        except (DamagedFile, FileNotFoundError, PermissionError):
-            raise
-        except Exception as error:  # each protocol has its own errors
-            cause = f"HTTP {error.status}" if hasattr(error, "status") else repr(error)
-            raise ConnectionError(
-                f"Could not download {self.where(path)}: {cause}. What has arrived is cached, "
-                "so trying again goes on from here."
-            ) from None  # the cause may show a URL's password
-
-    def _download_once(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
-        data = self._system.cat_file(f"{self._root}/{path}")
-        if not is_whole(data):
-            raise self._damaged(path)
-        return data
-
-
-def _may_pass(error: BaseException) -> bool:
-    """Whether a download is worth another try: not if the file is absent, or we are refused."""
-    if not isinstance(error, Exception) or isinstance(error, FileNotFoundError | PermissionError):
-        return False
-    return getattr(error, "status", None) not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)

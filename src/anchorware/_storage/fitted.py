@@ -1,6 +1,7 @@
 """Users' fitted models as plain data: LightGBM's text, torch layers with their weights, or skops.
 
-Loading any of these builds only the types listed here. All else is a pickle, which needs trust.
+Loading any of these builds only the layers listed here and the types in `trusted`.
+All else is a pickle, which needs trust.
 """
 
 import pickle
@@ -8,32 +9,9 @@ from collections import OrderedDict
 from typing import Any
 
 from .._models import ModelError, is_instance
+from .recipes import put_together, taken_apart
+from .trusted import trusted_names
 
-# Beside what skops trusts by itself: the estimators of scikit-learn, and NumPy's arrays and ufuncs.
-TRUSTED_TYPES = (
-    *(f"builtins.{name}" for name in ("object", "range")),
-    *(f"collections.{name}" for name in ("OrderedDict", "defaultdict")),
-    *(f"lightgbm.{name}" for name in ("basic.Booster", "sklearn.LGBMClassifier")),
-    "lightgbm.sklearn.LGBMRegressor",
-    "numpy.dtype",
-    *(
-        f"sklearn.{name}"
-        for name in (
-            "calibration._CalibratedClassifier",
-            "calibration._SigmoidCalibration",
-            "compose._column_transformer.make_column_selector",
-            "ensemble._hist_gradient_boosting.predictor.TreePredictor",
-            "metrics._dist_metrics.EuclideanDistance64",
-            "metrics._dist_metrics.ManhattanDistance64",
-            "neighbors._ball_tree.BallTree",
-            "neighbors._kd_tree.KDTree",
-            "neural_network._stochastic_optimizers.AdamOptimizer",
-            "neural_network._stochastic_optimizers.SGDOptimizer",
-            "tree._tree.Tree",
-            "utils._bunch.Bunch",
-        )
-    ),
-)
 # Each layer of torch.nn that can be saved, with the arguments that rebuild it.
 TORCH_LAYERS: dict[str, tuple[str, ...]] = {
     "Linear": ("in_features", "out_features", "bias"),
@@ -91,6 +69,9 @@ def _dump_safely(fitted: Any) -> list[Any]:
         return ["torch", _layout(fitted), list(state), [v.cpu().numpy() for v in state.values()]]
     import skops.io
 
+    rest, recipes = taken_apart(fitted)
+    if recipes:
+        return ["skops with recipes", skops.io.dumps((rest, recipes))]
     return ["skops", skops.io.dumps(fitted)]
 
 
@@ -108,13 +89,14 @@ def _load_safely(kind: str, *parts: Any) -> Any:
         state = dict(zip(names, map(torch.tensor, arrays), strict=True))
         module.load_state_dict(state, assign=True)
         return module.eval()
-    if kind != "skops":
+    if kind not in ("skops", "skops with recipes"):
         raise ValueError(f"{kind!r} is no known format")
     import skops.io
 
-    if unknown := sorted(set(skops.io.get_untrusted_types(data=parts[0])) - set(TRUSTED_TYPES)):
+    if unknown := sorted(set(skops.io.get_untrusted_types(data=parts[0])) - trusted_names()):
         raise ValueError(f"it holds {', '.join(unknown)}")
-    return skops.io.loads(parts[0], trusted=list(TRUSTED_TYPES))
+    loaded = skops.io.loads(parts[0], trusted=list(trusted_names()))
+    return loaded if kind == "skops" else put_together(*loaded)
 
 
 def _layout(module: Any) -> list[Any]:

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from .._index import AnchorKeeper, Clustering, renew_if_removed
 from .._models import Learnware
-from .files import HEAD, Folder, Remote, Source
+from .files import HEAD, Folder, Source
 from .reading import SavedStore, read_market
+from .remote import Remote
 from .writing import Writer
 
 
@@ -63,6 +66,10 @@ class Ledger:
         options: Mapping[str, Any] | None,
     ) -> tuple[AnchorKeeper, "Ledger"]:
         source: Source
+        if isinstance(location, str) and location.startswith("file://"):
+            url = urlsplit(location)
+            host = "" if url.netloc in ("", "localhost") else f"{url.netloc}/"
+            location = url2pathname(host + url.path.removesuffix(f"/{HEAD}"))
         if isinstance(location, str) and "://" in location:
             kept = user_cache_path("anchorware") / "markets" if cache is None else Path(cache)
             source = Remote(location, kept.expanduser().resolve(), options or {})

@@ -10,7 +10,7 @@ import safetensors.numpy
 from .._encoding import Category, Classes, Encoder, Quantity
 from .._index import Clustering, Upkeep
 from .._maths import RKME
-from .._models import Dated, Generalist, GroupModel, Model, Network, Space, Trees
+from .._models import Dated, Generalist, GroupModel, Input, Model, Network, Space, Trees
 from .._reuse import (
     Axes,
     Blend,
@@ -38,12 +38,13 @@ from .values import from_json, to_json
 # A field with a default may be absent.
 _RECORDS: dict[str, tuple[type, str]] = {
     "space": (Space, "task loss encoder gamma spec_size seed"),
-    "encoder": (Encoder, "named names columns fingerprint"),
-    "quantity": (Quantity, "name kind dtype centre spread limits flags_missing scaled"),
-    "category": (Category, "name dtype values flags_missing"),
+    "encoder": (Encoder, "named names columns fingerprint order_is_in_doubt"),
+    "quantity": (Quantity, "name kind dtype centre spread limits flags_missing scaled blank_share"),
+    "category": (Category, "name dtype values flags_missing blank_share"),
     "upkeep": (Upkeep, "settings U join_within uploads_left"),
     "clustering": (Clustering, "n_anchors levels U join_within every"),
-    "model": (Model, "name fitted labels columns"),
+    "model": (Model, "name fitted labels columns inputs as_array gives_chances reach"),
+    "input": (Input, "name own_name dtype values is_closed gap"),
     "scaled": (GroupModel, "core centre spread target_scale"),
     "network": (Network, "layers classify"),
     "trees": (Trees, "booster"),
@@ -56,7 +57,7 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "dated": (Dated, "within beyond dates first last"),
     "forecast": (
         Forecast,
-        "posterior specs categories classes helpers helper_weight floor scores tolerance",
+        "posterior specs categories classes helpers helper_weight floor scores tolerance decides",
     ),
     "posterior": (Posterior, "prior covariance labelled weights precision noise"),
     "prior": (Prior, "mean link axes centre low high"),

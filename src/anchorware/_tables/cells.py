@@ -1,4 +1,4 @@
-"""From cells to typed columns. What one column leaves open, the file's other columns may settle."""
+"""One column's cells as numbers, dates, booleans or text, in all the ways people write those."""
 
 import datetime
 import re
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._encoding import fold
+from .._util import Array
 from . import spellings
 
 _MOSTLY = 0.75  # a column with this share of numbers or dates was probably meant to hold only those
@@ -32,20 +32,21 @@ class Cells:
     """One column. Each distinct cell is read once. Cells from a workbook may be typed already."""
 
     def __init__(self, cells: pd.Series, given: Conventions, is_text: bool) -> None:
-        self.cells, self.given, self.is_text = cells, given, is_text
+        self.name, self.rows, self.given, self.is_text = cells.name, cells.index, given, is_text
         if cells.dtype == object:  # or else True would equal 1
             cells = cells.map(lambda cell: str(cell).upper() if isinstance(cell, bool) else cell)
             for gap in given.missing or ():  # such as -999, which a workbook holds as a number
                 cells = cells.mask(cells == spellings.as_number(gap, "."), "")
-        self._codes, distinct = pd.factorize(cells)
+        codes, distinct = pd.factorize(cells)
+        self._codes = codes.astype(np.min_scalar_type(len(distinct)))
         self._distinct = distinct.tolist()
-        self._gaps = spellings.GAPS if given.missing is None else {"", *given.missing}
+        self.gaps = spellings.GAPS if given.missing is None else {"", *given.missing}
         words = spellings.GAPS_AMONG_NUMBERS if given.missing is None else ()
         self.typed = [cell for cell in self._distinct if not isinstance(cell, str)]
         self.texts = [
             cell
             for cell in self._distinct
-            if isinstance(cell, str) and cell not in self._gaps and cell.lower() not in words
+            if isinstance(cell, str) and cell not in self.gaps and cell.lower() not in words
         ]
 
     @cached_property
@@ -73,51 +74,98 @@ class Cells:
             spellings.day_orders(self.texts)[0] if all(map(spellings.is_date, self.texts)) else None
         )
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the decimal mark changes these numbers."""
+        return len(self.numbers) == 2 and self.numbers["."] != self.numbers[","]
+
+    def takes_a_point(self, marks: set[str]) -> bool:
+        """Whether nothing in the file speaks for reading 1.234 as a thousand."""
+        has_commas = any("," in text for text in self.texts)
+        return "," not in marks and self.given.separator != ";" and not has_commas
+
+    @property
+    def are_words(self) -> bool:
+        """Whether these are plainly text: mostly no numbers, dates, booleans or short codes."""
+        others = [
+            text
+            for text in self.texts
+            if _is_value(text) or text.lower() in spellings.BOOLEANS or _is_short_code(text)
+        ]
+        return self._holding(others).sum() < self._holding(self.texts).sum() / 2
+
     def read(self, marks: set[str], orders: set[bool], notes: list[str]) -> pd.Series:
         """`marks` and `orders` are what other columns show of the file's conventions."""
         if self.is_text:
             return self._as_text({""})
-        if self.texts or self.typed or set(self._distinct) <= set(self._gaps):
+        if self.texts or self.typed or set(self._distinct) <= set(self.gaps):
             if self.numbers:
-                return self._as_numbers(self.numbers[self._decimal(marks)])
+                return self._as_numbers(self.numbers[self._decimal(marks, notes)])
             if self.orders is not None:
-                return self._as_dates(self._dayfirst(orders))
+                dates = self._as_dates(self._dayfirst(orders))
+                if self.given.dayfirst is None and spellings.could_start_with_year(self.texts):
+                    notes.append(
+                        f"{self._where(self.texts[0])} is read with its year last. Pass dayfirst= "
+                        "to confirm that or, if the year comes first, keep the column with text="
+                    )
+                return dates
             if not self.typed and all(text.lower() in spellings.BOOLEANS for text in self.texts):
-                values = self._spread({t: spellings.BOOLEANS[t.lower()] for t in self.texts})
-                return values.astype("boolean" if values.isna().any() else bool)
+                truth = {text: spellings.BOOLEANS[text.lower()] for text in self.texts}
+                has_gaps = len(truth) < len(self._distinct)
+                return self._spread(self._values(truth).astype("boolean" if has_gaps else bool))
             self._note_strays(notes)
         return self._as_text(self._gaps_in_text(notes))
 
-    def _where(self, cell: Any) -> str:
-        row = self.cells.index[(self._codes == self._distinct.index(cell)).argmax()]
-        return f"{cell!r} in row {row} of column {self.cells.name!r}"
+    def _holding(self, cells: Collection[Any]) -> Array:
+        wanted = set(cells)
+        return np.array([cell in wanted for cell in self._distinct], bool)[self._codes]
 
-    def _spread(self, value_of: dict[Any, Any]) -> pd.Series:
-        values = pd.Series([value_of.get(cell) for cell in self._distinct], dtype=object)
+    def _where(self, cell: Any) -> str:
+        row = self.rows[(self._codes == self._distinct.index(cell)).argmax()]
+        return f"{cell!r} in row {row} of column {self.name!r}"
+
+    def _values(self, value_of: dict[Any, Any]) -> pd.Series:
+        """One for each distinct cell."""
+        return pd.Series([value_of.get(cell) for cell in self._distinct], dtype=object)
+
+    def _spread(self, values: pd.Series) -> pd.Series:
         return values.take(self._codes).reset_index(drop=True)
 
-    def _decimal(self, marks: set[str]) -> str:
-        if len(self.numbers) == 1 or self.numbers["."] == self.numbers[","]:
-            return next(iter(self.numbers))
-        # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
-        is_plain = self.given.separator != ";" and not any("," in text for text in self.texts)
-        # Between commas, a quoted "38,40" may be a list, and is too little to overrule 1.250.
-        if len(marks) == 1 and not (marks == {","} and is_plain and self.given.separator == ","):
-            return next(iter(marks))
-        if is_plain and marks != {","}:
+    def _decimal(self, marks: set[str], notes: list[str]) -> str:
+        separator = self.given.separator
+        if not self.is_in_doubt:
+            mark = next(iter(self.numbers))
+            could_be_lists = all(re.fullmatch(r"\d\d?(,\d\d?)?", text) for text in self.texts)
+            if mark == separator and could_be_lists and self.texts and not self.given.decimal:
+                example = next(text for text in self.texts if "," in text)
+                notes.append(
+                    f"{self._where(example)} is read with a decimal comma. Pass decimal=',' to "
+                    "confirm that, or text= if it is a list"
+                )
+            return mark
+        if self.takes_a_point(marks):
             return "."
         readings = zip(self.texts, *self.numbers.values(), strict=True)
         text, point, comma = next(three for three in readings if three[1] != three[2])
-        raise ValueError(
-            f"{self._where(text)} could be {point:.15g} or {comma:.15g}. "
-            "Pass decimal='.' for the first, or decimal=',' for the second"
-        )
+        doubt = f"{self._where(text)} could be {point:.15g} or {comma:.15g}"
+        advice = "Pass decimal='.' for the first, or decimal=',' for the second"
+        # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
+        is_plain = separator != ";" and not any("," in text for text in self.texts)
+        if is_plain and len(marks) == 2:
+            return "."
+        # Between commas, a quoted "38,40" may be a list, and is too little to overrule 1.250.
+        if len(marks) != 1 or (is_plain and separator == ","):
+            raise ValueError(f"{doubt}. {advice}")
+        (mark,) = marks
+        if (mark == ",") != (separator == ";"):
+            notes.append(f"{doubt}; by other columns, the decimal mark is {mark!r}. {advice}")
+        return mark
 
     def _as_numbers(self, values: list[float]) -> pd.Series:
         known = dict(zip(self.texts, values, strict=True)) | {cell: cell for cell in self.typed}
-        numbers = self._spread(known).astype(float)
+        numbers = self._values(known).astype(float)
         is_whole = (numbers == numbers.round()) & (numbers.abs() < 2**53)
-        return numbers.astype(np.int64) if is_whole.all() else numbers
+        return self._spread(numbers.astype(np.int64) if is_whole.all() else numbers)
 
     def _dayfirst(self, orders: set[bool]) -> bool:
         allowed, doubtful = spellings.day_orders(self.texts)
@@ -152,18 +200,12 @@ class Cells:
 
     def _note_strays(self, notes: list[str]) -> None:
         """A few odd cells turn a column of numbers into text, which must not pass unnoticed."""
-
-        def is_value(cell: Any) -> bool:
-            if not isinstance(cell, str) or spellings.is_date(cell):
-                return True
-            return any(spellings.as_number(cell, mark) is not None for mark in ".,")
-
-        present = self.cells[self.cells.isin([*self.texts, *self.typed])]
-        sample = present.iloc[:: max(1, len(present) // _SAMPLE)].tolist()
-        if sample and np.mean([is_value(cell) for cell in sample]) >= _MOSTLY:
-            stray = next((text for text in self.texts if not is_value(text)), None)
+        present = self._codes[self._holding([*self.texts, *self.typed])]
+        sample = [self._distinct[code] for code in present[:: max(1, len(present) // _SAMPLE)]]
+        if sample and np.mean([_is_value(cell) for cell in sample]) >= _MOSTLY:
+            stray = next((text for text in self.texts if not _is_value(text)), None)
             if stray is None:
-                cause = f"column {self.cells.name!r} mixes ways of writing numbers or dates"
+                cause = f"column {self.name!r} mixes ways of writing numbers or dates"
             elif stray.isdecimal():  # codes with leading zeros, or too long for a number
                 return
             else:
@@ -174,26 +216,27 @@ class Cells:
             )
 
     def _gaps_in_text(self, notes: list[str]) -> Collection[str]:
-        is_code = self.texts and all(re.fullmatch("[A-Z]{2}", text) for text in self.texts)
+        is_code = self.texts and all(map(_is_short_code, self.texts))
         if self.given.missing is None and is_code and "NA" in self._distinct:
             notes.append(
                 f"{self._where('NA')} is kept as a code, like the others there. "
                 "Pass missing=['NA'] if it is a gap"
             )
-            return set(self._gaps) - {"NA"}
-        return self._gaps
+            return set(self.gaps) - {"NA"}
+        return self.gaps
 
     def _as_text(self, gaps: Collection[str]) -> pd.Series:
         # Macs spell an accent as a separate character.
         texts = {c: unicodedata.normalize("NFC", str(c)) for c in self._distinct if c not in gaps}
-        values = self._spread(texts)
-        return values.where(values.notna(), np.nan).infer_objects()
+        values = self._values(texts)
+        return self._spread(values.where(values.notna(), np.nan).infer_objects())
 
 
-def read_columns(
-    body: pd.DataFrame, given: Conventions, text: Collection[Any], notes: list[str]
-) -> pd.DataFrame:
-    columns = {name: Cells(cells, given, fold(name) in text) for name, cells in body.items()}
-    marks = {mark for c in columns.values() if len(c.numbers) == 1 for mark in c.numbers}
-    orders = {o for c in columns.values() if c.orders and len(c.orders) == 1 for o in c.orders}
-    return pd.DataFrame({name: c.read(marks, orders, notes) for name, c in columns.items()})
+def _is_value(cell: Any) -> bool:
+    if not isinstance(cell, str) or spellings.is_date(cell):
+        return True
+    return any(spellings.as_number(cell, mark) is not None for mark in ".,")
+
+
+def _is_short_code(text: str) -> bool:
+    return bool(re.fullmatch("[A-Z]{2}", text))

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._util import counted
+from .grid import Grid
 from .spellings import GAPS
 
 UNNAMED = "unnamed"
@@ -17,62 +19,58 @@ _NUMBER_LIKE = re.compile(r"[-+]?[\d.,/: -]+")
 
 
 def trimmed(grid: pd.DataFrame) -> pd.DataFrame:
-    """Without spaces around text, and without empty rows and columns."""
-    grid = pd.DataFrame({name: _stripped(cells) for name, cells in grid.items()}, grid.index)
+    """A sheet without spaces around text, and without empty rows and columns."""
+    stripped = {
+        name: [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+        for name, cells in grid.items()
+    }
+    grid = pd.DataFrame(stripped, grid.index, dtype=object)
     filled = grid != ""
     return grid.loc[filled.any(axis=1), filled.any(axis=0)]
-
-
-def _stripped(cells: pd.Series) -> pd.Series:
-    if cells.dtype != object:
-        return cells.str.strip()
-    values = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
-    return pd.Series(values, cells.index, dtype=object)
 
 
 def header_text(cell: Any) -> str:
     return " ".join(str(cell).split())
 
 
-def find_table(grid: pd.DataFrame, header_row: int | None, notes: list[str]) -> pd.DataFrame:
-    """The data rows under their column names. `notes` gains whatever was left out."""
-    if grid.empty:
+def find_table(grid: Grid, header_row: int | None, notes: list[str]) -> tuple[Grid, list[str]]:
+    """The rows of data, and their columns' names. `notes` gains whatever was left out."""
+    grid = grid.without_empty_rows()
+    if not len(grid):
         raise ValueError("it is empty")
     if header_row is None:
-        header_row = _find_header(grid)
-    elif header_row not in grid.index:
+        sample = grid.part(slice(_SAMPLE_ROWS)).frame()
+        header_row = _find_header(sample)
+        _note_rows_above(sample, header_row, notes)
+    elif header_row not in grid.rows:
         raise ValueError(f"its row {header_row} is empty or absent, so it cannot be header_row")
-    names, body = grid.loc[header_row].map(header_text), grid.loc[header_row + 1 :]
-    if (
-        len(body)
-        and names.iloc[-1] == ""
-        and (body.iloc[:, -1] != "").all()
-        and _has_row_names(names, body)
-    ):
+    at = grid.rows.get_loc(header_row)
+    names = grid.part(slice(at, at + 1)).frame().iloc[0].map(header_text)
+    body, first, last = grid.part(slice(at + 1, None)), grid.places[0], grid.places[-1]
+    has_one_more = len(body) and names[last] == "" and (body.column(last) != "").all()
+    if has_one_more and _has_row_names(names, body.column(first)):
         names = names.shift(1, fill_value="")
     body = _without_extras(body, names, notes)
-    if body.empty:
+    if not len(body):
         raise ValueError(f"it has a header in row {header_row}, and no rows under it")
-    for column in names.index[names == ""]:
-        filled = body[column] != ""
-        is_first = column == names.index[0]
-        if not filled.any() or (is_first and _counts_rows(body[column])):
-            names = names.drop(column)
-        elif is_first:
-            names[column] = UNNAMED
+    for place in names.index[names == ""]:
+        cells = body.column(place)
+        filled = (cells != "").astype(bool)
+        if not filled.any() or (place == first and _counts_rows(cells)):
+            names = names.drop(place)
+        elif place == first:
+            names[place] = UNNAMED
         else:
             row = filled.idxmax()
             raise ValueError(
-                f"row {row} has {body.at[row, column]!r} in column {column + 1}, which has no "
-                f"name in row {header_row}. Name it, quote any separator inside a value, or pass "
-                "header_row="
+                f"row {row} has {cells[row]!r} in column {place + 1}, which has no name in row "
+                f"{header_row}. Name it, quote any separator inside a value, or pass header_row="
             )
-    return body[names.index].set_axis(names.tolist(), axis=1)
+    return replace(body, places=names.index.tolist()), names.tolist()
 
 
-def _find_header(grid: pd.DataFrame) -> int:
+def _find_header(sample: pd.DataFrame) -> int:
     """The first row that is as full as rows usually are. Titles above it are shorter."""
-    sample = grid.head(_SAMPLE_ROWS)
     filled = sample != ""
     counts = filled.sum(axis=1)
     # A title can outnumber the rows of a tiny table, so single cells do not vote.
@@ -85,21 +83,41 @@ def _find_header(grid: pd.DataFrame) -> int:
     above = row - 1
     if above in sample.index and not _heads_values(sample, row):
         # A header can lack a name, and then the first full row is already data.
-        names, body = sample.loc[above], sample.loc[row:]
-        if names.iloc[-1] != "" or (counts[above] == usual - 1 and _has_row_names(names, body)):
+        names, firsts = sample.loc[above], sample.loc[row:].iloc[:, 0]
+        if names.iloc[-1] != "" or (counts[above] == usual - 1 and _has_row_names(names, firsts)):
             row = above
         elif counts[above] == usual - 1:
             raise ValueError(
                 f"either row {above} or row {row} could be its header. Pass header_row=, or, if it "
                 "has one column only, separator='\\t'"
             )
-    cells = [cell for cell in grid.loc[row] if cell != ""]
+    cells = [cell for cell in sample.loc[row] if cell != ""]
     if all(map(_is_value, cells)) or any(re.fullmatch(r"-?\d+[.,]\d+", str(c)) for c in cells):
         raise ValueError(
             f"row {row} should name the columns, but it holds numbers: {cells[:5]}. Add a header, "
             "or pass header_row="
         )
     return row
+
+
+def _note_rows_above(sample: pd.DataFrame, row: int, notes: list[str]) -> None:
+    """A title is passed over in silence, but not what may be the header, or the top half of it."""
+    above, names = sample.loc[: row - 1] != "", sample.loc[row]
+    if above.empty:
+        return
+    last = above.iloc[-1]
+    is_like_data = not _heads_values(sample, row) and (
+        (above.sum(axis=1) > 1).any() or any(name != "" and _is_value(name) for name in names)
+    )
+    is_spread_out = last.sum() > 1 and not last.iloc[: last.sum()].all()
+    is_top_half = last.name == row - 1 and (
+        is_spread_out or (last.sum() > 1 and (names == "").any())
+    )
+    if is_like_data or is_top_half:
+        notes.append(
+            f"row {row} is taken for the header, and the {counted(len(above), 'row')} above it "
+            "left out. Pass header_row= to confirm that, or give every column a name in one row"
+        )
 
 
 def _is_value(cell: Any) -> bool:
@@ -116,30 +134,33 @@ def _heads_values(sample: pd.DataFrame, row: int) -> bool:
     return False
 
 
-def _has_row_names(names: pd.Series, body: pd.DataFrame) -> bool:
+def _has_row_names(names: pd.Series, firsts: pd.Series) -> bool:
     """R writes its row numbers with no cell above them, so its header is one short."""
-    return bool((names.iloc[:-1] != "").all()) and _counts_rows(body.iloc[:, 0]) and len(body) > 1
+    return bool((names.iloc[:-1] != "").all()) and _counts_rows(firsts) and len(firsts) > 1
 
 
 def _counts_rows(cells: pd.Series) -> bool:
     """Whether these are the row numbers that pandas and R write."""
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    numbers = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
     return bool(len(numbers) and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
-def _without_extras(body: pd.DataFrame, names: pd.Series, notes: list[str]) -> pd.DataFrame:
+def _without_extras(body: Grid, names: pd.Series, notes: list[str]) -> Grid:
     """Leave out repeats of the header, and the totals and remarks that end a report."""
-    repeats = (body == names).all(axis=1)
+    repeats = body.rows_of(names)
     if repeats.any():
-        how_many = counted(repeats.sum(), "repeat")
-        notes.append(f"left out {how_many} of the header, first in row {repeats.idxmax()}")
-        body = body[~repeats]
-    while len(body) > 1 and body.shape[1] > 1:
-        row, cells = body.index[-1], [str(cell) for cell in body.iloc[-1] if cell != ""]
-        is_total = _TOTAL.fullmatch(cells[0]) and (body.iloc[:-1] != cells[0]).all(axis=None)
-        is_remark = len(cells) == 1 and body.iloc[-1, 0] != "" and re.match(r"[#*`]|.*: ", cells[0])
+        how_many = counted(int(repeats.sum()), "repeat")
+        notes.append(f"left out {how_many} of the header, first in row {body.rows[repeats][0]}")
+        body = body.without(repeats)
+    while len(body) > 1 and len(body.places) > 1:
+        last, above = body.part(slice(-1, None)).frame().iloc[0], body.part(slice(-1))
+        cells = [str(cell) for cell in last if cell != ""]
+        is_total = _TOTAL.fullmatch(cells[0]) and all(
+            (above.column(place) != cells[0]).all() for place in above.places
+        )
+        is_remark = len(cells) == 1 and last.iloc[0] != "" and re.match(r"[#*`]|.*: ", cells[0])
         if not (is_total or is_remark):
             break
-        notes.append(f"left out row {row}, which starts {cells[0]!r} and is not data")
-        body = body.iloc[:-1]
+        notes.append(f"left out row {last.name}, which starts {cells[0]!r} and is not data")
+        body = above
     return body

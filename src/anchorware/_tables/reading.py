@@ -12,9 +12,13 @@ import pandas as pd
 
 from .._encoding import find_columns, fold
 from .._util import check_choice, check_count
-from . import grid
-from .cells import Conventions, read_columns
+from .cells import Conventions
+from .columns import read_columns
+from .content import PARQUET, XLS, XLSX, Content
+from .delimited import read_cells
+from .grid import Grid, Spool
 from .layout import find_table, header_text, trimmed
+from .typed import parquet_table, sheet_grids
 
 _MOST_NOTES = 10
 # What the readers of the various formats raise for a cut or garbled file.
@@ -84,19 +88,21 @@ def read_table(
     if header_row is not None:
         check_count(header_row, "header_row")
     try:
-        data = grid.file_bytes(path)
-        if data.startswith(grid.PARQUET):
-            table = _named(grid.parquet_table(data), _listed(expect))
-        else:
-            if data.startswith((grid.XLSX, grid.XLS)):
-                cells, separator = _one_sheet(grid.sheet_grids(data, sheet)), None
+        content = Content(path)
+        if content.start.startswith(PARQUET):
+            table = parquet_table(content.read())
+            return table.set_axis(_names(table.columns, _listed(expect)), axis=1)
+        with Spool() as spool:
+            if content.start.startswith((XLSX, XLS)):
+                grid, separator = Grid.of(_one_sheet(sheet_grids(content.read(), sheet))), None
             else:
-                cells, separator = grid.text_grid(data, encoding, separator, header_row)
-                cells = trimmed(cells)
-            body = _named(find_table(cells, header_row, notes), _listed(expect))
+                separator = read_cells(content, encoding, separator, header_row, spool, notes)
+                grid = spool.grid()
+            body, header = find_table(grid, header_row, notes)
             gaps = None if missing is None else _listed(missing)
             given = Conventions(decimal, dayfirst, gaps, separator)
-            table = read_columns(body, given, set(map(fold, _listed(text))), notes)
+            names, as_text = _names(header, _listed(expect)), set(map(fold, _listed(text)))
+            table = read_columns(body, names, given, as_text, notes)
     except PermissionError:
         raise
     except _DAMAGE as error:
@@ -127,12 +133,12 @@ def _is_notes(cells: pd.DataFrame) -> bool:
     return len(cells) == 1 or (cells.shape[1] == 1 and is_text and len(cells) <= _MOST_NOTES)
 
 
-def _named(table: pd.DataFrame, expect: list[str]) -> pd.DataFrame:
-    names = pd.Index([header_text(name) for name in table.columns])
+def _names(header: Iterable[object], expect: list[str]) -> list[str]:
+    names = pd.Index([header_text(name) for name in header])
     if names.has_duplicates:
         raise ValueError(
             f"its header repeats {list(names[names.duplicated()].unique())}. Rename the columns, "
             "or pass header_row= if that row is not the header"
         )
     spelling = dict(zip(find_columns(expect, names, "it"), expect, strict=True))
-    return table.set_axis([spelling.get(name, name) for name in names], axis=1)
+    return [spelling.get(name, name) for name in names]

@@ -15,12 +15,12 @@ GAPS = frozenset(
 GAPS_AMONG_NUMBERS = frozenset([".", "na", "n/a", "nan", "none", "null", "nil", "missing"])
 BOOLEANS = {"true": True, "false": False}
 
-_MOST_DIGITS = 15  # a float holds no more; longer numbers are identifiers
+MOST_DIGITS = 15  # a float holds no more; longer numbers are identifiers
 _UNITS = re.compile(r"^([-+(]?)[$€£¥] *| ?[$€£¥%](?=\)?$)")
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
-    whole = rf"0|[1-9]\d{{0,{_MOST_DIGITS - 1}}}"
+    whole = rf"0|[1-9]\d{{0,{MOST_DIGITS - 1}}}"
     whole += rf"|[1-9]\d{{0,2}}(?P<g>[{group} '’])\d{{3}}((?P=g)\d{{3}})*"
     whole += rf"|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}}"  # as in India
     body = rf"({whole})([{decimal}]\d*)?|\d*[{decimal}]\d+"
@@ -76,6 +76,12 @@ def day_orders(texts: Sequence[str]) -> tuple[set[bool], str | None]:
             elif first != second:
                 doubtful = doubtful or text
     return allowed, doubtful
+
+
+def could_start_with_year(texts: Sequence[str]) -> bool:
+    """Whether all these dates are like 24-02-17, and real dates with the year first too."""
+    parts = [re.match(r"\d\d([-/.])(\d\d)\1(\d\d)(?!\d)", text) for text in texts]
+    return bool(parts) and all(p and 1 <= int(p[2]) <= 12 and 1 <= int(p[3]) <= 31 for p in parts)
 
 
 def as_dates(texts: Sequence[str], dayfirst: bool) -> pd.Series:

@@ -4,6 +4,16 @@ import os
 import uuid
 from pathlib import Path
 
+import tenacity
+
+# Windows refuses to replace a file while a reader has it open, which is for a moment.
+_while_in_use = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(PermissionError),
+    wait=tenacity.wait_exponential(0.01, max=0.5),
+    stop=tenacity.stop_after_delay(5),
+    reraise=True,
+)
+
 
 def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
     """Whenever the process dies, the path holds either what it held before or all of `data`."""
@@ -15,7 +25,7 @@ def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+        _while_in_use(draft.replace)(path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise

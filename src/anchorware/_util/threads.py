@@ -1,6 +1,9 @@
 """Thread limits. Our matrices are small, and on shared cores threads slow them down."""
 
-from contextlib import AbstractContextManager
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -8,9 +11,47 @@ from threadpoolctl import ThreadpoolController
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()  # scans the loaded libraries, which takes milliseconds
+def _controller(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)  # the scan takes milliseconds
 
 
-def one_thread() -> AbstractContextManager[Any]:
-    return _controller().limit(limits=1)
+class _ProcessState:
+    """BLAS's limit and the warning filters, which all threads share.
+
+    Whatever changes either for a moment, as scikit-learn does, puts back what it found. Threads
+    that overlap thus put back each other's changes, so the last one out restores the first's view.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._limit = threading.Lock(), ExitStack()
+        self._inside: list[int] = []
+        self._have_overlapped = False
+        self._filters: tuple[Any, list[Any]] = ([], [])
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit.enter_context(_controller("blas").limit(limits=1))
+                self._filters = warnings.filters, list(warnings.filters)
+                self._have_overlapped = False
+            self._inside.append(threading.get_ident())
+            self._have_overlapped |= self._inside[0] != self._inside[-1]
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside.remove(threading.get_ident())
+            if not self._inside:
+                self._limit.close()
+                if self._have_overlapped:
+                    filters, content = self._filters
+                    filters[:] = content
+                    warnings.filters = filters
+
+
+_STATE = _ProcessState()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    with _STATE, _controller("openmp").limit(limits=1):  # OpenMP's limit is each thread's own
+        yield

@@ -1,0 +1,108 @@
+"""What looks wrong in a user's rows or labels, as phrases for one warning."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._util import Array, counted
+from .columns import Category, Column, Quantity
+from .encoder import Encoder, Rows
+from .spelling import matches
+from .wild import wild_values
+
+# Most values must lie this share of the market's range outside it, or be this much nearer to 0.
+_FAR, _SHRUNK = 1 / 3, 10.0
+# A column is blank beyond doubt if the market's own rows would be so with less than this chance.
+_CHANCE = 1e-3
+_MOST_NAMED, _MOST_CLASSES = 10, 300
+
+
+def warn_of(doubts: Sequence[str], stacklevel: int) -> None:
+    """`stacklevel` is as the caller would pass it to `warnings.warn`."""
+    if doubts:
+        more = f"; and {len(doubts) - _MOST_NAMED} more" if len(doubts) > _MOST_NAMED else ""
+        listed = "; ".join(doubts[:_MOST_NAMED])
+        warnings.warn(f"Check the data: {listed}{more}.", stacklevel=stacklevel + 1)
+
+
+def column_doubts(encoder: Encoder, rows: Rows, learned: Iterable[Category] = ()) -> list[str]:
+    """Where the rows are unlike all that the market saw. `learned` holds more known values."""
+    more_values = {category.name: category.values for category in learned}
+    doubts = []
+    for column, place in encoder.places:
+        values = rows.frame[column.name]
+        is_missing = values.isna().to_numpy()
+        if isinstance(column, Category):
+            is_unknown = ~is_missing & ~rows.encoded[:, place].any(axis=1)
+            if column.name in more_values:
+                is_unknown &= ~values.isin(more_values[column.name]).to_numpy()
+            doubt = _blank(column, values, is_missing, is_unknown)
+        else:
+            scaled = np.where(is_missing, np.nan, rows.encoded[:, place.start])
+            doubt = _blank(column, values, is_missing, np.zeros_like(is_missing))
+            doubt = doubt or _outside(column, values, scaled * column.spread + column.centre)
+        if doubt:
+            doubts.append(f"column {column.name!r} {doubt}")
+    return doubts
+
+
+def wild_cells(encoder: Encoder, rows: Rows) -> list[str]:
+    """The cells that `Encoder.tamed` would change."""
+    is_changed = encoder.tamed(rows).encoded != rows.encoded
+    return [
+        f"column {column.name!r} {_wild(rows.frame[column.name], is_changed[:, place.start])}"
+        for column, place in encoder.places
+        if is_changed[:, place.start].any()
+    ]
+
+
+def wild_labels(y: Array, index: Any, what: str) -> list[str]:
+    is_wild = wild_values(y)
+    return [f"{what} {_wild(pd.Series(y, index), is_wild)}"] if is_wild.any() else []
+
+
+def twin_labels(y: Array, what: str) -> list[str]:
+    """Classes that are probably one, typed in two ways."""
+    labels = pd.unique(y).tolist()
+    twins = (matches([label], labels[:place]) for place, label in enumerate(labels[:_MOST_CLASSES]))
+    return [f"{what} has both {b!r} and {a!r}" for pair in twins for a, b in pair.items()]
+
+
+def _blank(column: Column, values: pd.Series, is_missing: Array, is_unknown: Array) -> str | None:
+    usual, n_blank = column.usual_blank_share, int((is_missing | is_unknown).sum())
+    if usual >= 0.5 or n_blank <= len(values) * (1 + usual) / 2 or usual**n_blank > _CHANCE:
+        return None
+    rows = counted(len(values), "row")
+    if is_missing.sum() >= is_unknown.sum():
+        return f"is empty in {is_missing.sum():,} of {rows}"
+    example = values[is_unknown].tolist()[0]
+    return (
+        f"has values that the market does not know, such as {example!r}, "
+        f"in {is_unknown.sum():,} of {rows}"
+    )
+
+
+def _outside(column: Quantity, values: pd.Series, numbers: Array) -> str | None:
+    low, high = column.limits
+    if column.kind == "number":  # later dates are to be expected
+        is_far = (column.overshoot(numbers) > _FAR) | (np.abs(numbers) < low / _SHRUNK)
+        if is_far.sum() > len(numbers) / 2:
+            return (
+                f"is typically {np.median(numbers[is_far]):.4g}, far outside the {low:.4g} to "
+                f"{high:.4g} that the market saw, as after a change of unit"
+            )
+    is_wild = column.is_far_beyond(numbers)
+    if column.kind in ("date", "day"):
+        is_wild &= wild_values(numbers) | (numbers < low)
+    return _wild(values, is_wild) if is_wild.any() else None
+
+
+def _wild(values: pd.Series, is_wild: Array) -> str:
+    first = is_wild.argmax()
+    others = f", and {is_wild.sum() - 1:,} more" if is_wild.sum() > 1 else ""
+    value = values.iloc[first]
+    shown = f"{value:,.10g}" if isinstance(value, float) else str(value)
+    return f"has the wild value {shown} in row {values.index[first]}{others}"

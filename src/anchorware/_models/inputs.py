@@ -1,0 +1,102 @@
+"""A user's rows as one model saw its own in training: its columns, dtypes and categories."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._encoding import Category, Encoder, as_numbers, find_columns, matches, respelled
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that a model reads, by the market's `name` and by its own.
+
+    `values` are the market's categories that it was trained on, as it spells them. With
+    `is_closed`, a value outside its categorical `dtype` is missing. `gap` is how a column of
+    objects spelled a missing value.
+    """
+
+    name: Hashable
+    own_name: Hashable
+    dtype: Any
+    values: tuple[Any, ...] = ()
+    is_closed: bool = False
+    gap: Any = np.nan
+
+    def cast(self, values: pd.Series) -> pd.Series:
+        dtype = self.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return self._as_categories(values)
+        if self.values:
+            values = respelled(values, self.values)
+        if dtype == np.dtype(object):
+            return values.astype(object).where(values.notna(), self.gap)
+        if dtype is None or values.dtype == dtype:
+            return values
+        if dtype.kind in "iufb":
+            return _as_numbers(values, dtype)
+        if dtype.kind == "M":
+            instants = pd.to_datetime(values, utc=True, format="ISO8601")
+            return instants.dt.tz_convert(getattr(dtype, "tz", None)).astype(dtype)
+        return values.convert_dtypes().astype(dtype)  # as text, 1.0 becomes "1"
+
+    def _as_categories(self, values: pd.Series) -> pd.Series:
+        """Its own categories keep their codes, and any others come after them."""
+        categories = self.dtype.categories
+        cells = respelled(values, categories.tolist()).astype(object)
+        codes = categories.astype(object).get_indexer(cells)
+        if not self.is_closed and (is_new := (codes < 0) & cells.notna().to_numpy()).any():
+            categories = categories.append(pd.Index(cells[is_new].unique().tolist()))
+            codes = categories.astype(object).get_indexer(cells)
+        coded = pd.Categorical.from_codes(codes, categories, self.dtype.ordered)
+        return pd.Series(coded, values.index)
+
+
+def _as_numbers(values: pd.Series, dtype: Any) -> pd.Series:
+    """Floats stay floats where the dtype would cut a fraction, a gap or a large number."""
+    kind = "boolean" if dtype.kind == "b" else "number"
+    numbers = pd.Series(as_numbers(values, kind), values.index)
+    if dtype.kind == "f":
+        return numbers.astype(dtype)
+    present = numbers if isinstance(dtype, np.dtype) else numbers.dropna()
+    low, high = 0, 1
+    if dtype.kind != "b":
+        valid = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        low, high = valid.min, valid.max
+    fits = (present % 1 == 0) & present.between(low, high)
+    return numbers.astype(dtype) if fits.all() else numbers
+
+
+def table_for(inputs: Sequence[Input], frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy, which the model may edit."""
+    columns = {each.own_name: each.cast(frame[each.name]).array for each in inputs}
+    table = pd.DataFrame(columns, frame.index, copy=True)
+    objects = [each.own_name for each in inputs if each.dtype == np.dtype(object)]
+    for name in objects:  # pandas would turn them into its own text, with other gaps
+        table[name] = pd.Series(columns[name], frame.index, dtype=object, copy=True)
+    return table
+
+
+def inputs_like(encoder: Encoder, X_train: pd.DataFrame) -> tuple[Input, ...]:
+    """The market's columns as these training rows have them, in their order."""
+    own = find_columns(encoder.names, X_train.columns, "X_train") if encoder.named else X_train
+    ours = dict(zip(own, encoder.names, strict=True))
+    known = {c.name: c.values for c in encoder.columns if isinstance(c, Category)}
+    inputs = []
+    for own_name, cells in X_train.items():
+        if own_name in ours:
+            values = _among(cells, known[ours[own_name]]) if ours[own_name] in known else ()
+            has_none = cells.dtype == object and any(cell is None for cell in cells[cells.isna()])
+            gap = None if has_none else np.nan
+            inputs.append(Input(ours[own_name], own_name, cells.dtype, values, gap=gap))
+    return tuple(inputs)
+
+
+def _among(cells: pd.Series, known: Sequence[Any]) -> tuple[Any, ...]:
+    """Only values that the market holds anyway, so that a column of names is not given away."""
+    distinct = cells.dropna().unique().tolist()
+    wanted = {*known, *matches(distinct, known)}
+    return tuple(sorted((value for value in distinct if value in wanted), key=str))

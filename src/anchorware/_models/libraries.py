@@ -1,0 +1,144 @@
+"""What each library's models say of their inputs, and how they are called."""
+
+import json
+import re
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from .._util import Array
+
+# What LightGBM, XGBoost and CatBoost call the columns of an array.
+_MADE_UP_NAME = re.compile(r"(?:Column_|f)?(\d+)")
+
+
+def is_instance(model: Any, module: str, name: str) -> bool:
+    """`isinstance` that imports nothing: a library that is not loaded made no model."""
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+
+
+def is_torch(model: Any) -> bool:
+    return is_instance(model, "torch.nn", "Module") and not hasattr(model, "predict")
+
+
+def lightgbm_booster(model: Any) -> Any:
+    if is_instance(model, "lightgbm", "LGBMModel"):
+        return getattr(model, "booster_", None)
+    return model if is_instance(model, "lightgbm", "Booster") else None
+
+
+def xgboost_booster(model: Any) -> Any:
+    if is_instance(model, "xgboost", "XGBModel"):
+        return model.get_booster() if model.__sklearn_is_fitted__() else None
+    return model if is_instance(model, "xgboost", "Booster") else None
+
+
+def own_names(model: Any) -> list[Hashable]:
+    """The names of the columns that it was trained on, in order; none if it does not know."""
+    if (booster := lightgbm_booster(model)) is not None:
+        return list(booster.feature_name())
+    if (booster := xgboost_booster(model)) is not None:
+        return list(booster.feature_names or ())
+    if is_instance(model, "catboost", "CatBoost"):
+        return list(model.feature_names_ or ())
+    return list(getattr(model, "feature_names_in_", ()))
+
+
+def are_made_up(names: list[Hashable]) -> bool:
+    numbers = [_MADE_UP_NAME.fullmatch(str(name)) for name in names]
+    return all(number and int(number[1]) == place for place, number in enumerate(numbers))
+
+
+def own_categories(model: Any, likely: list[list[int]]) -> dict[int, pd.Index | None]:
+    """By position, the columns that it reads as pandas categories, and theirs if it kept them.
+
+    LightGBM may keep the lists without their positions, so `likely` gives sets of those to try.
+    """
+    if (booster := lightgbm_booster(model)) is not None and booster.pandas_categorical:
+        lists = [pd.Index(values) for values in booster.pandas_categorical]
+        stated = re.search(r"^\[categorical_feature: ([\d,]+)\]", booster.model_to_string(), re.M)
+        options = [sorted(map(int, stated[1].split(",")))] if stated else []
+        fitting = [positions for positions in likely + options if len(positions) == len(lists)]
+        return dict(zip(fitting[0], lists, strict=True)) if fitting else {}
+    if (booster := xgboost_booster(model)) is not None and "c" in (booster.feature_types or ()):
+        kept = booster.get_categories(export_to_arrow=True)
+        arrays = [] if kept.empty() else [array for _, array in kept.to_arrow()]
+        return {
+            position: pd.Index(arrays[position].to_pandas()) if arrays else None
+            for position, kind in enumerate(booster.feature_types)
+            if kind == "c"
+        }
+    return {}
+
+
+def has_chances(model: Any) -> bool:
+    return hasattr(model, "predict_proba") and hasattr(model, "classes_")
+
+
+def call(model: Any, X: Any, classify: bool) -> Array:
+    """Predictions or, for classification, labels or scores for each class. Torch's are raw."""
+    if classify and has_chances(model):
+        return np.asarray(model.predict_proba(X))
+    if is_torch(model):
+        return _call_torch(model, X)
+    if is_instance(model, "xgboost", "Booster"):
+        return _call_xgboost(model, X, classify)
+    if classify and is_instance(model, "catboost", "CatBoost"):
+        return np.asarray(model.predict(X, prediction_type="Probability"))
+    raw = np.asarray(model.predict(X) if hasattr(model, "predict") else model(X))
+    if classify and raw.ndim == 1 and is_instance(model, "lightgbm", "Booster"):
+        return _of_two_classes(raw)
+    return raw[:, 0] if classify and raw.shape[1:] == (1,) else raw
+
+
+def decisions(model: Any, X: Any) -> Array:
+    """The position in `classes_` of the label that it gives each row, or -1 for another answer."""
+    labels = np.asarray(model.predict(X), dtype=object).reshape(len(X), -1)
+    if labels.shape[1] != 1:
+        return np.full(len(X), -1)
+    return pd.Index(model.classes_, dtype=object).get_indexer(labels[:, 0])
+
+
+def torch_chances(outputs: Array, are_chances: bool) -> Array:
+    """From logits, unless the module ends in a sigmoid or a softmax of its own."""
+    if outputs.shape[1] == 1:
+        return _of_two_classes(outputs[:, 0] if are_chances else expit(outputs[:, 0]))
+    return outputs if are_chances else softmax(outputs, axis=1)
+
+
+def _of_two_classes(chances: Array) -> Array:
+    return np.column_stack([1 - chances, chances])
+
+
+def _call_xgboost(booster: Any, X: Any, classify: bool) -> Array:
+    import xgboost
+
+    rows = xgboost.DMatrix(X, enable_categorical=True)
+    if not classify:
+        return booster.predict(rows)
+    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    if objective == "multi:softmax":  # which gives labels
+        return softmax(booster.predict(rows, output_margin=True), axis=1)
+    raw = booster.predict(rows)
+    if raw.ndim == 2:
+        return raw
+    return _of_two_classes(expit(raw) if objective == "binary:logitraw" else raw)
+
+
+def _call_torch(module: Any, X: Any) -> Array:
+    import torch
+
+    like = next(module.parameters(), torch.empty(0))
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad():
+            outputs = module(torch.tensor(np.array(X, float, order="C")).to(like))
+    finally:
+        for part, training in modes:
+            part.training = training
+    return np.asarray(outputs.cpu().double()).reshape(len(X), -1)
