@@ -11,8 +11,8 @@ import anchorware
 SOURCE = Path(anchorware.__file__).parents[1]
 LIBRARY = SOURCE / "anchorware"
 LAYERS = [
-    *("_util", "_maths", "_encoding", "_tables", "_models", "_index", "_reuse", "_storage"),
-    *("_search", "_market", "_estimators", "bounds", "transfer", "_workflow"),
+    *("_util", "_maths", "_encoding", "_tables", "_models", "_packages", "_index", "_reuse"),
+    *("_storage", "transfer", "_search", "_market", "_estimators", "bounds", "_workflow"),
     *("_old_names", "__init__"),
 ]
 

@@ -5,6 +5,8 @@ from inspect import signature
 from typing import Any
 
 from . import paper
+from .columns.real import RealDifferences
+from .columns.stages import FewerColumns, OwnColumns
 from .scale.stages import ExhaustiveSearches, IndexedSearches, Variety
 from .stages.stage import Stage
 from .study.ablations import PaperAblation
@@ -32,6 +34,12 @@ DESCRIBED: dict[str, dict[str, Any]] = {
     "table4_results": {"datasets": FIRST_FIVE, "draws": 5, "small": False},
     "prior": {"n_sites": 8, "seed": 1},
     "cover": {"datasets": list(DATASETS), "draws": 5, "small": False},
+    "other_columns": {
+        "datasets": [name for name in DATASETS if name != "air_start"],
+        "real": ["heart", "world_cars"],
+        "draws": 20,
+        "small": False,
+    },
     "scale": {"sizes": [1000, 3000, 10_000, 100_000], "n_users": 30},
     "weight_transfer": {"small": False},
     "source_selection": {"small": False},
@@ -78,6 +86,15 @@ def _cover(datasets: Sequence[str], draws: int, small: bool) -> list[Stage]:
     ]
 
 
+def _other_columns(
+    datasets: Sequence[str], real: Sequence[str], draws: int, small: bool
+) -> list[Stage]:
+    return [
+        *(kind(Study(name, small)) for kind in (FewerColumns, OwnColumns) for name in datasets),
+        *(RealDifferences(name, draws) for name in real),
+    ]
+
+
 def _scale(sizes: Sequence[int], n_users: int) -> list[Stage]:
     sizes = tuple(sorted(sizes))
     return [Variety(sizes), IndexedSearches(sizes, n_users), ExhaustiveSearches(sizes, n_users)]
@@ -106,6 +123,7 @@ _STAGES_OF: dict[str, Callable[..., list[Stage]]] = {
     "table2_markets": _table2_markets,
     "table4_results": _table4_results,
     "cover": _cover,
+    "other_columns": _other_columns,
     "scale": _scale,
     "weight_transfer": _weight_transfer,
     "source_selection": _source_selection,

@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from copy import copy
+from contextlib import suppress
+from dataclasses import replace as changed
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,25 +22,31 @@ from ._encoding import (
     wild_cells,
     wild_labels,
 )
-from ._index import AnchorKeeper, Branch, Clustering, Page, Store, Upkeep, as_branch
-from ._maths import RKME, check_same_space, gamma_from
+from ._index import AnchorKeeper, Branch, Clustering, Page, Store, Upkeep, as_branch, as_tags
+from ._maths import RKME, gamma_from
 from ._models import (
+    SPEC_SIZE,
     Generalist,
-    Input,
+    GroupModel,
     Learnware,
+    ModelError,
     Plan,
     Space,
+    Upload,
     available_families,
     in_markets_spelling,
-    inputs_like,
+    own_layout,
     pool,
-    rows_key,
+    prepared_tables,
+    space_of_tables,
+    specified,
     split_groups,
     split_table,
-    submitted,
     train_groups,
+    trained_on_tables,
 )
-from ._search import MarketView, Request, SearchResult, examine, search
+from ._packages import read_package, write_package
+from ._search import MarketView, Predictor, Request, SearchResult, examine, search, take_in
 from ._storage import Added, Ledger, Retired
 from ._util import (
     Array,
@@ -55,17 +61,15 @@ from ._util import (
 
 _RECENT_SPECS = 256
 _MOST_IN_DIVERGENCES = 10_000
-# How the rows behind a specification were laid out, which a model added with it may not know.
-_TRAINED_ON = WeakKeyDictionary[RKME, tuple[Input, ...]]()
 
 
 class Market:
-    """Learnwares that share their columns and their task, arranged under anchors.
+    """Learnwares that share their task, arranged under anchors. Each has its own columns.
 
     Parameters
     ----------
     X_reference : DataFrame or array
-        A sample of rows. It fixes the columns, their scale and `gamma`, and is not kept.
+        A sample of rows. It fixes the first columns, their scale and `gamma`, and is not kept.
     task : {"classification", "regression"}
     scale : bool
         Whether to standardise numbers for the kernel. Models always see them as given.
@@ -103,7 +107,7 @@ class Market:
         *,
         scale: bool = True,
         gamma: float | None = None,
-        spec_size: int = 100,
+        spec_size: int = SPEC_SIZE,
         loss: str | None = None,
         random_state: Seed = 0,
     ) -> None:
@@ -165,6 +169,8 @@ class Market:
         plan = Plan(available_families(families), models_per_group, n_jobs, scheduler, progress)
         X, y, keys = split_table(table, target, split if isinstance(split, list) else [split], task)
         groups, market = split_groups(keys), cls(X, task, random_state=random_state)
+        space = changed(market._space, roles=(target, *keys.columns))
+        market._hold(AnchorKeeper(space, Store(), Upkeep()), Ledger())
         what = f"the target {target!r}"
         doubts = wild_labels(y, X.index, what) if task == "regression" else twin_labels(y, what)
         warn_of(doubts, stacklevel=2)
@@ -174,6 +180,38 @@ class Market:
             rows = np.sort(np.concatenate(list(groups.values())))
             generalist = pool(market._space, encoded[rows], y[rows], learnwares)
         market._stock(learnwares, generalist)
+        return market
+
+    @classmethod
+    def from_tables(
+        cls,
+        tables: Mapping[str, pd.DataFrame],
+        target: Hashable,
+        task: str,
+        models_per_group: int = 15,
+        random_state: Seed = 0,
+        split: Hashable | list[Hashable] = None,
+        *,
+        families: Sequence[str] | None = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+        scheduler: str | None = None,
+        pooled: bool = True,
+    ) -> "Market":
+        """Like `from_table`, for several tables by name, whose columns may differ.
+
+        A table is one group, unless it has the `split` columns. Its learnwares read only its own
+        columns, and their tag "table" is its name. Columns of one name must share their unit, and
+        a warning names those that seem not to. Targets may differ in theirs.
+        """
+        check_choice(task, "task", TASKS)
+        check_count(models_per_group, "models_per_group")
+        plan = Plan(available_families(families), models_per_group, n_jobs, scheduler, progress)
+        keys = [] if split is None else split if isinstance(split, list) else [split]
+        prepared, market = prepared_tables(tables, target, keys, task), cls.__new__(cls)
+        space = space_of_tables(prepared, task, (target, *keys), as_seed(random_state))
+        market._hold(AnchorKeeper(space, Store(), Upkeep()), Ledger())
+        market._stock(*trained_on_tables(space, prepared, plan, pooled))
         return market
 
     @classmethod
@@ -253,11 +291,18 @@ class Market:
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row a learnware, in order of arrival, with its `name` and its cluster's `anchor`."""
-        leaves = self._store.root.leaves()
-        anchors = {name: leaf.anchor for _, leaf in leaves for name in leaf.members}
-        rows = [(name, anchors[name]) for name in self._store.names()]
-        return pd.DataFrame(rows, columns=["name", "anchor"])
+        """One row a learnware, in order of arrival: its `name`, its cluster's `anchor`, its tags.
+
+        Where learnwares differ in them, it also lists each one's `columns`.
+        """
+        store, rows = self._store, []
+        anchors = {name: leaf.anchor for _, leaf in store.root.leaves() for name in leaf.members}
+        for name in store.names():
+            entry, row = store.entry(name), dict[str, Any](name=name, anchor=anchors[name])
+            if len(store.layouts) > 1:
+                row["columns"] = list(self._space.of(entry.columns).encoder.names)
+            rows.append(row | dict(entry.tags))
+        return pd.DataFrame(rows, columns=None if rows else ["name", "anchor"])
 
     @property
     def tree(self) -> Branch:
@@ -272,27 +317,18 @@ class Market:
         return f"Market({counted(len(self), 'learnware')}, {anchors}, task={self.task!r})"
 
     def encode(self, X: Any) -> Array:
-        """Rows as points of this market's kernel space, where its specifications lie."""
-        return self._encoder.rows(X).encoded
+        """Rows as points of kernel space, where the specifications of their columns lie."""
+        X = as_pandas(X)
+        return self._space.of(own_layout(self._space, X)).encoder.rows(X).encoded
 
     def specify(self, X: Any) -> RKME:
-        """The specification of training rows, in this market's kernel space."""
+        """The specification of training rows, on those of the market's columns that they have."""
         X = as_pandas(X)
-        rows = self._encoder.rows(X, "X_train")
-        warn_of(wild_cells(self._encoder, rows), stacklevel=2)
-        encoded = self._encoder.tamed(rows).encoded
-        key = rows_key(encoded)
-        if key not in self._recent_specs:  # several models often come with the same rows
-            self._recent_specs[key] = self._space.specify(encoded)
-        spec, inputs = self._recent_specs[key], tuple[Input, ...]()
-        if isinstance(X, pd.DataFrame):  # the same rows may come in another layout next time
-            spec, inputs = copy(spec), inputs_like(self._encoder, X)
-        _TRAINED_ON[spec] = inputs
-        return spec
+        return specified(self._space.of(own_layout(self._space, X)), X, self._recent_specs)
 
     def audit(self, X: Any) -> pd.DataFrame:
         """`RKME.audit` for the specification of these training rows, in kernel space."""
-        return self.specify(X).audit(self._encoder.rows(X, "X_train").encoded)
+        return self.specify(X).audit(self.encode(X))
 
     def add(
         self,
@@ -302,6 +338,9 @@ class Market:
         *,
         spec: RKME | None = None,
         classes: Sequence[Any] | None = None,
+        columns: Mapping[Hashable, Hashable] | None = None,
+        tags: Mapping[str, Any] | None = None,
+        replace: bool = False,
     ) -> str:
         """Submit a fitted model with its training rows or their specification; return its name.
 
@@ -313,28 +352,75 @@ class Market:
             Anything with ``predict``, a torch module, or a function of the rows.
         X_train : DataFrame or array, optional
             As the model saw them. It will get all rows in this order of columns, with these dtypes.
+            It may lack some of the market's columns, and any new ones that it reads join those.
         name : str, optional
         spec : RKME, optional
             From `specify`, in place of `X_train`.
         classes : sequence, optional
             The labels that a classifier without ``classes_`` can return, in the order of its
             output columns if it returns probabilities or logits.
+        columns : dict, optional
+            The market's name for some of the model's columns, such as ``{"km": "mileage"}``.
+        tags : dict, optional
+            Text or numbers by name, for `table` and for a search's `where`.
+        replace : bool
+            Whether it takes the place of a learnware of this name, and by default its tags.
         """
         if (X_train is None) == (spec is None):
             raise ValueError("Give either X_train or spec, and not both.")
-        named = name is not None
-        name = self._store.free_name() if name is None else name
-        if not isinstance(name, str) or not name:
-            raise ValueError(f"name must be non-empty text; got {name!r}.")
-        if name in self._store:
-            raise ValueError(f"The market already has a learnware named {name!r}.")
-        spec = self.specify(X_train) if spec is None else spec
-        check_same_space(spec, self.gamma, self._encoder.width, self._encoder.fingerprint)
-        learnware = submitted(self._space, name, model, spec, _TRAINED_ON.get(spec), classes)
-        learnware = in_markets_spelling(learnware, self._store.labels)
-        self._keeper.add(learnware)
-        self._ledger.note(Added(learnware, named))
-        return name
+        if not isinstance(columns or {}, Mapping):
+            raise TypeError(f"columns must map the model's names to the market's; got {columns!r}.")
+        upload = Upload(self._name_to_add(name, replace), model, columns or {}, classes)
+        if spec is None:
+            learnware, space = upload.with_rows(self._space, X_train, self._recent_specs)
+        else:
+            learnware, space = upload.with_spec(self._space, spec), self._space
+        return self._admit(learnware, space, tags, named=name is not None)
+
+    def add_package(
+        self,
+        path: str | PathLike[str],
+        columns: Sequence[Hashable] | None = None,
+        name: str | None = None,
+        *,
+        trust: bool = False,
+        classes: Sequence[Any] | None = None,
+        tags: Mapping[str, Any] | None = None,
+        replace: bool = False,
+    ) -> str:
+        """Submit a zip file of the ``learnware`` package; return its name.
+
+        Parameters
+        ----------
+        path : file
+        columns : list
+            The name of each of its inputs, in order, since a package has none. All are numbers.
+            A market without names takes its own columns.
+        trust : bool
+            Needed, because a package is Python code. So is saving and opening a market with one.
+        name, classes, tags, replace
+            As in `add`.
+        """
+        if not trust:
+            raise ValueError("A package is Python code, which can do anything. Pass trust=True.")
+        package, spec, space = read_package(Path(path).expanduser(), self._space, columns)
+        upload = Upload(self._name_to_add(name, replace), package, {}, classes)
+        return self._admit(upload.with_spec(space, spec), space, tags, named=name is not None)
+
+    def export(self, name: str, path: str | PathLike[str]) -> None:
+        """Write a learnware as a zip file for the ``learnware`` package. It needs no Anchorware."""
+        encoder = self._space.of(self._store.look_up(name).columns).encoder
+        write_package(self._store.learnware(name), encoder, Path(path).expanduser())
+
+    def model(self, name: str) -> Any:
+        """A learnware's fitted model, as it was given. One trained here is a `Predictor`."""
+        encoder = self._space.of(self._store.look_up(name).columns).encoder
+        model = self._store.model(name)
+        return (
+            Predictor._alone(encoder, model)
+            if isinstance(model.fitted, GroupModel)
+            else model.fitted
+        )
 
     def retire(self, name: str) -> None:
         """Remove a learnware. Results of earlier searches keep working.
@@ -342,15 +428,7 @@ class Market:
         The generalist goes too if it was distilled from this learnware, or pooled from a group
         that now has none left. The next `save` or `recluster` distils one from the rest.
         """
-        self._store.look_up(name)
-        was_pooled = self.generalist == "pooled"
-        self._ledger.note(Retired(name, self._keeper.retire(name).arrival))
-        if was_pooled and self.generalist is None:
-            warnings.warn(
-                f"The pooled generalist had learned from the rows behind {name!r}, so it was "
-                "removed too. The next save or recluster distils one from the other learnwares.",
-                stacklevel=2,
-            )
+        self._retire(name, stacklevel=3)
 
     def recluster(
         self,
@@ -419,6 +497,8 @@ class Market:
         groups: Any = None,
         time: Any = None,
         local: Any = None,
+        where: Mapping[str, Any] | None = None,
+        map_columns: str | None = None,
         random_state: Seed = 0,
     ) -> SearchResult:
         """Find the learnwares that help with the rows X, ready to predict.
@@ -426,6 +506,8 @@ class Market:
         Parameters
         ----------
         X : DataFrame or array
+            With any of the market's columns. "auto" fills in the others, and its local part may
+            read the user's own. The paper's methods use the learnwares whose columns X has.
         y : array, optional
             A label for each row. "auto" takes any number of rows, and also works without labels.
         method : str
@@ -460,11 +542,17 @@ class Market:
         local : estimator, optional
             Any scikit-learn estimator, which "auto" fits to the labelled rows and weighs in by
             cross-validation. It gets the table or, if it cannot take that, the table as numbers.
+        where : dict, optional
+            Use only learnwares with these tags, each a value or a list. The generalist is not used.
+        map_columns : {"spearman", "pearson", "kendall", "kl", "random"}, optional
+            Let numeric columns of other names stand in for those that X lacks, paired as by
+            `transfer.map_variables`. It seldom does better than training locally.
         random_state : int, Generator or None
         """
         request = Request.checked(
             method,
             as_seed(random_state),
+            where,
             k=k,
             U=U,
             threshold=threshold,
@@ -475,9 +563,10 @@ class Market:
             groups=groups,
             time=time,
             local=local,
+            map_columns=map_columns,
         )
         with one_thread():
-            return search(examine(self._space, self._store, X, y, loss, request), request)
+            return search(take_in(self._space, self._store, X, y, loss, request), request)
 
     def examine(self, X: Any, y: Any, *, loss: str | None = None) -> MarketView:
         """Look at learnwares one by one with the labelled rows (X, y), as a search does."""
@@ -499,6 +588,53 @@ class Market:
     def _hold(self, keeper: AnchorKeeper, ledger: Ledger) -> None:
         self._keeper, self._ledger = keeper, ledger
         self._recent_specs: LRUCache[bytes, RKME] = LRUCache(_RECENT_SPECS)
+
+    def _name_to_add(self, name: str | None, replace: bool) -> str:
+        if name is None and replace:
+            raise ValueError("replace=True needs the name of the learnware to replace.")
+        name = self._store.free_name() if name is None else name
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"name must be non-empty text; got {name!r}.")
+        if name in self._store and not replace:
+            raise ValueError(
+                f"The market already has a learnware named {name!r}. Pass replace=True."
+            )
+        return name
+
+    def _admit(
+        self, learnware: Learnware, space: Space, tags: Mapping[str, Any] | None, named: bool
+    ) -> str:
+        """Add a checked learnware, in place of any of its name."""
+        name, former = learnware.model.name, None
+        kept = self._store.look_up(name).tags if name in self._store else ()
+        learnware = changed(learnware, tags=kept if tags is None else as_tags(tags))
+        learnware = in_markets_spelling(learnware, self._store.labels)
+        if name in self._store:
+            with suppress(ModelError):  # an untrusted pickle
+                former = self._store.learnware(name)
+            self._retire(name, stacklevel=4)
+        try:
+            self._put(learnware, space, named)
+        except BaseException:
+            if former is not None:
+                self._put(former, self._space, named)
+            raise
+        return name
+
+    def _put(self, learnware: Learnware, space: Space, named: bool) -> None:
+        self._keeper.add(learnware, space)
+        self._ledger.note(Added(learnware, named, space.of(learnware.columns).encoder))
+
+    def _retire(self, name: str, stacklevel: int) -> None:
+        self._store.look_up(name)
+        was_pooled = self.generalist == "pooled"
+        self._ledger.note(Retired(name, self._keeper.retire(name).arrival))
+        if was_pooled and self.generalist is None:
+            warnings.warn(
+                f"The pooled generalist had learned from the rows behind {name!r}, so it was "
+                "removed too. The next save or recluster distils one from the other learnwares.",
+                stacklevel=stacklevel,
+            )
 
     def _stock(self, learnwares: Sequence[Learnware], pooled: Generalist | None = None) -> None:
         """Fill a new market with many learnwares at once, and cluster only at the end."""

@@ -33,6 +33,13 @@ def search(
     n_labels: int | None = None,
     **options: Any,
 ) -> SearchResult:
+    X, y, known = search_options(trial, draw, n_labels)
+    return trial.market_with(kind).search(X, y, **known | options)
+
+
+def search_options(
+    trial: Trial, draw: int, n_labels: int | None
+) -> tuple[pd.DataFrame, pd.Series, dict[str, Any]]:
     """All defaults. Where a recipe says which rows depend on each other, the search is told.
 
     With fewer labels, the rest of the draw is unlabelled.
@@ -45,8 +52,7 @@ def search(
         known["groups"] = blocks[labelled]
     if len(unlabelled):
         known["X_unlabelled"] = trial.study.features(unlabelled)
-    X, y = trial.study.features(labelled), trial.study.target(labelled)
-    return trial.market_with(kind).search(X, y, **known | options)
+    return trial.study.features(labelled), trial.study.target(labelled), known
 
 
 def _details(trial: Trial, draw: int, found: SearchResult) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anchorware import RKME, Market, MarketView
-from anchorware._encoding import Classes, Encoder
+from anchorware._encoding import Classes, Encoder, as_targets
 from anchorware._maths import project, stack_weights
 from anchorware._models import Trees, boost, standardise_target, train
 from anchorware._reuse import fit_local
@@ -64,7 +64,7 @@ def stack_loss(trial: Trial, view: MarketView, names: Sequence[str]) -> float:
 
 def local_losses(trial: Trial, X: pd.DataFrame, labels: pd.Series) -> dict[str, float]:
     """Methods that see the user's labelled rows alone."""
-    (known, test), y = encoded_alone(trial, X), labels.to_numpy()
+    (known, test), y = encoded_alone(X, trial.X_test), labels.to_numpy()
     if trial.classify:
         seen = Classes(y)
         scratch = train("lightgbm", 0, known, seen.columns(y), len(seen), 0).outputs(test)
@@ -74,22 +74,22 @@ def local_losses(trial: Trial, X: pd.DataFrame, labels: pd.Series) -> dict[str, 
     return {
         "From-scratch": trial.loss_of_predictions(predictions),
         "Constant": trial.loss(np.tile(trial.as_targets(y).mean(axis=0), (len(test), 1))),
-        "Ridge": trial.loss(local_outputs(trial, known, test, y, "ridge")),
-        "Forest": trial.loss(local_outputs(trial, known, test, y, "forest")),
+        "Ridge": trial.loss(local_outputs(trial.classes, known, test, y, "ridge")),
+        "Forest": trial.loss(local_outputs(trial.classes, known, test, y, "forest")),
     }
 
 
-def encoded_alone(trial: Trial, X: pd.DataFrame) -> tuple[Array, Array]:
+def encoded_alone(X: pd.DataFrame, X_test: pd.DataFrame) -> tuple[Array, Array]:
     """The labelled rows and the test rows, scaled with no help from the market."""
     encoder = Encoder.of(X)
-    return encoder.rows(X).encoded, encoder.rows(trial.X_test).encoded
+    return encoder.rows(X).encoded, encoder.rows(X_test).encoded
 
 
-def local_outputs(trial: Trial, known: Array, test: Array, y: Array, kind: str) -> Array:
-    targets, level, unit = trial.as_targets(y), 0.0, 1.0
-    if not trial.classify:
+def local_outputs(classes: Classes | None, known: Array, test: Array, y: Array, kind: str) -> Array:
+    targets, level, unit = as_targets(y, classes), 0.0, 1.0
+    if classes is None:
         targets, level, unit = standardise_target(targets)
-    model = fit_local(kind, known, targets, trial.classify, seed=0)
+    model = fit_local(kind, known, targets, classes is not None, seed=0)
     return level + unit * model(test)
 
 

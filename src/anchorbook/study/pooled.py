@@ -44,30 +44,40 @@ def _numbers(X: Array, targets: Array, pooled: Array, X_new: Array, new: Array) 
     residuals = targets - pooled
     outputs = {"Pooled + level": new + residuals.sum() / (len(X) + _PRIOR_ROWS)}
     outputs |= _on_residuals(X, residuals, X_new, new)
-    forest = RandomForestRegressor(100, min_samples_leaf=2, max_features=0.7, random_state=0)
-    ridge = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
-    for name, model in {"forest": forest, "ridge": ridge}.items():
-        model.fit(np.hstack([X, pooled]), targets[:, 0])
-        outputs[f"Pooled as a feature, {name}"] = model.predict(np.hstack([X_new, new]))[:, None]
-    return outputs
+    return outputs | _as_features(X, targets, pooled, X_new, new)
 
 
 def _classes(X: Array, targets: Array, pooled: Array, X_new: Array, new: Array) -> dict[str, Array]:
     balance = (targets.sum(axis=0) + _PRIOR_ROWS) / (pooled.sum(axis=0) + _PRIOR_ROWS)
     outputs = {"Pooled + level": softmax(np.log(as_chances(new) * balance), axis=1)}
     outputs |= _on_residuals(X, targets - pooled, X_new, new)
-    y = targets.argmax(axis=1)
-    models = {
-        "forest": (RandomForestClassifier(100, random_state=0), lambda p: p),
-        "ridge": (LogisticRegression(C=0.1, max_iter=500), lambda p: np.log(as_chances(p))),
+    outputs = {name: as_chances(chances) for name, chances in outputs.items()}
+    return outputs | _as_features(X, targets, pooled, X_new, new)
+
+
+def _as_features(*arrays: Array) -> dict[str, Array]:
+    return {
+        f"Pooled as a feature, {kind}": as_feature(kind, *arrays) for kind in ("forest", "ridge")
     }
-    for name, (model, feature) in models.items():
-        chances = new  # one class alone teaches these nothing
-        if np.ptp(y):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The number of unique classes")  # few rows
-                model.fit(np.hstack([X, feature(pooled)]), y)
-            chances = np.zeros(new.shape)
-            chances[:, model.classes_] = model.predict_proba(np.hstack([X_new, feature(new)]))
-        outputs[f"Pooled as a feature, {name}"] = chances
-    return {name: as_chances(chances) for name, chances in outputs.items()}
+
+
+def as_feature(kind: str, X: Array, targets: Array, old: Array, X_new: Array, new: Array) -> Array:
+    """A "forest" or "ridge" on the user's columns and one model's outputs, `old` and `new`."""
+    if targets.shape[1] == 1:
+        model = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
+        if kind == "forest":
+            model = RandomForestRegressor(100, min_samples_leaf=2, max_features=0.7, random_state=0)
+        model.fit(np.hstack([X, old]), targets[:, 0])
+        return model.predict(np.hstack([X_new, new]))[:, None]
+    if not np.ptp(y := targets.argmax(axis=1)):  # one class alone teaches these nothing
+        return as_chances(new)
+    model = RandomForestClassifier(100, random_state=0)
+    if kind == "ridge":
+        model = LogisticRegression(C=0.1, max_iter=500)
+        old, new = np.log(as_chances(old)), np.log(as_chances(new))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # few rows
+        model.fit(np.hstack([X, old]), y)
+    chances = np.zeros(new.shape)
+    chances[:, model.classes_] = model.predict_proba(np.hstack([X_new, new]))
+    return as_chances(chances)

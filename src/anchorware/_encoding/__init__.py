@@ -1,10 +1,10 @@
 """Frames become arrays here, once: column names and kinds, the encoder, targets and losses."""
 
-from .columns import DECIMALS, Category, Quantity, as_numbers
-from .doubts import column_doubts, twin_labels, warn_of, wild_cells, wild_labels
+from .columns import DECIMALS, Category, Column, Quantity, as_numbers, describe
+from .doubts import column_doubts, other_units, twin_labels, warn_of, wild_cells, wild_labels
 from .encoder import Encoder, Rows, with_categories
 from .frames import as_frame, as_pandas
-from .names import find_columns, fold
+from .names import find_columns, fold, likely_renamings, present_columns
 from .spelling import matches, respelled
 from .targets import (
     LOSSES,
@@ -22,6 +22,7 @@ from .targets import (
 __all__ = [
     "Category",
     "Classes",
+    "Column",
     "DECIMALS",
     "Encoder",
     "LOSSES",
@@ -35,10 +36,14 @@ __all__ = [
     "as_vector",
     "check_target",
     "column_doubts",
+    "describe",
     "find_columns",
     "fold",
+    "likely_renamings",
     "loss_name",
     "matches",
+    "other_units",
+    "present_columns",
     "respelled",
     "squared",
     "twin_labels",

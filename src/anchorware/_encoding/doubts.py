@@ -59,6 +59,17 @@ def wild_cells(encoder: Encoder, rows: Rows) -> list[str]:
     ]
 
 
+def other_units(encoder: Encoder, rows: Rows) -> list[str]:
+    """A developer's site may well lie apart from the market's reference rows, but not this far."""
+    doubts = []
+    for column, place in encoder.places:
+        if isinstance(column, Quantity) and column.kind == "number":
+            numbers = rows.encoded[:, place.start] * column.spread + column.centre
+            if (column.is_far_beyond(numbers) | _are_shrunk(column, numbers)).mean() > 0.5:
+                doubts.append(f"column {column.name!r} {_far_outside(column, numbers)}")
+    return doubts
+
+
 def wild_labels(y: Array, index: Any, what: str) -> list[str]:
     is_wild = wild_values(y)
     return [f"{what} {_wild(pd.Series(y, index), is_wild)}"] if is_wild.any() else []
@@ -86,18 +97,26 @@ def _blank(column: Column, values: pd.Series, is_missing: Array, is_unknown: Arr
 
 
 def _outside(column: Quantity, values: pd.Series, numbers: Array) -> str | None:
-    low, high = column.limits
     if column.kind == "number":  # later dates are to be expected
-        is_far = (column.overshoot(numbers) > _FAR) | (np.abs(numbers) < low / _SHRUNK)
+        is_far = (column.overshoot(numbers) > _FAR) | _are_shrunk(column, numbers)
         if is_far.sum() > len(numbers) / 2:
-            return (
-                f"is typically {np.median(numbers[is_far]):.4g}, far outside the {low:.4g} to "
-                f"{high:.4g} that the market saw, as after a change of unit"
-            )
+            return _far_outside(column, numbers[is_far])
     is_wild = column.is_far_beyond(numbers)
     if column.kind in ("date", "day"):
-        is_wild &= wild_values(numbers) | (numbers < low)
+        is_wild &= wild_values(numbers) | (numbers < column.limits[0])
     return _wild(values, is_wild) if is_wild.any() else None
+
+
+def _are_shrunk(column: Quantity, numbers: Array) -> Array:
+    return np.abs(numbers) < column.limits[0] / _SHRUNK
+
+
+def _far_outside(column: Quantity, numbers: Array) -> str:
+    low, high = column.limits
+    return (
+        f"is typically {np.median(numbers):.4g}, far outside the {low:.4g} to {high:.4g} that the "
+        "market saw, as after a change of unit"
+    )
 
 
 def _wild(values: pd.Series, is_wild: Array) -> str:

@@ -1,7 +1,7 @@
 """The one map, shared by a whole market, between users' rows and kernel space."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 from .._util import Array
 from .columns import DECIMALS, Category, Column, Quantity, as_category, describe
 from .frames import as_frame, as_pandas
-from .names import find_columns
+from .names import find_columns, present_columns
 from .spelling import respelled
 from .wild import wild_values
 
@@ -48,7 +48,8 @@ class Rows:
 class Encoder:
     """`names` are in the user's order, and `columns` in the order of kernel space.
 
-    A predictor's `order_is_in_doubt` if its search was given the columns in another order.
+    A predictor's `order_is_in_doubt` if its search was given the columns in another order. It
+    takes an `optional` column to be empty if it is absent.
     """
 
     named: bool
@@ -56,21 +57,45 @@ class Encoder:
     columns: list[Column]
     fingerprint: str | None
     order_is_in_doubt: bool = False
+    optional: tuple[Hashable, ...] = ()
 
     @classmethod
     def of(cls, X_reference: Any, scale: bool = True) -> "Encoder":
         """Fix the columns, their kinds and their scale from a sample of rows."""
         X_reference = as_pandas(X_reference)
         frame = as_frame(X_reference, "X_reference")
-        columns = [describe(frame[name], scale) for name in frame.columns]
+        return cls.of_columns(dict(frame.items()), isinstance(X_reference, pd.DataFrame), scale)
+
+    @classmethod
+    def of_columns(
+        cls, samples: Mapping[Hashable, pd.Series], named: bool, scale: bool
+    ) -> "Encoder":
+        columns = [describe(values, scale) for values in samples.values()]
         if scale:
-            columns.sort(key=lambda column: _rank(column, frame[column.name]))
-        fingerprint = None
-        # Unscaled numbers are their own kernel space, so they fit specifications made elsewhere.
-        if not all(isinstance(c, Quantity) and not c.scaled and c.width == 1 for c in columns):
-            description = repr([(str(column.name), column.signature) for column in columns])
-            fingerprint = hashlib.sha256(description.encode()).hexdigest()[:16]
-        return cls(isinstance(X_reference, pd.DataFrame), list(frame.columns), columns, fingerprint)
+            columns.sort(key=lambda column: _rank(column, samples[column.name]))
+        return cls(named, list(samples), columns, _fingerprint(columns))
+
+    def only(self, names: tuple[Hashable, ...]) -> "Encoder":
+        """The layout of some of the columns, which keep their order and their coding."""
+        if len(names) == len(self.names):
+            return self
+        if names not in self._parts:
+            kept = set(names)
+            columns = [column for column in self.columns if column.name in kept]
+            ordered = [name for name in self.names if name in kept]
+            self._parts[names] = Encoder(self.named, ordered, columns, _fingerprint(columns))
+        return self._parts[names]
+
+    def grown(self, more: Sequence[Column]) -> "Encoder":
+        """New columns come last, so every earlier layout keeps its coordinates."""
+        if not more:
+            return self
+        names, columns = [*self.names, *(column.name for column in more)], [*self.columns, *more]
+        return Encoder(self.named, names, columns, _fingerprint(columns))
+
+    @cached_property
+    def _parts(self) -> dict[tuple[Hashable, ...], "Encoder"]:
+        return {}
 
     @property
     def width(self) -> int:
@@ -114,7 +139,12 @@ class Encoder:
         X = as_pandas(X)
         frame = as_frame(X, what)
         if self.named and isinstance(X, pd.DataFrame):
+            present = present_columns(self.optional, frame.columns, what)
+            if absent := [name for name in self.optional if name not in present]:
+                frame = frame.reindex(columns=[*frame.columns, *absent])
             frame = frame[find_columns(self.names, frame.columns, what)]
+        elif self.optional and frame.shape[1] == len(self.names) - len(self.optional):
+            frame = frame.reindex(columns=range(len(self.names)))
         elif frame.shape[1] != len(self.names):
             raise ValueError(
                 f"{what} has {frame.shape[1]} columns, but the market has {len(self.names)}."
@@ -148,12 +178,12 @@ class Encoder:
         return self.decode(points)
 
     def widened(self, points: Array) -> "Encoder":
-        """With limits that hold these points too: the reference rows were only a sample."""
+        """With limits that hold these points too, NaN aside: the reference was only a sample."""
         columns = []
         for column, block in self._blocks(points):
             if isinstance(column, Quantity):
                 seen = np.append(block[:, 0] * column.spread + column.centre, column.limits)
-                column = replace(column, limits=(float(seen.min()), float(seen.max())))
+                column = replace(column, limits=(float(np.nanmin(seen)), float(np.nanmax(seen))))
             columns.append(column)
         return replace(self, columns=columns)
 
@@ -184,6 +214,14 @@ def with_categories(rows: Rows, categories: Sequence[Category]) -> Array:
     """The rows' coordinates, followed by those of `Encoder.unseen_categories`."""
     more = (coding.encode(rows.frame[coding.name]) for coding in categories)
     return np.hstack([rows.encoded, *more])
+
+
+def _fingerprint(columns: Sequence[Column]) -> str | None:
+    # Unscaled numbers are their own kernel space, so they fit specifications made elsewhere.
+    if all(isinstance(c, Quantity) and not c.scaled and c.width == 1 for c in columns):
+        return None
+    description = repr([(str(column.name), column.signature) for column in columns])
+    return hashlib.sha256(description.encode()).hexdigest()[:16]
 
 
 def _rank(column: Column, values: pd.Series) -> tuple[float, float, str]:

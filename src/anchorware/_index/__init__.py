@@ -5,7 +5,9 @@ from .branch import Branch, as_branch
 from .clustering import Clustering, pam
 from .divergence import MOST_PAIRED, balance
 from .generalist import renew_if_behind, renew_if_removed
+from .restricted import Restricted, StoreView
 from .store import Cluster, Entry, Node, Page, Route, Store
+from .tags import as_tags, with_tags
 
 __all__ = [
     "AnchorKeeper",
@@ -16,12 +18,16 @@ __all__ = [
     "MOST_PAIRED",
     "Node",
     "Page",
+    "Restricted",
     "Route",
     "Store",
+    "StoreView",
     "Upkeep",
     "as_branch",
+    "as_tags",
     "balance",
     "pam",
     "renew_if_behind",
     "renew_if_removed",
+    "with_tags",
 ]

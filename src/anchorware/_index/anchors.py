@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,11 @@ class AnchorKeeper:
 
     def __init__(self, space: Space, store: Store, upkeep: Upkeep) -> None:
         self.space, self.store, self.upkeep = space, store, upkeep
-        self.divergences = Divergences(store, space.encoder, space.loss)
+        self.divergences = Divergences(store, space)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.divergences.space = self.space  # version 0.1 pickled only its encoder there
 
     def take_over(self, other: "AnchorKeeper") -> None:
         """Hold another version of the same market from now on."""
@@ -51,8 +56,10 @@ class AnchorKeeper:
         self.recluster(settings)
         renew_if_behind(self.space, self.store)
 
-    def add(self, learnware: Learnware) -> None:
-        before = self.store.generalist, self.store.generalist_arrivals
+    def add(self, learnware: Learnware, space: Space | None = None) -> None:
+        """`space` is the market's from now on, if the learnware brings new columns."""
+        before = self.store.generalist, self.store.generalist_arrivals, self.space
+        self.space = self.divergences.space = space or self.space
         self.store.put(learnware)
         try:
             if self.upkeep.uploads_left <= 1 or not self.store.root.children:
@@ -63,7 +70,8 @@ class AnchorKeeper:
                     self._insert(learnware.model.name)
         except BaseException:
             self._forget(learnware.model.name)
-            self.store.generalist, self.store.generalist_arrivals = before
+            self.store.generalist, self.store.generalist_arrivals, self.space = before
+            self.divergences.space = self.space
             raise
 
     def retire(self, name: str) -> Entry:

@@ -3,21 +3,24 @@
     d(i, j) = U |mu_i - mu_j| + min(L(i, j), L(j, i)),
 
 where L(i, j) is the loss between the two models' answers on j's weighted reduced points.
+Between different layouts, the distance is on the columns in common, and i's others are filled in.
 """
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from .._encoding import LOSSES, Classes, Encoder, Rows
+from .._encoding import LOSSES, Classes, Rows
 from .._maths import RKME
-from .._models import ModelError
+from .._models import Filler, Layout, Model, ModelError, Moments, Overlap, Space
 from .._util import Array
 from .store import Store
 
 # Up to this size a market compares all pairs, and computes each only once.
 MOST_PAIRED = 2000
+_FURTHEST = 2**0.5  # that two specifications can be
 
 
 def balance(losses: Array, distances: Array) -> float:
@@ -33,9 +36,10 @@ def balance(losses: Array, distances: Array) -> float:
 class Divergences:
     """The two terms of Eq. 5, kept apart so that U can change without running a model."""
 
-    def __init__(self, store: Store, encoder: Encoder, loss: str) -> None:
+    def __init__(self, store: Store, space: Space) -> None:
         # A model's log loss against its own answers is not 0, so that loss is no divergence.
-        self.store, self.encoder, self.loss = store, encoder, "brier" if loss == "log" else loss
+        self.loss = "brier" if space.loss == "log" else space.loss
+        self.store, self.space = store, space
         self._slots: dict[str, int] = {}
         self._n_slots = 0
         # [i, j] is the loss between models i and j on j's reduced points; NaN until needed.
@@ -60,10 +64,18 @@ class Divergences:
         return U * distance + disagreement
 
     def distances(self, rows: Sequence[str], columns: Sequence[str]) -> Array:
-        (row_specs, row_index), (column_specs, column_index) = map(self._specs, (rows, columns))
-        distance = self._remembered_distance if self._remembers else RKME.distance
-        distinct = np.array([[distance(a, b) for b in column_specs] for a in row_specs])
-        return distinct[np.ix_(row_index, column_index)]
+        if len(self.store.layouts) == 1:
+            return self._distances_within(rows, columns)
+        distances = np.empty((len(rows), len(columns)))
+        for own, at_rows in self._by_layout(rows).items():
+            for other, at_columns in self._by_layout(columns).items():
+                some, others = [rows[i] for i in at_rows], [columns[j] for j in at_columns]
+                distances[np.ix_(at_rows, at_columns)] = (
+                    self._distances_within(some, others)
+                    if own == other
+                    else self._distances_across(some, others, own, other)
+                )
+        return distances
 
     def forget(self, name: str) -> None:
         self._slots.pop(name, None)
@@ -72,6 +84,32 @@ class Divergences:
     @property
     def _remembers(self) -> bool:
         return len(self.store) <= MOST_PAIRED
+
+    def _by_layout(self, names: Sequence[str]) -> dict[Layout, list[int]]:
+        positions: dict[Layout, list[int]] = {}
+        for position, name in enumerate(names):
+            positions.setdefault(self.store.entry(name).columns, []).append(position)
+        return positions
+
+    def _distances_within(self, rows: Sequence[str], columns: Sequence[str]) -> Array:
+        (row_specs, row_index), (column_specs, column_index) = map(self._specs, (rows, columns))
+        distance = self._remembered_distance if self._remembers else RKME.distance
+        distinct = np.array([[distance(a, b) for b in column_specs] for a in row_specs])
+        return distinct[np.ix_(row_index, column_index)]
+
+    def _distances_across(
+        self, rows: Sequence[str], columns: Sequence[str], own: Layout, other: Layout
+    ) -> Array | float:
+        overlap = Overlap.of(self.space.of(own).encoder, self.space.of(other).encoder)
+        if not len(overlap.own):
+            return _FURTHEST
+        (row_specs, row_index), (column_specs, column_index) = map(self._specs, (rows, columns))
+        row_specs, column_specs = (
+            [RKME(spec.points[:, coordinates], spec.weights, spec.gamma) for spec in specs]
+            for specs, coordinates in zip((row_specs, column_specs), overlap, strict=True)
+        )
+        distinct = np.array([[a.distance(b) for b in column_specs] for a in row_specs])
+        return distinct[np.ix_(row_index, column_index)]
 
     def _specs(self, names: Sequence[str]) -> tuple[list[RKME], list[int]]:
         """The distinct specifications, and each name's position among them."""
@@ -113,16 +151,22 @@ class Divergences:
 
     def _losses(self, visitors: Sequence[str], hosts: Sequence[str]) -> Array:
         """Each visitor's loss against each host's model, on the host's reduced points."""
+        losses = np.empty((len(visitors), len(hosts)))
+        for layout, at in self._by_layout(hosts).items():
+            losses[:, at] = self._losses_in(layout, visitors, [hosts[j] for j in at])
+        return losses
+
+    def _losses_in(self, layout: Layout, visitors: Sequence[str], hosts: Sequence[str]) -> Array:
         classes = Classes(self.store.labels) if self.store.labels else None
         specs, spec_of = self._specs(hosts)
         ends = np.cumsum([len(spec.points) for spec in specs])
         spans = np.split(np.arange(ends[-1]), ends[:-1])
-        points = self.encoder.decode(np.vstack([spec.points for spec in specs]))
+        points = self.space.of(layout).encoder.decode(np.vstack([spec.points for spec in specs]))
 
         # The hosts' answers on their own points, end to end, with where each point lies.
         for name, position in zip(hosts, spec_of, strict=True):
             if name not in self._own_outputs:
-                outputs = self._run(name, points.take(spans[position]), [], classes)
+                outputs = self._run(name, layout, points.take(spans[position]), [], classes)
                 # Labels are kept, since class columns can move.
                 self._own_outputs[name] = (
                     outputs if classes is None else classes.labels[outputs.argmax(axis=1)]
@@ -137,7 +181,7 @@ class Divergences:
         place_of = {name: place for place, name in enumerate(hosts)}
         totals = np.empty((len(visitors), len(hosts)))
         for total, name in zip(totals, visitors, strict=True):
-            outputs = self._run(name, points, spans, classes)
+            outputs = self._run(name, layout, points, spans, classes)
             if classes is None:
                 losses = LOSSES[self.loss](outputs[index], own)
             else:
@@ -149,14 +193,28 @@ class Divergences:
         return totals
 
     def _run(
-        self, name: str, points: Rows, parts: Iterable[Array], classes: Classes | None
+        self,
+        name: str,
+        layout: Layout,
+        points: Rows,
+        parts: Iterable[Array],
+        classes: Classes | None,
     ) -> Array:
         """A model's outputs, with NaN on any part where it fails, say for an unknown category."""
         try:
-            return self.store.model(name).run(points, classes)
+            return self._model(name, layout).run(points, classes)
         except ModelError:
             outputs = np.full((len(points), 1 if classes is None else len(classes)), np.nan)
             for part in parts:
                 with suppress(ModelError):
-                    outputs[part] = self.store.model(name).run(points.take(part), classes)
+                    outputs[part] = self._model(name, layout).run(points.take(part), classes)
             return outputs
+
+    def _model(self, name: str, layout: Layout) -> Model:
+        """For rows of this layout."""
+        model, own_layout = self.store.model(name), self.store.entry(name).columns
+        if own_layout == layout:
+            return model
+        own, given = self.space.of(own_layout).encoder, self.space.of(layout).encoder
+        moments = Moments.of(own, [(self.store.spec(name), own, 1.0)])
+        return replace(model, filler=Filler.of(own, moments, given))

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._models import Learnware, ModelError, Space, distil
+from .._models import Layout, Learnware, ModelError, Space, distil
 from .._util import sample_rows
 from .store import Page, Store
 
@@ -51,14 +51,16 @@ def depends_on(store: Store, name: str) -> bool:
 
 
 def _renew(space: Space, store: Store) -> None:
-    sharing: dict[str, list[str]] = {}
+    sharing: dict[tuple[str, Layout], list[str]] = {}
     for name in store.names():
-        sharing.setdefault(store.entry(name).spec_key, []).append(name)
+        entry = store.entry(name)
+        sharing.setdefault((entry.spec_key, entry.columns), []).append(name)
     groups = list(sharing.values())
     chosen = sample_rows(np.arange(len(groups)), _MOST_TEACHERS, space.seed)
     each = min(_MOST_TEACHERS // max(len(chosen), 1), _MOST_OF_ONE_SPEC)
     panels = [_strongest(store, groups[position], each) for position in chosen]
-    generalist = distil(space, [panel for panel in panels if panel]) if len(groups) > 1 else None
+    can_distil = len(groups) > 1 and not space.mixed_units
+    generalist = distil(space, [panel for panel in panels if panel]) if can_distil else None
     store.generalist = None if generalist is None else Page(generalist)
     store.generalist_arrivals = store.arrivals
 
@@ -67,5 +69,5 @@ def _strongest(store: Store, names: list[str], count: int) -> list[Learnware]:
     panel = []
     for name in store.strongest_first(names)[:count]:
         with suppress(ModelError):  # an untrusted pickle
-            panel.append(Learnware(store.model(name), store.spec(name), store.entry(name).own_loss))
+            panel.append(store.learnware(name))
     return panel

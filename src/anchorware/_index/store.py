@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from zlib import crc32
 
 from .._maths import RKME
-from .._models import Generalist, Learnware, Model
+from .._models import Generalist, Layout, Learnware, Model, Tags
 
 T = TypeVar("T")
 # The numbers of the nodes on the way from the root to a leaf.
@@ -48,6 +48,8 @@ class Entry:
     arrival: int
     labels: tuple[Any, ...]
     model_key: str = ""
+    columns: Layout = None
+    tags: Tags = ()
 
 
 @dataclass
@@ -93,9 +95,10 @@ class Node:
 class Store:
     """A market's contents, in memory. A search reads through nothing else."""
 
-    # On the class, because version 0.1 pickled neither.
+    # On the class, because version 0.1 pickled none of these.
     generalist: Page[Generalist] | None = None
     generalist_arrivals = 0  # how many learnwares had arrived when it was last made
+    layout_counts: Counter[Layout] = Counter()  # of all but the first; replaced, never edited
 
     def __init__(self) -> None:
         self.root = Node(Page(Cluster()))
@@ -118,6 +121,11 @@ class Store:
     def labels(self) -> list[Any]:
         return list(self.label_counts)
 
+    @property
+    def layouts(self) -> list[Layout]:
+        first: list[Layout] = [None] if self.layout_counts.total() < self.size else []
+        return [*first, *self.layout_counts]
+
     def names(self) -> list[str]:
         """Every learnware, in order of arrival. A saved market reads its whole index for this."""
         return list(self._entries)
@@ -128,6 +136,10 @@ class Store:
     def entry(self, name: str) -> Entry:
         """For a name that was met in the tree."""
         return self._entries[name]
+
+    def stored_key(self, name: str) -> str:
+        """Of its specification, by which the generalist knows it."""
+        return self.entry(name).spec_key
 
     def look_up(self, name: str) -> Entry:
         """For any name in the store."""
@@ -148,6 +160,12 @@ class Store:
     def model(self, name: str) -> Model:
         return self.added_models[name]
 
+    def learnware(self, name: str) -> Learnware:
+        entry = self.entry(name)
+        return Learnware(
+            self.model(name), self.spec(name), entry.own_loss, entry.columns, entry.tags
+        )
+
     def path(self, name: str) -> list[Node]:
         """The nodes from the root to a learnware's leaf."""
         path = [self.root]
@@ -165,8 +183,16 @@ class Store:
         self._spec_users[spec._key] += 1
         self.added_models[model.name] = model
         self._entries[model.name] = Entry(
-            spec._key, learnware.own_loss, self.arrivals, model.labels
+            spec._key,
+            learnware.own_loss,
+            self.arrivals,
+            model.labels,
+            "",
+            learnware.columns,
+            learnware.tags,
         )
+        if learnware.columns:
+            self.layout_counts = self.layout_counts + Counter([learnware.columns])
         self.label_counts.update(model.labels)
         self.size, self.arrivals = self.size + 1, self.arrivals + 1
 
@@ -192,6 +218,7 @@ class Store:
             if not self._spec_users[entry.spec_key]:
                 del self._specs[entry.spec_key], self._spec_users[entry.spec_key]
         self.label_counts -= Counter(entry.labels)
+        self.layout_counts = self.layout_counts - Counter([entry.columns])
         self.size -= 1
         return entry
 

@@ -163,16 +163,7 @@ class RKME:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the JSON of the ``learnware`` package's table specification."""
-        content = {
-            "z": self.points.tolist(),
-            "beta": self.weights.tolist(),
-            "gamma": self.gamma,
-            "num_points": self.n_rows,
-            "type": _FILE_TYPE,
-        }
-        if self.fingerprint is not None:
-            content["fingerprint"] = self.fingerprint
-        write_whole(Path(path).expanduser(), json.dumps(content).encode())
+        write_whole(Path(path).expanduser(), self._as_json())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "RKME":
@@ -191,6 +182,18 @@ class RKME:
     def __repr__(self) -> str:
         size, width = self.points.shape
         return f"RKME({size} points, {width} columns, gamma={self.gamma:.3g})"
+
+    def _as_json(self) -> bytes:
+        content = {
+            "z": self.points.tolist(),
+            "beta": self.weights.tolist(),
+            "gamma": self.gamma,
+            "num_points": self.n_rows,
+            "type": _FILE_TYPE,
+        }
+        if self.fingerprint is not None:
+            content["fingerprint"] = self.fingerprint
+        return json.dumps(content).encode()
 
     def _matching(self, X: ArrayLike) -> Array:
         rows, width = as_matrix(X, "X"), self.points.shape[1]

@@ -59,7 +59,7 @@ def _like_rows(model: Model, rows: Rows) -> list[Array]:
     """Positions of the rows with the same gaps and the same strange categories, most first."""
     traits = [rows.frame.isna().to_numpy()]
     for each in model.inputs or ():
-        if each.values:
+        if each.values and each.name in rows.frame:
             cells = rows.frame[each.name]
             traits.append(np.where(cells.isin(each.values), -1, pd.factorize(cells)[0]))
     kinds = np.unique(np.column_stack(traits), axis=0, return_inverse=True)[1].ravel()

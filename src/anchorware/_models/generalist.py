@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -12,8 +12,9 @@ from .._encoding import Classes, Encoder, as_targets
 from .._maths import RKME
 from .._util import Array, one_thread, sample_rows
 from .answers import outlandish
+from .filling import lifted
 from .learnware import Learnware, Model, ModelError, trust_in
-from .space import Space
+from .space import Layout, Space
 from .zoo import Core, GroupModel, Trees, boost, standardise_target
 
 _MOST_POOLED_ROWS, _MOST_DRAWN_ROWS, _DRAWN_FROM_EACH = 100_000, 50_000, 600
@@ -55,13 +56,15 @@ class Dated:
 class Generalist:
     """`sources` names the learnwares behind it, by the keys of their specifications.
 
-    `importance` is each coordinate's share of the trees' gain.
+    `importance` is each coordinate's share of the trees' gain. It reads the `columns` of all
+    those learnwares, and in training a column that a row lacked was a missing value.
     """
 
     model: Model
     pooled: bool
     sources: dict[str, tuple[str, ...]]
     importance: Array
+    columns: Layout = None
 
     @property
     def kind(self) -> str:
@@ -77,6 +80,8 @@ def has_been_negative(model: Model, spec: RKME, encoder: Encoder) -> bool:
     """Whether a regression model's own targets went below 0, as far as can be told."""
     if isinstance(model.fitted, GroupModel) and model.fitted.target_scale is not None:
         return model.fitted.target_scale[2] < 0
+    if model.filler is not None:
+        encoder, model = model.filler.encoder, replace(model, filler=None)
     try:
         outputs = model.run(encoder.decode(spec.points), None)
     except ModelError:
@@ -90,6 +95,8 @@ def _clearly_negative(lowest: float, highest: float) -> bool:
 
 def pool(space: Space, X: Array, y: Array, learnwares: Sequence[Learnware]) -> Generalist | None:
     """Train on the encoded rows of these learnwares' groups, for as long as that helps."""
+    layout = space.union({learnware.columns for learnware in learnwares})
+    space = space.of(layout)
     rows = sample_rows(np.arange(len(y)), _MOST_POOLED_ROWS, space.seed)
     X, y = X[rows], y[rows]
     classes = Classes(y) if space.classify else None
@@ -104,7 +111,7 @@ def pool(space: Space, X: Array, y: Array, learnwares: Sequence[Learnware]) -> G
             fitted = _fit(space, X, targets, _MOST_POOLED_LEAVES)
         else:
             fitted = _fit(space, X[kept], targets[kept], _MOST_POOLED_LEAVES, check)
-    return _generalist(fitted, classes, learnwares, pooled=True)
+    return _generalist(fitted, classes, learnwares, layout, pooled=True)
 
 
 def distil(space: Space, panels: Sequence[Sequence[Learnware]]) -> Generalist | None:
@@ -112,6 +119,8 @@ def distil(space: Space, panels: Sequence[Sequence[Learnware]]) -> Generalist | 
 
     None if fewer than two panels answer, since it could then only blur what one of them says.
     """
+    layout = space.union({panel[0].columns for panel in panels})
+    whole = space.of(layout)
     labels = [label for panel in panels for each in panel for label in each.model.labels]
     classes = Classes(labels) if space.classify else None
     rng, count = np.random.default_rng(space.seed), _MOST_DRAWN_ROWS // max(len(panels), 1)
@@ -119,8 +128,9 @@ def distil(space: Space, panels: Sequence[Sequence[Learnware]]) -> Generalist | 
     with one_thread():
         drawn, said = [], dict[tuple[int, int], Array]()
         for number, panel in enumerate(panels):
-            points = draw(panel[0].spec, space.encoder, min(count, _DRAWN_FROM_EACH), rng)
-            drawn.append((rows := space.encoder.decode(points)).encoded)
+            own = space.of(panel[0].columns).encoder
+            rows = own.decode(draw(panel[0].spec, own, min(count, _DRAWN_FROM_EACH), rng))
+            drawn.append(lifted(rows.encoded, own, whole.encoder))
             for position, learnware in enumerate(panel):
                 with suppress(ModelError):  # a search reports the models that fail
                     said[number, position] = learnware.model.run(rows, classes)
@@ -134,8 +144,8 @@ def distil(space: Space, panels: Sequence[Sequence[Learnware]]) -> Generalist | 
                 teachers += [panel[at] for at in positions]
         if len(inputs) < 2 or (classes is not None and len(classes) < 2):
             return None
-        fitted = _fit(space, np.vstack(inputs), np.vstack(answers), _MOST_DISTILLED_LEAVES)
-    return _generalist(fitted, classes, teachers, pooled=False)
+        fitted = _fit(whole, np.vstack(inputs), np.vstack(answers), _MOST_DISTILLED_LEAVES)
+    return _generalist(fitted, classes, teachers, layout, pooled=False)
 
 
 def draw(spec: RKME, encoder: Encoder, count: int, rng: np.random.Generator) -> Array:
@@ -196,13 +206,17 @@ def _fit(
     core: Core = trees
     if dates := [place.start for _, place in space.encoder.date_places]:
         dateless = grow(~np.isin(np.arange(X.shape[1]), dates))
-        first, last = X[:, dates].min(axis=0), X[:, dates].max(axis=0)
+        first, last = np.fmin.reduce(X[:, dates]), np.fmax.reduce(X[:, dates])
         core = Dated(trees, dateless, np.array(dates), first, last)
     return GroupModel(core, np.zeros(X.shape[1]), np.ones(X.shape[1]), scale)
 
 
 def _generalist(
-    fitted: GroupModel, classes: Classes | None, learnwares: Sequence[Learnware], pooled: bool
+    fitted: GroupModel,
+    classes: Classes | None,
+    learnwares: Sequence[Learnware],
+    layout: Layout,
+    pooled: bool,
 ) -> Generalist:
     model = Model("the generalist", fitted, () if classes is None else tuple(classes.labels))
     names: dict[str, list[str]] = {}
@@ -212,4 +226,4 @@ def _generalist(
     assert isinstance(trees, Trees)
     gain = trees.booster.feature_importance("gain") + 1e-12
     sources = {key: tuple(sharing) for key, sharing in names.items()}
-    return Generalist(model, pooled, sources, gain / gain.sum())
+    return Generalist(model, pooled, sources, gain / gain.sum(), layout)

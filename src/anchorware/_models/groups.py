@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -14,7 +14,7 @@ from .._encoding import Classes, as_frame, as_targets, check_target, find_column
 from .._maths import CopiedRowsWarning
 from .._util import Array, as_finished, check_choice, counted, one_thread
 from .learnware import Learnware, Model
-from .space import Space
+from .space import Layout, Space
 from .zoo import FAMILIES, train
 
 LEAST_ROWS = 20
@@ -38,16 +38,16 @@ def available_families(families: Sequence[str] | None) -> list[str]:
 
 
 def split_table(
-    table: Any, target: Hashable, split: list[Hashable], task: str
+    table: Any, target: Hashable, split: list[Hashable], task: str, what: str = "The table"
 ) -> tuple[pd.DataFrame, Array, pd.DataFrame]:
     """The features, the targets and the group keys of the rows that have a target."""
-    table = as_frame(table, "The table")
-    (target,) = find_columns([target], table.columns, "The table")
-    split = find_columns(split, table.columns, "The table")
+    table = as_frame(table, what)
+    (target,) = find_columns([target], table.columns, what)
+    split = find_columns(split, table.columns, what)
     if target in split:
         raise ValueError(f"{target!r} cannot be both the target and the split.")
     if table.shape[1] == 1 + len(split):
-        raise ValueError("The table has no feature columns beside the target and the split.")
+        raise ValueError(f"{what} has no feature columns beside the target and the split.")
     unknown = table[target].isna().to_numpy()
     if unknown.all():
         raise ValueError(f"The target {target!r} is missing in every row.")
@@ -105,14 +105,21 @@ def train_groups(
     space: Space, encoded: Array, y: Array, groups: dict[str, Array], plan: Plan
 ) -> list[Learnware]:
     """Train every group's models, from the positions of its rows."""
+    return train_all(space, {name: (None, encoded[at], y[at]) for name, at in groups.items()}, plan)
+
+
+def train_all(
+    space: Space, groups: dict[str, tuple[Layout, Array, Array]], plan: Plan
+) -> list[Learnware]:
+    """The same from each group's layout, its rows in that layout, and its targets."""
     families = plan.families
     kinds = [
         (families[i % len(families)], i // len(families)) for i in range(plan.models_per_group)
     ]
     seeds = np.random.default_rng(space.seed).integers(2**30, size=len(groups))
     tasks = [
-        (space, name, encoded[rows], y[rows], kinds, int(seed))
-        for (name, rows), seed in zip(groups.items(), seeds, strict=True)
+        (space.of(layout), name, X, y, kinds, int(seed))
+        for (name, (layout, X, y)), seed in zip(groups.items(), seeds, strict=True)
     ]
     results = as_finished(_train_group, tasks, plan.n_jobs, plan.scheduler)
     done = dict(
@@ -124,9 +131,13 @@ def train_groups(
             f"In {counted(len(copying), 'group')}, such as {copying[0]!r}, the specification "
             "copies rows that repeat many times.",
             CopiedRowsWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
-    return [learnware for learnwares, _ in trained.values() for learnware in learnwares]
+    return [
+        replace(learnware, columns=groups[name][0])
+        for name, (learnwares, _) in trained.items()
+        for learnware in learnwares
+    ]
 
 
 def _train_group(

@@ -13,7 +13,11 @@ from .._encoding import Classes, Rows
 from .._maths import RKME
 from .._util import Array
 from . import libraries
+from .filling import Filler
 from .inputs import Input, table_for
+from .space import Layout
+
+Tags = tuple[tuple[str, Any], ...]
 
 # Chances may miss a sum of 1, or fall below 0, by this much through rounding.
 _ROUNDING = 1e-4
@@ -38,7 +42,8 @@ class Model:
     """A fitted model, with the classes that it knows and the `inputs` that it reads.
 
     It takes those as a table or `as_array`. A torch module `gives_chances` or else logits. An
-    output larger than `reach` is no prediction.
+    output larger than `reach` is no prediction. A search may give it a `filler`, for rows with
+    other columns, and a `factor`, for a target in another unit.
     """
 
     NO_NUMBER: ClassVar[str] = "it returned NaN, infinity or a wild number"
@@ -52,6 +57,8 @@ class Model:
     as_array: bool = False
     gives_chances: bool = False
     reach: float = np.inf
+    filler: Filler | None = None
+    factor: float = 1.0
 
     def run(self, rows: Rows, classes: Classes | None) -> Array:
         """Like `outputs`, but failing on any row is an error."""
@@ -65,11 +72,12 @@ class Model:
 
         With `decide`, the likeliest class is the one that the model's own `predict` gives.
         """
+        rows = rows if self.filler is None else self.filler(rows)
         raw = self.raw_outputs(rows, classify=classes is not None)
         try:
             if classes is None:
                 raw = _with_width(raw.astype(float).reshape(len(rows), -1), 1)
-                return np.where(np.abs(raw) < self.reach, raw, np.nan)
+                return np.where(np.abs(raw) < self.reach, self.factor * raw, np.nan)
             if raw.ndim == 1:
                 return np.where(pd.isna(raw)[:, None], np.nan, classes.one_hot(raw))
             if not isinstance(self.fitted, EncodedModel):
@@ -153,6 +161,8 @@ class Learnware:
     model: Model
     spec: RKME
     own_loss: float | None = None
+    columns: Layout = None
+    tags: Tags = ()
 
 
 def trust_in(own_losses: Sequence[float | None]) -> Array:

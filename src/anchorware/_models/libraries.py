@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from .._util import Array
+Array = np.ndarray  # exported packages carry this file, so it imports nothing of ours
 
 # What LightGBM, XGBoost and CatBoost call the columns of an array.
 _MADE_UP_NAME = re.compile(r"(?:Column_|f)?(\d+)")

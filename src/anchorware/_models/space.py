@@ -1,27 +1,80 @@
 """What a market fixes when it is made, and all its learnwares share."""
 
 import hashlib
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._encoding import Encoder
+from .._encoding import Column, Encoder, Quantity, describe
 from .._maths import RKME
 from .._util import Array
+
+SPEC_SIZE = 100
+# The names of a learnware's columns, in the market's order; None for the market's first columns.
+Layout = tuple[Hashable, ...] | None
 
 
 @dataclass(frozen=True)
 class Space:
+    """`encoder` has the columns of all learnwares, and `first_columns` those that it began with.
+
+    `roles` are the names of its tables' target and split. With `mixed_units`, their targets
+    differed too much in size to have one unit.
+    """
+
     task: str
     loss: str
     encoder: Encoder
     gamma: float
     spec_size: int
     seed: int
+    first_columns: Layout = None
+    roles: tuple[Hashable, ...] = ()
+    mixed_units: bool = False
 
     @property
     def classify(self) -> bool:
         return self.task == "classification"
+
+    def of(self, layout: Layout) -> "Space":
+        """That of a learnware with these columns."""
+        names = layout or self.first_columns
+        return self if names is None else replace(self, encoder=self.encoder.only(names))
+
+    def layout(self, names: Collection[Hashable]) -> Layout:
+        ordered = tuple(name for name in self.encoder.names if name in names)
+        return None if ordered == (self.first_columns or tuple(self.encoder.names)) else ordered
+
+    def union(self, layouts: Collection[Layout]) -> Layout:
+        return self.layout({name for layout in layouts for name in self.of(layout).encoder.names})
+
+    def with_all(self, layouts: Collection[Layout]) -> "Space":
+        return self.of(self.union(layouts))
+
+    def grown(self, more: Sequence[Column]) -> "Space":
+        if not more:
+            return self
+        first = self.first_columns or tuple(self.encoder.names)
+        return replace(self, encoder=self.encoder.grown(more), first_columns=first)
+
+    def grown_by(self, sample: pd.DataFrame) -> "Space":
+        """With these new columns, scaled if its own numbers are."""
+        numbers = [
+            c for c in self.encoder.columns if isinstance(c, Quantity) and c.kind == "number"
+        ]
+        scale = all(column.scaled for column in numbers)
+        return self.grown([describe(values, scale) for _, values in sample.items()])
+
+    def carried(self, spec: RKME, rows: Any) -> RKME:
+        """A specification from another kernel space, whose points are these `rows`."""
+        weights = np.maximum(spec.weights, 0)
+        points = self.encoder.rows(rows, "The specification").encoded
+        return RKME(
+            points, weights / weights.sum(), self.gamma, spec.n_rows, self.encoder.fingerprint
+        )
 
     def specify(self, encoded: Array) -> RKME:
         spec = RKME.fit(_sorted_rows(encoded), self.spec_size, self.gamma, self.seed)

@@ -57,7 +57,7 @@ def in_markets_spelling(learnware: Learnware, labels: Sequence[Any]) -> Learnwar
     warnings.warn(
         f"The labels {list(changes)} of {model.name!r} are taken to be the market's "
         f"{list(changes.values())}.",
-        stacklevel=3,
+        stacklevel=4,
     )
     respelled = tuple(changes.get(label, label) for label in model.labels)
     return replace(learnware, model=replace(model, labels=respelled))
@@ -92,7 +92,7 @@ def _ways_to_call(
 def _by_own_names(
     encoder: Encoder, model: Model, inputs: tuple[Input, ...], names: list[Hashable]
 ) -> tuple[Input, ...]:
-    by_name = {each.name if encoder.named else each.own_name: each for each in inputs}
+    by_name = {each.own_name: each for each in inputs}
     try:
         found = [by_name[name] for name in find_columns(names, by_name, "the market")]
     except ValueError as error:

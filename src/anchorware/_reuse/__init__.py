@@ -12,6 +12,7 @@ from .helper import Choice, Helper, Training, helper_weight
 from .links import Link, LogOdds, Numbers, frequencies_of
 from .local import KINDS, Forest, LocalModel, fit_local
 from .mean import LEAST_WEIGHT, Opinions, PriorMean, mix, those_that_matter
+from .partial import PartialSpec, coordinates_of, users_points
 from .posterior import PARTS, Fitting, HeldOut, Posterior
 from .revision import revise
 from .selector import Selector
@@ -53,6 +54,7 @@ __all__ = [
     "ONLY_LOCAL",
     "Opinions",
     "PARTS",
+    "PartialSpec",
     "Posterior",
     "Prior",
     "PriorMean",
@@ -61,6 +63,7 @@ __all__ = [
     "Training",
     "UNKNOWN",
     "can_judge",
+    "coordinates_of",
     "cover",
     "estimate",
     "fit_local",
@@ -77,5 +80,6 @@ __all__ = [
     "shows_no_skill",
     "stack",
     "those_that_matter",
+    "users_points",
     "verdict_of",
 ]

@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 
 from .._maths import RKME, log_embeddings_at
 from .._util import Array, blocks
+from .partial import PartialSpec, coordinates_of, log_offsets, on_common_coordinates
 
 _SPECS_AT_ONCE = 32
 _EM_STEPS = 20
@@ -19,6 +20,18 @@ _FOREIGN = 0.05
 
 def gates_at(specs: Sequence[RKME], X: Array) -> Array:
     """Log of (each specification at x / its norm)^2, as (specifications, rows)."""
+    if not any(isinstance(spec, PartialSpec) for spec in specs):
+        return _gates_at(specs, X)
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for position, spec in enumerate(specs):
+        alike.setdefault(tuple(coordinates_of(spec).tolist()), []).append(position)
+    gates = np.empty((len(specs), len(X)))
+    for coordinates, at in alike.items():
+        gates[at] = _gates_at([specs[i] for i in at], np.ascontiguousarray(X[:, coordinates]))
+    return gates + log_offsets(specs)[:, None]
+
+
+def _gates_at(specs: Sequence[RKME], X: Array) -> Array:
     gates = np.empty((len(specs), len(X)))
     for block in blocks(len(specs), _SPECS_AT_ONCE):
         some = specs[block]
@@ -53,6 +66,8 @@ def gate_power(specs: Sequence[RKME]) -> float:
 
     Reduced points stand in for rows, each judged without its own term.
     """
+    if isinstance(specs[0], PartialSpec) and not (specs := on_common_coordinates(specs)[1]):
+        return _OVERLAPPING_POWER
     heaviest = [np.argsort(-spec.weights, kind="stable")[:_POINTS_TRIED] for spec in specs]
     points = np.vstack([spec.points[at] for spec, at in zip(specs, heaviest, strict=True)])
     weights = np.concatenate([spec.weights[at] for spec, at in zip(specs, heaviest, strict=True)])
@@ -69,7 +84,8 @@ def gate_power(specs: Sequence[RKME]) -> float:
 
 def foreign_rows(specs: Sequence[RKME], log_gates: Array) -> Array:
     """Which rows are unlike every specification. Each averages its squared norm on its own rows."""
-    return ((log_gates - _log_squared_norms(specs)[:, None]) / 2).max(axis=0) < np.log(_FOREIGN)
+    usual = _log_squared_norms(specs) + log_offsets(specs)
+    return ((log_gates - usual[:, None]) / 2).max(axis=0) < np.log(_FOREIGN)
 
 
 def _log_squared_norms(specs: Sequence[RKME]) -> Array:

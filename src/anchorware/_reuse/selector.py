@@ -11,6 +11,7 @@ from .._encoding import Encoder, Rows
 from .._maths import RKME, gaussian
 from .._models import Trees, boost
 from .._util import Array
+from .partial import PartialSpec, on_common_coordinates
 from .serving import served
 
 _HERDED, _CANDIDATES, _BLUR = 100, 600, 0.1
@@ -64,6 +65,7 @@ class Selector:
     route: bool
     # A function, so that a search that never predicts does not pay for training.
     classifier: partial[Trees] | Trees | None
+    coordinates: Array | None = None  # those that it reads, if not all
 
     @classmethod
     def of(
@@ -75,13 +77,20 @@ class Selector:
         priors: dict[str, float] | None = None,
     ) -> "Selector":
         """`priors` weights the classes, by their specifications' keys."""
+        coordinates = None
+        if specs and isinstance(specs[0], PartialSpec):
+            coordinates, plain = on_common_coordinates(specs)
+            if not plain:
+                return cls(np.zeros(len(specs), int), route, None)
+            common = tuple(c.name for c, place in encoder.places if place.start in coordinates)
+            specs, encoder = plain, encoder.only(common)
         by_key = {spec._key: spec for spec in specs}
         # Sorted by content, not by hash: a change of unit keeps this order.
         distinct = tuple(sorted(by_key.values(), key=lambda spec: spec.points[0].tolist()))
         class_of = np.array([distinct.index(by_key[spec._key]) for spec in specs], int)
         weights = None if priors is None else tuple(priors[spec._key] for spec in distinct)
         train = partial(_train, distinct, weights, encoder, seed)
-        return cls(class_of, route, train if len(distinct) > 1 else None)
+        return cls(class_of, route, train if len(distinct) > 1 else None, coordinates)
 
     @cached_property
     def trees(self) -> Trees | None:
@@ -89,7 +98,8 @@ class Selector:
 
     def combine(self, outputs: Array, rows: Rows) -> Array:
         """Mix outputs of shape (models, rows, columns) into one of shape (rows, columns)."""
-        posterior = np.ones((len(rows), 1)) if self.trees is None else self.trees(rows.encoded)
+        X = rows.encoded if self.coordinates is None else rows.encoded[:, self.coordinates]
+        posterior = np.ones((len(rows), 1)) if self.trees is None else self.trees(X)
         outputs = served(outputs, np.log(posterior.T[self.class_of] + 1e-300))
         if self.route:
             posterior = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]

@@ -3,7 +3,7 @@
 from .auto import reuse, without_market
 from .candidates import BY_NEIGHBOUR, Scout, default_budget
 from .deploy import search
-from .intake import examine
+from .intake import examine, take_in
 from .keep import Keep
 from .outcome import Outcome
 from .predictor import Predictor
@@ -26,5 +26,6 @@ __all__ = [
     "examine",
     "reuse",
     "search",
+    "take_in",
     "without_market",
 ]

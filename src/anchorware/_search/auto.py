@@ -17,6 +17,7 @@ from .._reuse import (
     Forecast,
     Helper,
     Numbers,
+    PartialSpec,
     Training,
     can_judge,
     helper_weight,
@@ -128,7 +129,9 @@ def _floor(exam: Examination, panel: Panel | None) -> float:
         if panel.generalist is not None and panel.generalist.has_been_negative:
             return -np.inf
         for name in panel.names:
-            if has_been_negative(exam.store.model(name), exam.spec(name), exam.space.encoder):
+            spec = exam.spec(name)
+            whole = spec.whole if isinstance(spec, PartialSpec) and spec.whole else spec
+            if has_been_negative(exam.store.model(name), whole, exam.space.encoder):
                 return -np.inf
     return 0.0
 

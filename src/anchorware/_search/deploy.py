@@ -2,28 +2,43 @@
 
 import warnings
 
+import numpy as np
 import pandas as pd
 
-from .._encoding import as_vector, column_doubts, warn_of, wild_labels
+from .._encoding import Classes, Column, as_targets, as_vector, column_doubts, warn_of, wild_labels
 from .._models import shortfall
 from .._reuse import Dependence, Selector
 from .._util import counted
 from .auto import reuse
 from .candidates import Scout, default_budget
+from .extras import that_explain
 from .identify import identify
+from .intake import Intake
 from .predictor import SERVED, Predictor
 from .request import Request
 from .result import SearchResult
-from .score import Examination
+from .score import LABELS_FOR_UNIT, Examination
 
 _MOSTLY = 0.5
 # Fewer labelled rows may well all share one group or time.
 _ROWS_TO_DIVIDE = 5
 
 
-def search(exam: Examination, request: Request) -> SearchResult:
+def search(intake: Intake, request: Request) -> SearchResult:
     by_method = _default_search if request.method == "auto" else _papers_search
-    found = by_method(exam, request)
+    found = by_method(exam := intake.examination(), request)
+    if helpful := _helpful_spare(intake, exam, found):
+        intake = intake.with_spare(helpful)
+        found = _default_search(exam := intake.examination(), request)
+        warnings.warn(
+            f"The columns {intake.matching.extra} are not the market's, but they explain some of "
+            "its errors, so the local part reads them. Drop any that is not known in advance.",
+            stacklevel=3,
+        )
+    found.columns, found.left_out = (
+        intake.matching.table(fills=request.method == "auto"),
+        intake.left_out,
+    )
     warn_of(_doubts(exam), stacklevel=3)
     if exam.skipped:
         first = next(iter(exam.skipped.values()))
@@ -34,11 +49,21 @@ def search(exam: Examination, request: Request) -> SearchResult:
     return found
 
 
+def _helpful_spare(intake: Intake, exam: Examination, found: SearchResult) -> list[Column]:
+    if not intake.spare or found._outcome is None or (held_out := found._outcome.held_out) is None:
+        return []
+    targets = as_targets(exam.y, Classes(found.classes_) if exam.classes else None)
+    errors = targets[held_out.index] - held_out.to_numpy()
+    return that_explain(intake.spare, intake.X.iloc[held_out.index], errors)
+
+
 def _doubts(exam: Examination) -> list[str]:
     encoder = exam.widened_encoder()
     doubts = [doubt for rows in exam.untamed_rows for doubt in column_doubts(encoder, rows)]
     if exam.classes is None and len(exam.rows):
         doubts += wild_labels(exam.y, exam.rows.frame.index, "y")
+    if exam.space.mixed_units and np.count_nonzero(exam.y) < LABELS_FOR_UNIT:
+        doubts.append("the market's targets have several units, and too few labels show yours")
     return doubts
 
 

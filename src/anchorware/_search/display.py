@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._util import BLUE, ORANGE, as_plain_html, counted, new_figure, plain_label, three_digits
+from .matching import MATCHED, UNUSED
 from .outcome import Outcome
 
 _MOST_SHOWN = 10
@@ -36,6 +37,19 @@ def headline(method: str, n_chosen: int, outcome: Outcome | None, loss: str) -> 
             "With no labels, nothing has checked these predictions, and their loss is unknown."
         )
     return [f"Verdict: {outcome.verdict}. {meaning}", checked]
+
+
+def of_columns(columns: pd.DataFrame | None, left_out: int) -> list[str]:
+    """Nothing, if the user has all of the market's columns and only those are read."""
+    if columns is None or columns["use"].isin([MATCHED, UNUSED]).all():
+        return []
+    names = columns["yours"].where(columns["yours"].notna(), columns["market"]).map(str)
+    parts = [
+        f"{use}: {', '.join(some[:_MOST_SHOWN])}{' and more' if len(some) > _MOST_SHOWN else ''}"
+        for use, some in names.groupby(columns["use"], sort=False)
+    ]
+    without = f" That leaves out {counted(left_out, 'learnware')}." if left_out else ""
+    return [f"Columns {'; '.join(parts)}.{without}"]
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from functools import partial
 from math import inf
 from typing import NamedTuple
 
-from .._index import Node
+from .._index import Node, StoreView
 from .certified import certified
 from .keep import Criterion, Keep, Quota
 from .request import Request
@@ -44,6 +44,8 @@ def _traversal(exam: Examination, request: Request) -> Chosen:
 
 
 def _certified(exam: Examination, request: Request) -> Chosen:
+    if isinstance(exam.store, StoreView):  # the tree's radii hold only for the market as it is
+        return _traversal(exam, request)
     U = _weight_of_distance(exam, request)
     return Chosen(certified(exam, U, _kept(exam, request)), U)
 

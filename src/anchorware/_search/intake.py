@@ -1,7 +1,8 @@
 """A user's rows and labels, checked and encoded for a search."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,23 @@ import pandas as pd
 
 from .._encoding import (
     Classes,
+    Column,
     Rows,
+    as_frame,
     as_pandas,
     check_target,
     loss_name,
     matches,
+    present_columns,
     warn_if_reordered,
 )
-from .._index import Store
-from .._models import Space
-from .._util import Array, sample_rows
+from .._index import Restricted, Store, with_tags
+from .._models import Layout, Space
+from .._util import Array, counted, sample_rows
+from .adapted import AdaptedStore
+from .extras import usable_extras
+from .mapping import with_mapped
+from .matching import Matching
 from .request import Request
 from .score import Examination
 
@@ -27,39 +35,139 @@ _MOST_UNLABELLED = 1000
 _MOST_NAMED = 10
 
 
-def examine(
-    space: Space, store: Store, X: Any, y: Any, loss: str | None, request: Request | None = None
-) -> Examination:
-    """Only the default search does without labels."""
+@dataclass(frozen=True)
+class Intake:
+    """What a search starts from. `X` is None, and `y` empty, if no row is labelled.
+
+    `store` holds the learnwares that may be used, and `left_out` counts those that the user's
+    columns rule out. `spare` are extra columns that are to be used only if they prove themselves.
+    """
+
+    space: Space
+    store: Store
+    matching: Matching
+    X: Any
+    y: Array
+    unlabelled: dict[str, Any]
+    loss: str
+    seed: int
+    left_out: int
+    spare: list[Column]
+
+    def examination(self) -> Examination:
+        encoder, store = self.matching.encoder, self.store
+        unlabelled = [self._sample(encoder.rows(X, what)) for what, X in self.unlabelled.items()]
+        rows = unlabelled[0].take(slice(0)) if self.X is None else encoder.rows(self.X)
+        is_as_built = store.layouts == [None] and self.space.first_columns is None
+        if encoder is not self.space.encoder or not is_as_built:
+            X = np.vstack([part.encoded for part in (rows, *unlabelled)])
+            store = AdaptedStore(store, self.space, self.matching, X)
+        if encoder.is_reordered(self.unlabelled.get("X", self.X)):
+            encoder = replace(encoder, order_is_in_doubt=True)
+        space = replace(self.space, encoder=encoder)
+        return Examination(space, store, rows, self.y, self.loss, unlabelled)
+
+    def with_spare(self, columns: list[Column]) -> "Intake":
+        """A program that passed such columns by chance may not pass them to `predict`."""
+        optional = tuple(column.name for column in columns)
+        encoder = replace(self.matching.encoder.grown(columns), optional=optional)
+        return replace(self, matching=replace(self.matching, encoder=encoder), spare=[])
+
+    def _sample(self, rows: Rows) -> Rows:
+        return rows.take(sample_rows(np.arange(len(rows)), _MOST_UNLABELLED, self.seed))
+
+
+def take_in(
+    space: Space, store: Store, X: Any, y: Any, loss: str | None, request: Request
+) -> Intake:
+    """Only the default search does without labels, or without some of a learnware's columns."""
     if not len(store):
         raise ValueError("The market is empty: add a learnware before searching.")
     loss = space.loss if loss is None else loss_name(loss, space.task)
-    if y is None and (request is None or request.method != "auto"):
+    is_default = request.method == "auto"
+    if y is None and not is_default:
         raise ValueError("y is missing. Only a search with method='auto' needs no labels.")
-    request = request or Request("traversal")
+    roles = [*space.roles]
     for what, values in {"y": y, "groups": request.groups, "time": request.time}.items():
         warn_if_reordered(X, values, what, stacklevel=3)
+        roles.append(getattr(values, "name", None))
+    if request.where is not None:
+        store = with_tags(store, request.where)
 
-    X, unlabelled = as_pandas(X), []
-    if request.X_unlabelled is not None:
-        unlabelled.append(
-            _sample(space.encoder.rows(request.X_unlabelled, "X_unlabelled"), request)
+    given = {"X": as_pandas(X), "X_unlabelled": as_pandas(request.X_unlabelled)}
+    if given["X_unlabelled"] is None:
+        del given["X_unlabelled"]
+    elif np.shape(given["X"])[:1] == (0,) and (y is None or not len(y)):
+        del given["X"]
+    what, first = next(iter(given.items()))
+    n_rows, labels = len(as_frame(first, what)), np.zeros(0)
+    if y is not None and what == "X":
+        labels = check_target(y, n_rows, space.task)
+        labels = _one_spelling_each(labels, store.labels) if space.classify else labels
+
+    matching, spare = Matching.of(space, store, first), []
+    if is_default and matching.others and len(labels):
+        spare = usable_extras(_in_all(matching.others, given), labels, roles)
+    if request.map_columns is not None:
+        how = request.map_columns, request.seed
+        matching = with_mapped(matching, space, store, spare, first, labels, *how)
+        spare = [column for column in spare if column.name not in matching.mapped.values()]
+    usable = _with_columns(space, store, matching, needs_all=not is_default)
+    if matching.lacking or matching.mapped or len(store.layouts) > 1:
+        matching, spare = replace(matching, encoder=matching.encoder.grown(spare)), []
+    left_out = len(store) - len(usable)
+    _warn_of_lacking(matching, left_out, is_default)
+    X = given.pop("X") if len(labels) else None
+    return Intake(space, usable, matching, X, labels, given, loss, request.seed, left_out, spare)
+
+
+def examine(space: Space, store: Store, X: Any, y: Any, loss: str | None) -> Examination:
+    """As the paper's methods see a market."""
+    return take_in(space, store, X, y, loss, Request("traversal")).examination()
+
+
+def _in_all(names: list[Hashable], given: dict[str, Any]) -> pd.DataFrame:
+    """Those of these columns that all the tables have, one table under the other."""
+    parts = []
+    for what, table in given.items():
+        found = present_columns(names, getattr(table, "columns", ()), what)
+        parts.append(pd.DataFrame(table)[list(found.values())].set_axis(list(found), axis=1))
+    return pd.concat(parts, join="inner", ignore_index=True)
+
+
+def _with_columns(space: Space, store: Store, matching: Matching, needs_all: bool) -> Store:
+    """The learnwares of which the user has all columns, or any."""
+    had = {*matching.matched, *matching.mapped}
+
+    def is_usable(layout: Layout) -> bool:
+        own = set(space.of(layout).encoder.names)
+        return own <= had if needs_all else bool(own & had)
+
+    usable = set(filter(is_usable, store.layouts))
+    if not usable:
+        way = (
+            "method='auto' fills them in" if had else "map_columns can pair columns of other names"
         )
-    is_empty = np.shape(X)[:1] == (0,) and (y is None or not len(y))
-    if not (is_empty and unlabelled):
-        rows = space.encoder.rows(X)
-        if space.encoder.is_reordered(X):
-            space = replace(space, encoder=replace(space.encoder, order_is_in_doubt=True))
-        if y is not None:
-            y = check_target(y, len(rows), space.task)
-            y = _one_spelling_each(y, store.labels) if space.classify else y
-            return Examination(space, store, rows, y, loss, unlabelled)
-        unlabelled.insert(0, _sample(rows, request))
-    return Examination(space, store, unlabelled[0].take(slice(0)), np.zeros(0), loss, unlabelled)
+        raise ValueError(
+            f"X lacks the columns {matching.lacking}; it has "
+            f"{[*matching.matched.values(), *matching.others]}. So no learnware "
+            f"{'has all that it needs' if had else 'shares a column with it'}, though {way}."
+            f"{matching.advice()}"
+        )
+    if len(usable) == len(store.layouts):
+        return store
+    return Restricted(store, [n for n in store.names() if store.entry(n).columns in usable])
 
 
-def _sample(rows: Rows, request: Request) -> Rows:
-    return rows.take(sample_rows(np.arange(len(rows)), _MOST_UNLABELLED, request.seed))
+def _warn_of_lacking(matching: Matching, left_out: int, are_filled: bool) -> None:
+    if matching.lacking:
+        fates = ["they are filled in from specifications"] if are_filled else []
+        fates += [f"the search leaves out {counted(left_out, 'learnware')}"] if left_out else []
+        warnings.warn(
+            f"X lacks the columns {matching.lacking}, so {', and '.join(fates)}."
+            f"{matching.advice()}",
+            stacklevel=4,
+        )
 
 
 def _one_spelling_each(y: Array, markets: list[Any]) -> Array:

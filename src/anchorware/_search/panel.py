@@ -13,6 +13,7 @@ from .._reuse import (
     Opinions,
     PriorMean,
     gate_power,
+    match_inputs,
     mix,
     revise,
     those_that_matter,
@@ -91,14 +92,17 @@ def convene(scout: Scout, dependence: Dependence, seed: int) -> Panel | None:
         return None
     entries = [exam.store.entry(name) for name in names]
     generalist = exam.generalist() if scout.has_room_for_generalist else None
-    known = np.array([bool(generalist and e.spec_key in generalist.sources) for e in entries])
+    sources = () if generalist is None else generalist.sources
+    known = np.array([exam.store.stored_key(name) in sources for name in names])
     outputs = np.array([exam.outputs_on_all(name) for name in names])
-    general = exam.generalist_outputs() if known.any() else np.zeros(outputs.shape[1:])
-    opinions = Opinions(outputs, scout.log_gates(names), general)
     spec_of = pd.factorize(np.array([entry.spec_key for entry in entries]))[0]
-    own_losses = [entry.own_loss for entry in entries]
-    firsts = np.unique(spec_of, return_index=True)[1][:_SPECS_FOR_POWER]
-    power = gate_power([exam.spec(names[first]) for first in firsts])
+    firsts = np.unique(spec_of, return_index=True)[1]
+    general = np.zeros(outputs.shape[1:])
+    if known.any():
+        generalist, general = exam.run_generalist(lambda: _near(scout, [names[i] for i in firsts]))
+    opinions = Opinions(outputs, scout.log_gates(names), general)
+    own_losses = [exam.own_loss(name) for name in names]
+    power = gate_power([exam.spec(names[first]) for first in firsts[:_SPECS_FOR_POWER]])
     pooled = generalist is not None and generalist.pooled
     mean = PriorMean.from_inputs(opinions.log_gates, power, spec_of, own_losses, known, pooled)
     opinions = mean.serving(replace(opinions, outputs=_without_stand_ins(exam, names, outputs)))
@@ -142,6 +146,11 @@ def convene(scout: Scout, dependence: Dependence, seed: int) -> Panel | None:
         variance,
         tolerance,
     )
+
+
+def _near(scout: Scout, names: list[str]) -> dict[str, float]:
+    """How much each of these learnwares' specifications looks like the user's rows."""
+    return dict(zip(names, match_inputs(scout.log_gates(names))[0] + 0.1 / len(names), strict=True))
 
 
 def _skip_outlandish(exam: Examination, names: list[str]) -> None:

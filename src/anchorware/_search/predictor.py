@@ -51,6 +51,12 @@ class Predictor:
         shown = np.zeros(1, int) if classes is None else np.unique(classes.columns(labels))
         return cls(exam.widened_encoder(), models, reuser, classes, shown)
 
+    @classmethod
+    def _alone(cls, encoder: Encoder, model: Model) -> "Predictor":
+        classes = Classes(model.labels) if model.labels else None
+        selector = Selector(np.zeros(1, int), route=False, classifier=None)
+        return cls(encoder, [model], selector, classes, np.arange(len(model.labels) or 1))
+
     def save(self, path: str | PathLike[str], *, trust: bool = False) -> None:
         """Write one file with the chosen models in it. `trust` is as in `Market.save`."""
         parts = self._encoder, self._models, self._reuser, self._classes, self._shown

@@ -7,10 +7,11 @@ from numbers import Real
 from typing import Any
 
 from .._util import check_choice, check_count, check_number
+from .mapping import MAPPINGS
 
 # The options that each method reads. Any other draws a warning.
 _OPTIONS = {
-    "auto": {"X_unlabelled", "budget", "groups", "time", "local"},
+    "auto": {"X_unlabelled", "budget", "groups", "time", "local", "map_columns"},
     "anchor": {"k", "U", "threshold", "n_open", "per_cluster"},
     "anchors-only": {"k", "U", "threshold"},
     "one-best": {"n_open"},
@@ -36,9 +37,11 @@ class Request:
     groups: Any = None
     time: Any = None
     local: Any = None
+    map_columns: str | None = None
+    where: Any = None
 
     @classmethod
-    def checked(cls, method: str, seed: int = 0, **options: Any) -> "Request":
+    def checked(cls, method: str, seed: int = 0, where: Any = None, **options: Any) -> "Request":
         check_choice(method, "method", _OPTIONS)
         given = {option: value for option, value in options.items() if value is not None}
         for option in [option for option in given if option not in _OPTIONS[method]]:
@@ -56,12 +59,14 @@ class Request:
             )
         if "local" in given:
             _check_estimator(given["local"])
+        if "map_columns" in given:
+            check_choice(given["map_columns"], "map_columns", MAPPINGS)
         if "U" in given:
             check_number(given["U"], "U", allow_zero=True)
         threshold = given.get("threshold", 0.0)
         if not isinstance(threshold, Real) or math.isnan(threshold):
             raise ValueError(f"threshold must be a number; got {threshold!r}.")
-        return cls(method, seed, **given)
+        return cls(method, seed, where=where, **given)
 
 
 def _check_estimator(estimator: Any) -> None:

@@ -44,6 +44,12 @@ class SearchResult:
         a level and slope ("recalibrated") and the user's own function ("local"). Each has a
         `weight`, by how far it moves the predictions, and a cross-validated `loss`: that of the
         mean with this part, or of the local model alone. Default search only.
+    columns : DataFrame
+        For each column, the `market`'s name, `yours`, and its `use`: "matched"; "filled", if you
+        lack it, and then which of yours it `perhaps` is; "mapped"; "extra", if only the local
+        part reads it; or "unused". The paper's methods fill none: there it is "lacking".
+    left_out : int
+        How many learnwares could not be used, for want of their columns.
     method : str
     U : float or None
         The weight of distance in the score, where one was used.
@@ -64,6 +70,8 @@ class SearchResult:
     _outcome: Outcome | None
     _loss: str
     _market_size: int
+    columns: pd.DataFrame | None = None
+    left_out: int = 0
 
     @classmethod
     def _of(
@@ -128,4 +136,5 @@ class SearchResult:
             f"{' and the generalist,' if self.models_run > tried else ''} "
             f"and read {counted(self.specs_read, 'specification')}."
         )
+        lines += display.of_columns(self.columns, self.left_out)
         return lines + [f"Skipped: {error}" for error in self.skipped.values()]

@@ -1,6 +1,6 @@
 """Eq. 4, on the user's side: every specification read and every model run passes through here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,11 +10,15 @@ import pandas as pd
 from .._encoding import LOSSES, Classes, Encoder, Rows, as_targets
 from .._index import Store, balance
 from .._maths import RKME, Projection, gram_to_reweight
-from .._models import Generalist, Model, ModelError, Space, answers_of, stand_ins
+from .._models import OTHER_UNIT, Generalist, Model, ModelError, Space, answers_of, stand_ins
+from .._reuse import PartialSpec, coordinates_of, users_points
 from .._util import Array
+from .adapted import AdaptedStore
 
 # An output of so many times the largest label is no prediction, in whatever unit.
 _REACH = 1e9
+# So many labels other than 0 show the unit of the target.
+LABELS_FOR_UNIT = 2
 
 
 class Examination:
@@ -22,6 +26,7 @@ class Examination:
 
     `rows` are the labelled ones, of which there may be none. Models also run on `unlabelled`.
     `lacking` tells in which of all those rows a model failed, and why, if it did in only some.
+    `factors` bring models' outputs to the labels' unit.
     """
 
     def __init__(
@@ -42,6 +47,8 @@ class Examination:
         self.models_run: dict[str, Array] = {}
         self.ran_generalist = False
         self.skipped: dict[str, str] = {}
+        self.factors: dict[str, float] = {}
+        self._grams: dict[bytes, Array] = {}
         self._projections: dict[str, Projection] = {}
         self._losses: dict[str, Array] = {}
 
@@ -64,8 +71,11 @@ class Examination:
         return np.inf if self.space.classify else _REACH * np.abs(self.y).max(initial=0) or np.inf
 
     def model(self, name: str) -> Model:
-        model = self.store.model(name)
-        return replace(model, reach=self.reach) if self.reach < model.reach else model
+        return self._as_run(self.store.model(name))
+
+    def own_loss(self, name: str) -> float | None:
+        loss = self.store.entry(name).own_loss
+        return None if loss is None else loss * self.factors.get(name, 1.0) ** 2
 
     def spec(self, name: str) -> RKME:
         spec = self.store.spec(name)
@@ -75,8 +85,11 @@ class Examination:
     def widened_encoder(self) -> Encoder:
         """With limits that hold the specifications of the models run, as far as they were read."""
         keys = {self.store.entry(name).spec_key for name in self.models_run}
-        points = [spec.points for key, spec in self.specs_read.items() if key in keys]
-        return self.space.encoder.widened(np.vstack(points)) if points else self.space.encoder
+        specs, encoder = (
+            [s for key, s in self.specs_read.items() if key in keys],
+            self.space.encoder,
+        )
+        return encoder.widened(users_points(specs, encoder.width)) if specs else encoder
 
     def outputs(self, name: str) -> Array:
         return self.outputs_on_all(name)[: len(self.rows)]
@@ -85,7 +98,7 @@ class Examination:
         """On the labelled rows, then the unlabelled ones."""
         if name not in self.models_run:
             try:
-                self.models_run[name] = self._run(self.model(name))
+                self.models_run[name] = self._in_users_unit(name, self._run(self.model(name)))
             except ModelError as error:
                 self.skipped[name] = str(error)
                 self.models_run[name] = np.full(self.targets.shape, np.nan)
@@ -94,11 +107,17 @@ class Examination:
     def generalist(self) -> Generalist | None:
         return None if self.store.generalist is None else self.store.generalist.content
 
-    def generalist_outputs(self) -> Array:
-        assert self.store.generalist is not None
-        self.ran_generalist = True
-        model = self.store.generalist.content.model
-        return np.concatenate([model.run(rows, self.classes) for rows in self.all_rows])
+    def run_generalist(self, near: Callable[[], dict[str, float]]) -> tuple[Generalist, Array]:
+        """It, as it was run, and its outputs. `near` weighs the learnwares that fill its inputs."""
+        generalist, self.ran_generalist = self.generalist(), True
+        assert generalist is not None
+        if isinstance(self.store, AdaptedStore):
+            generalist = self.store.adapted(generalist, near())
+        model = generalist.model
+        outputs = np.concatenate([model.run(rows, self.classes) for rows in self.all_rows])
+        outputs = self._in_users_unit(model.name, outputs)
+        model = replace(model, factor=self.factors.get(model.name, 1.0))
+        return replace(generalist, model=model), outputs
 
     def works(self, name: str) -> bool:
         self.outputs(name)
@@ -118,7 +137,11 @@ class Examination:
         """Eq. 2, solved once for all the learnwares that share a specification."""
         spec = self.spec(name)
         if spec._key not in self._projections:
-            self._projections[spec._key] = spec._project(self.rows.encoded, self._gram)
+            X, coordinates = self.rows.encoded, coordinates_of(spec)
+            X = np.ascontiguousarray(X[:, coordinates]) if isinstance(spec, PartialSpec) else X
+            if (layout := coordinates.tobytes()) not in self._grams:
+                self._grams[layout] = gram_to_reweight(X, self.space.gamma)
+            self._projections[spec._key] = spec._project(X, self._grams[layout])
         return self._projections[spec._key]
 
     def reweighted_loss(self, name: str) -> float:
@@ -164,6 +187,17 @@ class Examination:
             self.lacking[model.name] = is_lacking, cause
         return outputs
 
-    @cached_property
-    def _gram(self) -> Array:
-        return gram_to_reweight(self.rows.encoded, self.space.gamma)
+    def _as_run(self, model: Model) -> Model:
+        if self.reach < model.reach or model.name in self.factors:
+            factor = self.factors.get(model.name, 1.0)
+            return replace(model, reach=min(self.reach, model.reach), factor=factor)
+        return model
+
+    def _in_users_unit(self, name: str, outputs: Array) -> Array:
+        """Where each table may have its own unit, one slope cannot mend all the models."""
+        may_differ = self.space.mixed_units or len(self.store.layouts) > 1
+        if may_differ and not self.space.classify and np.count_nonzero(self.y) >= LABELS_FOR_UNIT:
+            own, users = np.abs(outputs[: len(self.y)]).mean(), np.abs(self.y).mean()
+            if own and not 1 / OTHER_UNIT < users / own < OTHER_UNIT:
+                self.factors[name] = float(users / own)
+        return outputs * self.factors.get(name, 1.0)

@@ -22,8 +22,11 @@ from .._reuse import (
     PriorMean,
     estimate,
     frequencies_of,
+    users_points,
 )
 from .._util import Array
+from .adapted import AdaptedStore
+from .extras import explained_share
 from .panel import Panel
 from .score import Examination
 
@@ -143,10 +146,19 @@ class UserSide:
             is_flag[place.start] = not isinstance(column, Quantity) or column.kind == "boolean"
         if self.panel is not None:
             specs = [self.exam.spec(name) for name in self.panel.names[:_SPECS_FOR_SPREAD]]
-            usual[: encoder.width] = np.vstack([spec.points for spec in specs]).var(axis=0)
+            points = users_points(specs, encoder.width)
+            is_covered = ~np.isnan(points).all(axis=0)
+            usual[np.flatnonzero(is_covered)] = np.nanvar(points[:, is_covered], axis=0)
         weights = np.full(width, 1 / width)
         if importance is not None:
             weights[: encoder.width] = importance
+        if self.panel is not None and isinstance(self.exam.store, AdaptedStore):
+            # Nothing in the market tells how much the user's own columns matter.
+            errors = self.targets - self.panel.outputs[: len(self.targets)]
+            for column, place in encoder.places:
+                if column.name in self.exam.store.extra:
+                    share = explained_share(self.exam.rows.encoded[:, place], errors)[0]
+                    weights[place] = max(share / column.width, 1 / width)
         # Within a spell, a date only tells which rows are neighbours, and no new row will be one.
         weights[spell_of_time(self.exam)] = np.nan
         return Axes.of(self._coordinates, len(self.targets), usual, is_flag, weights)

@@ -13,8 +13,9 @@ from urllib.request import url2pathname
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from .._encoding import Encoder
 from .._index import AnchorKeeper, Clustering, renew_if_removed
-from .._models import Learnware
+from .._models import Learnware, Space
 from .files import HEAD, Folder, Source
 from .reading import SavedStore, read_market
 from .remote import Remote
@@ -25,6 +26,7 @@ from .writing import Writer
 class Added:
     learnware: Learnware
     named: bool  # False if the market made up the name
+    encoder: Encoder | None = None  # of its own columns
 
 
 @dataclass(frozen=True)
@@ -189,4 +191,15 @@ def _replay(change: Change, keeper: AnchorKeeper) -> None:
                 f"Another writer took the name {name!r}; yours is now {learnware.model.name!r}.",
                 stacklevel=5,
             )
-        keeper.add(learnware)
+        keeper.add(*_in_space(learnware, change.encoder, keeper.space))
+
+
+def _in_space(learnware: Learnware, own: Encoder | None, space: Space) -> tuple[Learnware, Space]:
+    """The other writer may have brought some of its new columns too, and coded them otherwise."""
+    if own is None or learnware.columns is None:
+        return learnware, space
+    space = space.grown([c for c in own.columns if c.name not in space.encoder.names])
+    layout, spec = space.layout(own.names), learnware.spec
+    if space.of(layout).encoder.columns != own.columns:
+        spec = space.of(layout).carried(spec, own.decode(spec.points).frame)
+    return replace(learnware, spec=spec, columns=layout), space

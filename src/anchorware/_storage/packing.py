@@ -10,7 +10,7 @@ import safetensors.numpy
 from .._encoding import Category, Classes, Encoder, Quantity
 from .._index import Clustering, Upkeep
 from .._maths import RKME
-from .._models import Dated, Generalist, GroupModel, Input, Model, Network, Space, Trees
+from .._models import Dated, Filler, Generalist, GroupModel, Input, Model, Network, Space, Trees
 from .._reuse import (
     Axes,
     Blend,
@@ -24,6 +24,7 @@ from .._reuse import (
     MarketExperts,
     Mixture,
     Numbers,
+    PartialSpec,
     Posterior,
     Prior,
     PriorMean,
@@ -37,13 +38,17 @@ from .values import from_json, to_json
 # The only classes that reading builds. These names are the format: a change needs a migration.
 # A field with a default may be absent.
 _RECORDS: dict[str, tuple[type, str]] = {
-    "space": (Space, "task loss encoder gamma spec_size seed"),
-    "encoder": (Encoder, "named names columns fingerprint order_is_in_doubt"),
+    "space": (Space, "task loss encoder gamma spec_size seed first_columns roles mixed_units"),
+    "encoder": (Encoder, "named names columns fingerprint order_is_in_doubt optional"),
     "quantity": (Quantity, "name kind dtype centre spread limits flags_missing scaled blank_share"),
     "category": (Category, "name dtype values flags_missing blank_share"),
     "upkeep": (Upkeep, "settings U join_within uploads_left"),
     "clustering": (Clustering, "n_anchors levels U join_within every"),
-    "model": (Model, "name fitted labels columns inputs as_array gives_chances reach"),
+    "model": (
+        Model,
+        "name fitted labels columns inputs as_array gives_chances reach filler factor",
+    ),
+    "filler": (Filler, "encoder copied shared sources matrix offset low high"),
     "input": (Input, "name own_name dtype values is_closed gap"),
     "scaled": (GroupModel, "core centre spread target_scale"),
     "network": (Network, "layers classify"),
@@ -51,9 +56,10 @@ _RECORDS: dict[str, tuple[type, str]] = {
     "forest": (Forest, "roots branches features thresholds values depth"),
     "local": (LocalModel, "core columns width"),
     "specification": (RKME, "points weights gamma n_rows fingerprint"),
+    "partial specification": (PartialSpec, "points weights gamma coordinates log_offset"),
     "classes": (Classes, "labels"),
-    "selector": (Selector, "class_of route classifier"),
-    "generalist": (Generalist, "model pooled sources importance"),
+    "selector": (Selector, "class_of route classifier coordinates"),
+    "generalist": (Generalist, "model pooled sources importance columns"),
     "dated": (Dated, "within beyond dates first last"),
     "forecast": (
         Forecast,

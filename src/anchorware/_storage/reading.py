@@ -25,6 +25,7 @@ class SavedStore(Store):
         self.directory = Page(None, manifest["directory"], self._read_directory)
         self.size, self.arrivals = int(manifest["size"]), int(manifest["arrivals"])
         self.label_counts = Counter({from_json(label): n for label, n in manifest["labels"]})
+        self.layout_counts = Counter({from_json(of): n for of, n in manifest.get("layouts", ())})
         # Version 1 has none, and gets none until it is reclustered or has doubled.
         self.generalist_arrivals = int(manifest.get("generalist_arrivals", self.arrivals))
         if manifest.get("generalist"):
@@ -40,7 +41,7 @@ class SavedStore(Store):
     def spec(self, name: str) -> RKME:
         key = self._entries[name].spec_key
         if key not in self._specs:
-            space = self._space
+            space = self._space.of(self._entries[name].columns)
             with self._parsing(SPECS, key):
                 table = np.frombuffer(self.source.read(SPECS, key), "<f8")
                 table = table.reshape(-1, space.encoder.width + 1)
@@ -91,7 +92,12 @@ class SavedStore(Store):
 
     def _meet(self, listed: dict[str, Any]) -> str:
         labels = tuple(map(from_json, listed["labels"]))
-        entry = Entry(listed["spec"], listed["loss"], listed["arrival"], labels, listed["model"])
+        optional = {
+            field: from_json(listed[field]) for field in ("columns", "tags") if field in listed
+        }
+        entry = Entry(
+            listed["spec"], listed["loss"], listed["arrival"], labels, listed["model"], **optional
+        )
         self._entries.setdefault(listed["name"], entry)
         return listed["name"]
 

@@ -44,6 +44,7 @@ class Writer:
             "size": store.size,
             "arrivals": store.arrivals,
             "labels": [[to_json(label), n] for label, n in store.label_counts.items()],
+            "layouts": [[to_json(layout), n] for layout, n in store.layout_counts.items()],
             "root": self._page(store.root.page, self._cluster),
             "directory": self._page(store.directory, self._directory),
             "generalist": store.generalist and self._generalist(store.generalist),
@@ -104,6 +105,7 @@ class Writer:
             self.model_keys[entry.arrival] = self._file(MODELS, self._model_file(name))
             if entry.spec_key not in self.keys:
                 self._file(SPECS, store.spec(name)._bytes())
+        optional = {"columns": entry.columns, "tags": entry.tags}
         return {
             "name": name,
             "arrival": entry.arrival,
@@ -111,4 +113,5 @@ class Writer:
             "model": entry.model_key or self.model_keys[entry.arrival],
             "loss": entry.own_loss,
             "labels": [to_json(label) for label in entry.labels],
+            **{field: to_json(value) for field, value in optional.items() if value},
         }

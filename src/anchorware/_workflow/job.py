@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._encoding import find_columns
+from .._encoding import find_columns, present_columns
 from .._market import Market
 from .._search import SearchResult
 from .._storage import HEAD
@@ -124,7 +124,10 @@ class Job:
                 f"Left out {unknown.sum():,} of the {len(rows):,} labelled rows, whose target is "
                 f"missing; the first is data row {unknown.argmax() + 1}."
             )
-        return rows[~unknown], _whole(rows.loc[~unknown, self.target])
+        features = rows.drop(
+            columns=list(present_columns(self.ignore + self.split, rows, self.labelled).values())
+        )
+        return features[~unknown], _whole(rows.loc[~unknown, self.target])
 
     def training_table(self, also_in: list[pd.DataFrame | None]) -> tuple[pd.DataFrame, str]:
         """The table without its ignored columns, and the task. Its features must be `also_in`."""

@@ -1,0 +1,1 @@
+"""Experiments on users and learnwares whose columns differ."""

@@ -1,0 +1,156 @@
+"""Which columns an uploaded model has, and its specification on those."""
+
+import warnings
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import pandas as pd
+
+from .._encoding import (
+    as_pandas,
+    find_columns,
+    likely_renamings,
+    other_units,
+    present_columns,
+    warn_of,
+    wild_cells,
+)
+from .._maths import RKME, check_same_space
+from . import libraries
+from .inputs import Input, inputs_like
+from .learnware import Learnware, ModelError
+from .space import Layout, Space, rows_key
+from .submission import submitted
+
+
+class _Trained(NamedTuple):
+    """How the rows behind a specification were laid out. An array has no `inputs`."""
+
+    names: list[Hashable]
+    inputs: tuple[Input, ...]
+
+
+# A model that is added with a specification may not know this itself.
+_TRAINED_ON = WeakKeyDictionary[RKME, _Trained]()
+
+
+def own_layout(space: Space, X: Any) -> Layout:
+    """The market's columns that these training rows have."""
+    if not (space.encoder.named and isinstance(X, pd.DataFrame)):
+        return None
+    if not (matched := present_columns(space.encoder.names, X.columns, "X_train")):
+        find_columns(space.encoder.names, X.columns, "X_train")
+    return space.layout(matched)
+
+
+def specified(space: Space, X: Any, recent: MutableMapping[bytes, RKME]) -> RKME:
+    """Of rows that have all of this space's columns. Several models often share `recent` ones."""
+    encoder = space.encoder
+    rows = encoder.rows(X, "X_train")
+    warn_of(wild_cells(encoder, rows) + other_units(encoder, rows), stacklevel=3)
+    encoded = encoder.tamed(rows).encoded
+    key = rows_key(encoded) + repr((encoder.fingerprint, encoder.names)).encode()
+    if key not in recent:
+        recent[key] = space.specify(encoded)
+    spec, inputs = recent[key], tuple[Input, ...]()
+    if isinstance(X, pd.DataFrame):  # the same rows may come in another order next time
+        spec, inputs = copy(spec), inputs_like(encoder, X)
+    _TRAINED_ON[spec] = _Trained(encoder.names, inputs)
+    return spec
+
+
+def carried_from(space: Space, raw: RKME, points: pd.DataFrame) -> RKME:
+    """A specification of raw numbers in kernel space, for a model that takes them in this order."""
+    warn_of(other_units(space.encoder, space.encoder.rows(points)), stacklevel=4)
+    spec = space.carried(raw, points)
+    _TRAINED_ON[spec] = _Trained(space.encoder.names, inputs_like(space.encoder, points))
+    return spec
+
+
+@dataclass(frozen=True)
+class Upload:
+    """`renamed` gives the market's name for some of the model's own."""
+
+    name: str
+    fitted: Any
+    renamed: Mapping[Hashable, Hashable]
+    classes: Sequence[Any] | None
+
+    def with_rows(
+        self, space: Space, X: Any, recent: MutableMapping[bytes, RKME]
+    ) -> tuple[Learnware, Space]:
+        """The learnware, and the market's space with any columns that it brings."""
+        X = as_pandas(X)
+        if not (space.encoder.named and isinstance(X, pd.DataFrame)):
+            return self.with_spec(space, specified(space.of(None), X, recent)), space
+        own = find_columns(self.renamed, X.columns, "X_train")
+        X, errors = X.rename(columns=dict(zip(own, self.renamed.values(), strict=True))), []
+        matched = present_columns(space.encoder.names, X.columns, "X_train")
+        for names in self._likely_columns(space, X, matched):
+            new = [name for name in names if name not in matched.values()]
+            grown = space.grown_by(X[new])
+            try:
+                spec = specified(grown.of(own_layout(grown, X[names])), X[names], recent)
+                learnware = self.with_spec(grown, spec)
+            except ModelError as error:
+                errors.append(error)
+                continue
+            lacking = [name for name in space.encoder.names if name not in matched]
+            if pairs := likely_renamings(new, lacking):
+                warnings.warn(
+                    f"{self.name!r} brings the new columns {new}. If some are the market's under "
+                    f"other names, add it again with replace=True and columns={pairs}.",
+                    stacklevel=3,
+                )
+            return learnware, grown
+        raise errors[0]
+
+    def with_spec(self, space: Space, spec: RKME) -> Learnware:
+        trained = _TRAINED_ON.get(spec) if isinstance(spec, RKME) else None
+        layout = self._layout_of(space, spec) if trained is None else space.layout(trained.names)
+        own = space.of(layout)
+        encoder, inputs = own.encoder, None if trained is None else trained.inputs
+        check_same_space(spec, space.gamma, encoder.width, encoder.fingerprint)
+        if self.renamed:
+            dtypes = {column.name: column.dtype for column in encoder.columns}
+            inputs = inputs or tuple(Input(name, name, dtypes[name]) for name in encoder.names)
+            ours = find_columns(self.renamed.values(), encoder.names, "The learnware")
+            back = dict(zip(ours, self.renamed, strict=True))
+            inputs = tuple(replace(i, own_name=back.get(i.name, i.own_name)) for i in inputs)
+        learnware = submitted(own, self.name, self.fitted, spec, inputs, self.classes)
+        return replace(learnware, columns=layout)
+
+    def _own_names(self) -> list[Hashable]:
+        names = libraries.own_names(self.fitted)
+        given = present_columns(names, self.renamed, "columns")
+        return [self.renamed[given[name]] if name in given else name for name in names]
+
+    def _likely_columns(
+        self, space: Space, X: pd.DataFrame, matched: dict[Hashable, Hashable]
+    ) -> Iterator[list[Hashable]]:
+        """Sets of X's columns. It may hold more than the model reads, such as the target."""
+        first = space.of(None).encoder.names
+        usual = {matched[name] for name in first} if set(first) <= set(matched) else set()
+        names = self._own_names()
+        read = set(present_columns(names, X.columns, "X_train").values())
+        if names and len(read) == len(names):
+            options = [usual if read <= usual else read]
+        else:
+            everything = set(X.columns) - set(present_columns(space.roles, X.columns, "X").values())
+            known = set(matched.values())
+            options = [usual, known, everything] if usual else [everything, known]
+        for option in dict.fromkeys(frozenset(option) for option in options if option):
+            yield [name for name in X.columns if name in option]
+
+    def _layout_of(self, space: Space, spec: RKME) -> Layout:
+        """A file names no columns, but its fingerprint tells whether they are the model's own."""
+        read = present_columns(space.encoder.names, self._own_names(), "The model")
+        for layout in (None, space.layout(read) or None, space.layout(space.encoder.names)):
+            encoder = space.of(layout).encoder
+            fits = isinstance(spec, RKME) and spec.points.shape[1] == encoder.width
+            if fits and spec.fingerprint == encoder.fingerprint:
+                return layout
+        return None

@@ -1,0 +1,6 @@
+"""The zip files of the `learnware` package, read and written."""
+
+from .reading import read_package
+from .writing import write_package
+
+__all__ = ["read_package", "write_package"]

@@ -1,0 +1,73 @@
+"""Which of a user's own columns the local part may read."""
+
+from collections.abc import Collection, Hashable
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from .._encoding import Category, Column, describe, fold
+from .._util import Array
+
+# With fewer rows, a column may follow the target exactly, or have no repeat, by chance.
+_ROWS_TO_JUDGE = 8
+# The chance that any of some useless columns is taken to explain a search's errors.
+_FALSE_ALARM = 1e-3
+
+
+def usable_extras(table: pd.DataFrame, y: Array, roles: Collection[Hashable]) -> list[Column]:
+    """Codings of those that vary, and are no identifier, date or copy of the target.
+
+    The labelled rows come first in the table. `roles` names the target, groups and the like.
+    """
+    taken, columns = set(map(fold, roles)), []
+    for name, values in table.items():
+        with suppress(TypeError, ValueError):  # such as lists, or an infinite value
+            column = describe(values, scale=True)
+            is_plain = isinstance(column, Category) or column.kind in ("number", "boolean")
+            labelled = values.iloc[: len(y)]
+            if not is_plain or fold(name) in taken or labelled.nunique(dropna=False) < 2:
+                continue
+            if not _is_identifier(values, column) and not _gives_away(labelled, y):
+                columns.append(column)
+    return columns
+
+
+def _is_identifier(values: pd.Series, column: Column) -> bool:
+    if isinstance(column, Category):
+        return values.nunique() > len(values) / 2
+    is_count = values.dtype.kind in "iu" and values.is_unique and values.is_monotonic_increasing
+    return is_count and len(values) >= _ROWS_TO_JUDGE
+
+
+def _gives_away(values: pd.Series, y: Array) -> bool:
+    """Whether it is the target, or renames its classes, or ranks the rows just as it does."""
+    if (values.to_numpy(object) == y).all():
+        return True
+    if len(y) < _ROWS_TO_JUDGE:
+        return False
+    if pd.Series(y).nunique() <= len(y) / 2:
+        return bool((pd.factorize(values)[0] == pd.factorize(y)[0]).all())
+    if values.dtype.kind not in "iuf" or y.dtype.kind not in "iuf":
+        return False
+    ranks = pd.Series(y).rank().to_numpy()
+    return any((values.rank(ascending=up).to_numpy() == ranks).all() for up in (True, False))
+
+
+def explained_share(coordinates: Array, errors: Array) -> tuple[float, float]:
+    """The adjusted R^2 of errors on a column's coordinates, and its p-value by the F test."""
+    design = np.column_stack([np.ones(len(errors)), coordinates])
+    fit, _, rank, _ = np.linalg.lstsq(design, errors, rcond=None)
+    total, left = ((errors - errors.mean(axis=0)) ** 2).sum(), ((errors - design @ fit) ** 2).sum()
+    used, free = rank - 1, len(errors) - rank
+    if min(used, free) < 1 or not total:
+        return 0.0, 1.0
+    ratio = (total - left) / used / max(left / free, 1e-300 * total)
+    return 1 - left / free / (total / (len(errors) - 1)), special.fdtrc(used, free, max(ratio, 0))
+
+
+def that_explain(columns: list[Column], table: pd.DataFrame, errors: Array) -> list[Column]:
+    """Those that plainly account for some of a search's held-out errors on the table's rows."""
+    chances = [explained_share(column.encode(table[column.name]), errors)[1] for column in columns]
+    return [c for c, p in zip(columns, chances, strict=True) if p * len(columns) < _FALSE_ALARM]
