@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from anchorware import Market, Predictor, SearchResult
-from anchorware._encoding import Classes
+from anchorware._encoding import Classes, check_target
 from anchorware._index import AnchorKeeper, Page, Store, renew_if_behind
 from anchorware._models import Generalist, Learnware, Space
 from anchorware._reuse import Design, Forecast, Numbers, PriorMean, posterior
@@ -39,6 +39,7 @@ def trained_alone(X: Any, y: Array, classes: Classes | None) -> Predictor:
     market = Market(X, "regression" if classes is None else "classification", gamma=1.0)
     space, store = market._space, market._store
     store.label_counts.update([] if classes is None else list(classes.labels))
+    y = check_target(y, len(X), space.task)
     return without_market(Examination(space, store, space.encoder.rows(X), y, space.loss), seed=0)
 
 
