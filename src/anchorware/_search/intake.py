@@ -53,6 +53,7 @@ class Intake:
     seed: int
     left_out: int
     spare: list[Column]
+    is_default: bool
 
     def examination(self) -> Examination:
         encoder, store = self.matching.encoder, self.store
@@ -65,7 +66,7 @@ class Intake:
         if encoder.is_reordered(self.unlabelled.get("X", self.X)):
             encoder = replace(encoder, order_is_in_doubt=True)
         space = replace(self.space, encoder=encoder)
-        return Examination(space, store, rows, self.y, self.loss, unlabelled)
+        return Examination(space, store, rows, self.y, self.loss, unlabelled, self.is_default)
 
     def with_spare(self, columns: list[Column]) -> "Intake":
         """A program that passed such columns by chance may not pass them to `predict`."""
@@ -118,7 +119,9 @@ def take_in(
     left_out = len(store) - len(usable)
     _warn_of_lacking(matching, left_out, is_default)
     X = given.pop("X") if len(labels) else None
-    return Intake(space, usable, matching, X, labels, given, loss, request.seed, left_out, spare)
+    return Intake(
+        space, usable, matching, X, labels, given, loss, request.seed, left_out, spare, is_default
+    )
 
 
 def examine(space: Space, store: Store, X: Any, y: Any, loss: str | None) -> Examination:

@@ -26,7 +26,7 @@ class Examination:
 
     `rows` are the labelled ones, of which there may be none. Models also run on `unlabelled`.
     `lacking` tells in which of all those rows a model failed, and why, if it did in only some.
-    `factors` bring models' outputs to the labels' unit.
+    If it `rescales`, then `factors` bring models' outputs to the labels' unit.
     """
 
     def __init__(
@@ -37,8 +37,10 @@ class Examination:
         y: Array,
         loss: str,
         unlabelled: Sequence[Rows] = (),
+        rescales: bool = False,
     ) -> None:
         self.space, self.store, self.y, self.loss = space, store, y, loss
+        self.rescales = rescales and not space.classify
         self.untamed_rows = [part for part in (rows, *unlabelled) if len(part)]
         self.all_rows = [space.encoder.tamed(part) for part in self.untamed_rows]
         self.rows = self.all_rows[0] if len(rows) else rows
@@ -196,7 +198,7 @@ class Examination:
     def _in_users_unit(self, name: str, outputs: Array) -> Array:
         """Where each table may have its own unit, one slope cannot mend all the models."""
         may_differ = self.space.mixed_units or len(self.store.layouts) > 1
-        if may_differ and not self.space.classify and np.count_nonzero(self.y) >= LABELS_FOR_UNIT:
+        if may_differ and self.rescales and np.count_nonzero(self.y) >= LABELS_FOR_UNIT:
             own, users = np.abs(outputs[: len(self.y)]).mean(), np.abs(self.y).mean()
             if own and not 1 / OTHER_UNIT < users / own < OTHER_UNIT:
                 self.factors[name] = float(users / own)
