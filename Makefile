@@ -6,7 +6,7 @@ BOOK := $(BIN)/python -m anchorbook.build.commands
 # On shared cores, threads slow small jobs down; the experiments use processes instead.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: book pdf test verify lint reproduce refresh expected sweep bench installs
+.PHONY: book pdf test verify lint reproduce refresh expected sweep bench installs peer
 
 book: $(READY)
 	$(BOOK) build
@@ -41,12 +41,16 @@ sweep: $(READY)
 bench: $(READY) $(PEER)/ready
 	$(BIN)/python benchmarks/run.py $(PEER)/bin/python
 
+peer: $(READY) $(PEER)/ready
+	$(BIN)/python tests/peer/both_ways.py $(PEER)/bin/python
+
 installs: $(READY)
 	$(BIN)/python tests/installs.py
 
 $(PEER)/ready:
 	test -x $(PEER)/bin/pip || $(PYTHON) -m venv $(PEER)
-	$(PEER)/bin/pip install --quiet learnware==0.4.0.post1 torch==2.13.0 fast_pytorch_kmeans==0.2.0.1
+	$(PEER)/bin/pip install --quiet learnware==0.4.0.post1 torch==2.13.0 fast_pytorch_kmeans==0.2.0.1 \
+		lightgbm==4.7.0
 	touch $@
 
 $(READY): requirements.txt pyproject.toml
