@@ -11,9 +11,17 @@
 # %% [markdown]
 # # Your own data
 #
-# You have one big table of sites, and a new site with a few labelled rows. This chapter trains a market on
-# the table, searches it for the new site, and writes three things to the folder `output`: a report, the
-# predictions and the market. One command runs it on your files:
+# You have a table of known sites, and new sites with a few labelled rows or none. Two commands, which come with
+# `pip install .`, say whether the known sites can help, and then make the predictions:
+#
+# ```sh
+# anchorware backtest --table sales.csv --target sales --split store
+# anchorware run --table sales.csv --target sales --split store \
+#     --labelled new_store.csv --predict next_month.csv
+# ```
+#
+# Each writes a report that needs no knowledge of this book. [The command line](reference/commands.md) lists all options.
+# This chapter calls the same function as `anchorware run`, and has the same parameters, so papermill can run it on your files:
 #
 # ```sh
 # .venv/bin/papermill chapters/your_data.ipynb run.ipynb \
@@ -25,24 +33,29 @@
 # and the newcomer is an airline that the market has never seen.
 
 # %% tags=["parameters"]
-table = ""  # a file with the rows of all known sites
+table = ""  # a file with the rows of all known sites, or a list of files
 target = ""  # the column to predict
 split = ""  # the column that names the site; several, with commas between
 ignore = ""  # columns that are not features, with commas between
-labelled = ""  # the new site's file, with the target
+labelled = ""  # optional: the new sites' file, with the target
 predict = ""  # optional: the file to predict
 market = ""  # a saved market's folder or URL, in place of table and split
 task = ""  # "regression" or "classification"; by default, from the target
+time = ""  # optional: the column that orders the rows
+groups = ""  # optional: the column by which rows belong together
 models_per_group = 3
+jobs = -1  # worker processes; -1 uses every core
 read_options = ""  # such as "{'decimal': ',', 'labelled': {'sheet': 'May'}}"
 output = "output"  # the folder to write to
 predictions_format = "csv"  # or "xlsx" or "parquet"
 
 # %% tags=["hide-input"]
+import pandas as pd
 from IPython.display import display
 
 import anchorware as aw
 from anchorbook import own_data, plots
+from anchorbook.datasets import flights
 from anchorbook.notebooks.execution import check_injected_parameters
 from anchorbook.notebooks.records import record
 
@@ -57,106 +70,95 @@ job = own_data.job_of(
     predict=predict,
     market=market,
     task=task,
+    time=time,
+    groups=groups,
+    models_per_group=models_per_group,
+    jobs=jobs,
     read_options=read_options,
     output=output,
     predictions_format=predictions_format,
 )
 
 # %% [markdown]
-# ## The files
+# ## The run
 #
 # Each file goes through `aw.read_table`, which takes CSV, TSV, Excel and Parquet
-# [as people really save them](reference/tables.md). If a file could mean two things, the run stops with the
-# cell in question and the option that settles it; pass that in `read_options`. The small files are read
-# first, so that a fault in them costs no training.
+# [as people really save them](reference/tables.md). If a file could mean two things, the run stops before any training, with the
+# cell in question and the option that settles it; pass that in `read_options`.
+#
+# `Market.from_table` then trains a few models for each known site. Each new site gets its own [default search](prior.ipynb),
+# which has nothing to tune.
 
 # %%
-X, y = job.labelled_rows()
-X_new = job.read("predict") if job.predict else None
-plots.show(X.head(3))
+done = own_data.run(job)
+for site in done.sites:
+    print(f"{site.name}: {site.advice.headline}. {site.advice.reason}")
+[path.name for path in done.written]
 
 # %% [markdown]
-# ## The market
-#
-# `Market.from_table` trains a few models for each site, and gives each site a specification.
-
-# %%
-with own_data.noting(job.notes):
-    if job.market:
-        learnwares = aw.Market.open(job.market)
-    else:
-        sites, task = job.training_table(also_in=[X, X_new])
-        learnwares = aw.Market.from_table(
-            sites, job.target, job.split, task, models_per_group, progress=False
-        )
-        job.save(learnwares)
-learnwares
-
-# %% [markdown]
-# ## The search
-#
-# The [default search](prior.ipynb) has nothing to tune. Its verdict says whether to reuse, to blend with a
-# local model, or to train locally and forget the market.
-
-# %% tags=["nbval-ignore-output"]
-with own_data.noting(job.notes):
-    X, y = job.labelled_rows(learnwares)
-    found = learnwares.search(X, y, X_unlabelled=X_new)
-found
-
-# %% [markdown]
-# Both estimates below are cross-validated on the labelled rows. With so few rows the intervals are wide, and
+# That advice rests on labelled rows that were held out. With so few rows the 90% intervals are wide, and
 # where they overlap much, neither way is clearly better.
 
 # %% tags=["hide-input"]
-plots.show(own_data.comparison(found))
+checked = [site for site in done.sites if site.check]
+for site in checked[:1]:
+    scores = pd.DataFrame(site.check.scores.values(), site.check.scores)
+    scores = scores.rename(columns={"error": site.check.measure})
+    plots.show(scores.dropna(axis=1, how="all"))
 
-# %% tags=["hide-input"] caption="Left, if any learnware was chosen: which one serves each labelled row. Right: the estimated loss with the market and without it." alt="A heat map of learnwares against labelled rows, beside two estimates of loss with their intervals."
-figures = {"Who serves which rows": found.plot()}
-display(*figures.values())
+# %% tags=["hide-input"] caption="The first site's held-out predictions against the truth. For classes, this is a calibration curve." alt="Points with vertical intervals along a diagonal line."
+for site in checked[:1]:
+    display(own_data.figure_of(site.check))
 
 # %% [markdown]
 # ## The predictions
 #
-# The file holds the rows to predict, in their own order, with the prediction in a new column. In CSV, text
-# that a spreadsheet would run as a formula gets an apostrophe in front; the other two formats need none.
+# The file holds the rows to predict, in their own order, and then the prediction with its interval or probabilities.
 
 # %%
-if X_new is not None:
-    written = job.write_predictions(found, X_new)
+if (written := done.predictions) is not None:
     plots.show(written.head(3))
-
-# %% tags=["hide-input"] caption="The labelled targets beside the predictions. If the two differ much, the labelled rows may not be like those to predict." alt="Bars that compare the spread of the labelled targets with that of the predictions."
-if X_new is not None:
-    classify = learnwares.task == "classification"
-    spread = own_data.spread_figure(y, written.iloc[:, X_new.shape[1]], classify)
-    display(figures.setdefault("Targets and predictions", spread))
 
 # %% [markdown]
 # ## What was left out
 #
-# Nothing is dropped in silence. These notes also end `report.html`, which holds all of the above in one file.
+# Nothing is dropped in silence. These notes are also in `report.html`.
 
 # %% tags=["hide-input"]
-own_data.write_report(
-    job.output / "report.html", job.target, found, figures, job.notes
-)
-display(
-    {
-        "text/html": own_data.notes_html(job.notes),
-        "text/plain": "\n".join(job.notes),
-    },
-    raw=True,
-)
+own_data.show_warnings(done)
 
 # %% tags=["remove-input"]
-record("verdict", found.verdict, rel=None)
-record("estimate", found.estimates.loc["found", "loss"], rel=0.01)
-record("local_estimate", found.estimates.loc["local", "loss"], rel=0.01)
-record("models_run", found.models_run)
+for site in [site for site in done.sites if not site.problem][:1]:
+    record("verdict", site.verdict, rel=None)
+    record("models_run", site.models_run)
+    if site.check:
+        record("estimate", site.estimates.loc["found", "loss"], rel=0.01)
+        record("local_estimate", site.estimates.loc["local", "loss"], rel=0.01)
 if job.is_example:
     error = (written["predicted air_time"] - written["air_time"]).abs().mean()
-    assert error < 0.3 * written["air_time"].std()
+    assert error < 0.3 * written["air_time"].std(), (
+        "The example is predicted badly."
+    )
+
+# %% [markdown]
+# ## Is it worth it?
+#
+# A back-test needs no new site. It treats each known one as new in turn, and compares the search with simpler ways. Here the sites
+# are six airlines.
+
+# %% tags=["nbval-ignore-output"]
+every = flights.load().dropna(subset="air_time").sample(frac=1, random_state=0)
+six = every[every["carrier"].isin(["AA", "B6", "DL", "EV", "UA", "WN"])]
+trial = aw.backtest(
+    six.groupby("carrier").head(500)[["carrier", *flights.FEATURES, "air_time"]],
+    target="air_time",
+    split="carrier",
+    task="regression",
+    n_labels=(0, 20),
+    families=["linear", "lightgbm"],
+    progress=False,
+)
+print(trial)
 
 # %% [markdown]
 # ## Models that you have already fitted
@@ -171,8 +173,6 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
-
-from anchorbook.datasets import flights
 
 rows = flights.load().dropna(subset="air_time").sample(3000, random_state=0)
 rows, minutes = rows.assign(miles=rows["distance"] / 1000), rows["air_time"]

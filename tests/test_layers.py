@@ -13,7 +13,7 @@ LIBRARY = SOURCE / "anchorware"
 LAYERS = [
     *("_util", "_maths", "_encoding", "_tables", "_models", "_packages", "_index", "_reuse"),
     *("_storage", "transfer", "_search", "_market", "_estimators", "bounds", "_workflow"),
-    *("_old_names", "__init__"),
+    *("_cli", "__main__", "_old_names", "__init__"),
 ]
 
 

@@ -13,12 +13,11 @@ from unittest.mock import patch
 import numpy as np
 from scipy.special import expit
 
-from anchorware import Market, Predictor, SearchResult
-from anchorware._encoding import Classes, check_target
+from anchorware import Market, SearchResult
 from anchorware._index import AnchorKeeper, Page, Store, renew_if_behind
 from anchorware._models import Generalist, Learnware, Space
 from anchorware._reuse import Design, Forecast, Numbers, PriorMean, posterior
-from anchorware._search import Examination, examine, panel, without_market
+from anchorware._search import Examination, examine, panel
 from anchorware._util import Array
 
 
@@ -32,15 +31,6 @@ def store_of(market: Market) -> Store:
 
 def examination(market: Market, X: object, y: object) -> Examination:
     return examine(market._space, market._store, X, y, loss=None)
-
-
-def trained_alone(X: Any, y: Array, classes: Classes | None) -> Predictor:
-    """The default search's Gaussian process, with no market and a column for each class."""
-    market = Market(X, "regression" if classes is None else "classification", gamma=1.0)
-    space, store = market._space, market._store
-    store.label_counts.update([] if classes is None else list(classes.labels))
-    y = check_target(y, len(X), space.task)
-    return without_market(Examination(space, store, space.encoder.rows(X), y, space.loss), seed=0)
 
 
 def stock(market: Market, learnwares: Sequence[Learnware]) -> None:

@@ -2,15 +2,17 @@
 
 import tempfile
 import weakref
+from html import escape
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
-from anchorware._workflow import Job, comparison, notes_html, noting, spread_figure, write_report
+from anchorware._util import as_plain_html
+from anchorware._workflow import Done, Job, figure_of, run
 
 from .datasets import flights
 
-__all__ = ["comparison", "job_of", "notes_html", "noting", "spread_figure", "write_report"]
+__all__ = ["figure_of", "job_of", "run", "show_warnings"]
 
 _ABOUT_THE_FILES = ("table", "target", "split", "ignore", "labelled", "predict", "market")
 
@@ -20,7 +22,8 @@ def job_of(**parameters: Any) -> Job:
     if any(parameters[name] not in ("", None, []) for name in _ABOUT_THE_FILES):
         return Job.of(**parameters)
     folder = Path(tempfile.mkdtemp())
-    job = Job.of(**parameters | flights_example(folder), is_example=True)
+    parameters.update(flights_example(folder))
+    job = Job.of(**parameters, is_example=True)
     weakref.finalize(job, rmtree, folder)
     return job
 
@@ -28,10 +31,22 @@ def job_of(**parameters: Any) -> Job:
 def flights_example(folder: Path) -> dict[str, str]:
     """Three real files: other airlines' flights, 80 of one airline's, and the rest of those."""
     rows = flights.load()[["carrier", "dest", *flights.FEATURES, "air_time"]]
-    ours = rows[rows["carrier"] == "WN"].dropna(subset="air_time").sample(frac=1, random_state=0)
     others = rows[rows["carrier"] != "WN"].sample(40_000, random_state=0)
+    # Without its destinations the airline is one site.
+    ours = rows[rows["carrier"] == "WN"].drop(columns="dest").dropna(subset="air_time")
+    ours = ours.sample(frac=1, random_state=0)
     files = {"table": others, "labelled": ours[:80], "predict": ours[80:2080]}
     for name, part in files.items():
         part.to_csv(folder / f"{name}.csv", index=False)
     paths = {name: str(folder / f"{name}.csv") for name in files}
     return {**paths, "target": "air_time", "split": "dest", "ignore": "carrier"}
+
+
+def show_warnings(done: Done) -> None:
+    from IPython.display import display
+
+    notes = done.warnings or ["Nothing was left out."]
+    items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+    display(
+        {"text/html": as_plain_html(f"<ul>{items}</ul>"), "text/plain": "\n".join(notes)}, raw=True
+    )

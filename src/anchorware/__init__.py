@@ -11,11 +11,13 @@ from ._market import Market
 from ._maths import RKME, reweight
 from ._search import MarketView, Predictor, SearchResult
 from ._tables import read_table
+from ._workflow import Backtest, backtest
 
 _old_names.keep_old_modules_importable()
 
 __all__ = [
     "RKME",
+    "Backtest",
     "Branch",
     "Market",
     "MarketClassifier",
@@ -23,6 +25,7 @@ __all__ = [
     "MarketView",
     "Predictor",
     "SearchResult",
+    "backtest",
     "read_table",
     "reweight",
 ]

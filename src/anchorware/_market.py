@@ -170,17 +170,15 @@ class Market:
         X, y, keys = split_table(table, target, split if isinstance(split, list) else [split], task)
         groups, market = split_groups(keys), cls(X, task, random_state=random_state)
         space = changed(market._space, roles=(target, *keys.columns))
-        market._hold(AnchorKeeper(space, Store(), Upkeep()), Ledger())
         what = f"the target {target!r}"
         doubts = wild_labels(y, X.index, what) if task == "regression" else twin_labels(y, what)
         warn_of(doubts, stacklevel=2)
         encoded, generalist = market._encoder.tamed(market._encoder.rows(X)).encoded, None
-        learnwares = train_groups(market._space, encoded, y, groups, plan)
+        learnwares = train_groups(space, encoded, y, groups, plan)
         if pooled and len(groups) > 1:
             rows = np.sort(np.concatenate(list(groups.values())))
-            generalist = pool(market._space, encoded[rows], y[rows], learnwares)
-        market._stock(learnwares, generalist)
-        return market
+            generalist = pool(space, encoded[rows], y[rows], learnwares)
+        return cls._of(space, learnwares, generalist)
 
     @classmethod
     def from_tables(
@@ -208,11 +206,9 @@ class Market:
         check_count(models_per_group, "models_per_group")
         plan = Plan(available_families(families), models_per_group, n_jobs, scheduler, progress)
         keys = [] if split is None else split if isinstance(split, list) else [split]
-        prepared, market = prepared_tables(tables, target, keys, task), cls.__new__(cls)
+        prepared = prepared_tables(tables, target, keys, task)
         space = space_of_tables(prepared, task, (target, *keys), as_seed(random_state))
-        market._hold(AnchorKeeper(space, Store(), Upkeep()), Ledger())
-        market._stock(*trained_on_tables(space, prepared, plan, pooled))
-        return market
+        return cls._of(space, *trained_on_tables(space, prepared, plan, pooled))
 
     @classmethod
     def open(
@@ -584,6 +580,15 @@ class Market:
     @property
     def _store(self) -> Store:
         return self._keeper.store
+
+    @classmethod
+    def _of(
+        cls, space: Space, learnwares: Sequence[Learnware], pooled: Generalist | None
+    ) -> "Market":
+        market = cls.__new__(cls)
+        market._hold(AnchorKeeper(space, Store(), Upkeep()), Ledger())
+        market._stock(learnwares, pooled)
+        return market
 
     def _hold(self, keeper: AnchorKeeper, ledger: Ledger) -> None:
         self._keeper, self._ledger = keeper, ledger

@@ -12,11 +12,11 @@ import pandas as pd
 from anchorware import Market
 from anchorware._encoding import LOSSES, Classes, as_targets
 from anchorware._util import one_thread
+from anchorware._workflow import with_own_rows
 
 from ..datasets import heart, world_cars
 from ..stages.stage import Rows, Stage, one_of
 from ..study.auto import AUTO
-from ..study.rivals import with_own_rows
 
 SETS = {"heart": heart, "world_cars": world_cars}
 _N_LABELS, _LEAST_TESTED, _MOST_TESTED, _MODELS_EACH = (10, 30, 200), 80, 1000, 6

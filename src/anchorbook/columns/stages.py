@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from anchorware._util import Array, one_thread
+from anchorware._workflow import pooled, with_own_rows
 
 from ..insides import space_of
 from ..stages.stage import Rows, one_of
-from ..study import pooled
 from ..study.auto import AUTO, AUTO_POOLED, search_options
 from ..study.markets import DISTILLED, POOLED
-from ..study.rivals import with_own_rows
 from ..study.stage import ALL_LABELS, StudyStage
 from ..study.trial import Trial
 from .markets import TWO_THIRDS, patchy_market, pooled_with_gaps, some_columns, with_gaps

@@ -11,6 +11,7 @@ import pandas as pd
 from anchorware import SearchResult
 from anchorware._search import without_market
 from anchorware._util import one_thread
+from anchorware._workflow import PROCESS
 
 from ..insides import ABLATIONS, examination, held_out_errors
 from ..stages.stage import Rows
@@ -19,7 +20,7 @@ from .markets import DISTILLED, POOLED
 from .stage import ALL_LABELS, LabelsStage, StudyStage
 from .trial import Trial
 
-AUTO, AUTO_POOLED, LOCAL = "Default search", "Default search, pooled", "Gaussian process"
+AUTO, AUTO_POOLED, LOCAL = "Default search", "Default search, pooled", PROCESS
 METHOD_OF = {DISTILLED: AUTO, POOLED: AUTO_POOLED}
 _BUDGETS = (10, 20)
 _LEVEL = 0.9

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from anchorware import RKME, Market, MarketView
-from anchorware._encoding import Classes, Encoder, as_targets
+from anchorware._encoding import Classes
 from anchorware._maths import project, stack_weights
-from anchorware._models import Trees, boost, standardise_target, train
-from anchorware._reuse import fit_local
+from anchorware._models import Trees, boost, train
 from anchorware._search import Keep
 from anchorware._util import Array
+from anchorware._workflow import encoded_alone, local_outputs, without_dates
 
 from ..datasets.recipe import MARKET
 from ..insides import space_of, spec_distances
@@ -77,24 +77,6 @@ def local_losses(trial: Trial, X: pd.DataFrame, labels: pd.Series) -> dict[str, 
         "Ridge": trial.loss(local_outputs(trial.classes, known, test, y, "ridge")),
         "Forest": trial.loss(local_outputs(trial.classes, known, test, y, "forest")),
     }
-
-
-def encoded_alone(X: pd.DataFrame, X_test: pd.DataFrame) -> tuple[Array, Array]:
-    """The labelled rows and the test rows, scaled with no help from the market."""
-    encoder = Encoder.of(X)
-    return encoder.rows(X).encoded, encoder.rows(X_test).encoded
-
-
-def local_outputs(classes: Classes | None, known: Array, test: Array, y: Array, kind: str) -> Array:
-    targets, level, unit = as_targets(y, classes), 0.0, 1.0
-    if classes is None:
-        targets, level, unit = standardise_target(targets)
-    model = fit_local(kind, known, targets, classes is not None, seed=0)
-    return level + unit * model(test)
-
-
-def without_dates(encoder: Encoder, X: Array) -> Array:
-    return np.delete(X, [place.start for _, place in encoder.date_places], axis=1)
 
 
 def pooled_outputs(trial: Trial) -> Array:

@@ -78,9 +78,7 @@ class Trial:
         """Predictions as one column, or probabilities with a column for each of `classes`."""
         if self.classes is None:
             return predictor.predict(X)[:, None]
-        chances = np.zeros((len(X), len(self.classes)))
-        chances[:, self.classes.columns(predictor.classes_)] = predictor.predict_proba(X)
-        return chances
+        return self.classes.spread(predictor.predict_proba(X), predictor.classes_)
 
     def outputs(self, names: Sequence[str]) -> Array:
         """Models' outputs on the test rows, as (models, rows, columns)."""

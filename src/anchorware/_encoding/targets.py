@@ -143,6 +143,12 @@ class Classes:
         columns = self._columns | {own: self._columns[ours] for own, ours in respelled.items()}
         return np.array([columns.get(label, -1) for label in labels], dtype=int)
 
+    def spread(self, chances: Array, labels: Iterable[Any]) -> Array:
+        """From a column for each of these labels to one for each class."""
+        wide = np.zeros((len(chances), len(self)))
+        wide[:, self.columns(labels)] = chances
+        return wide
+
     def one_hot(self, labels: Iterable[Any]) -> Array:
         """A label outside the classes favours none of them."""
         columns = self.columns(labels)[:, None]

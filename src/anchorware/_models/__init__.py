@@ -8,6 +8,7 @@ from .groups import (
     LEAST_ROWS,
     Plan,
     available_families,
+    group_of,
     split_groups,
     split_table,
     train_all,
@@ -16,7 +17,17 @@ from .groups import (
 from .inputs import Input
 from .learnware import Learnware, Model, ModelError, Tags, trust_in
 from .libraries import is_instance
-from .several_tables import OTHER_UNIT, prepared_tables, space_of_tables, trained_on_tables
+from .several_tables import (
+    OTHER_UNIT,
+    Group,
+    Table,
+    encoded_groups,
+    prepared_tables,
+    space_of_tables,
+    stacked,
+    trained_on_groups,
+    trained_on_tables,
+)
 from .space import SPEC_SIZE, Layout, Space
 from .submission import in_markets_spelling
 from .upload import Upload, carried_from, own_layout, specified
@@ -82,4 +93,10 @@ __all__ = [
     "train_groups",
     "trained_on_tables",
     "trust_in",
+    "Group",
+    "Table",
+    "encoded_groups",
+    "stacked",
+    "trained_on_groups",
+    "group_of",
 ]

@@ -1,5 +1,6 @@
 """From one table to learnwares: several models, and one specification, for each group of rows."""
 
+import re
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -88,6 +89,11 @@ def split_groups(keys: pd.DataFrame) -> dict[str, Array]:
             stacklevel=3,
         )
     return groups
+
+
+def group_of(name: str) -> str:
+    """The group of a learnware that was trained here, or else the learnware's own name."""
+    return re.sub(rf"/({'|'.join(FAMILIES)})-\d+\Z", "", name)
 
 
 @dataclass(frozen=True)

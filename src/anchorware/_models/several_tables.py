@@ -1,9 +1,9 @@
 """Tables that differ in their columns, and perhaps in their units, made ready to train on."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,9 @@ from .._maths import gamma_from
 from .._util import Array
 from .filling import lifted
 from .generalist import Generalist, pool
-from .groups import Plan, split_groups, split_table, train_all
+from .groups import Plan, group_of, split_groups, split_table, train_all
 from .learnware import Learnware
-from .space import SPEC_SIZE, Space
+from .space import SPEC_SIZE, Layout, Space
 
 # Tables' targets, or the values of one column, that differ so many times in size have other units.
 OTHER_UNIT = 8.0
@@ -130,37 +130,57 @@ def _have_mixed_units(tables: Mapping[str, Table]) -> bool:
     return True
 
 
-def trained_on_tables(
-    space: Space, tables: Mapping[str, Table], plan: Plan, pooled: bool
-) -> tuple[list[Learnware], Generalist | None]:
-    """Each learnware is tagged with its table. A generalist learns in the first table's unit."""
-    groups, table_of, X_pooled, y_pooled = {}, {}, [], []
-    unit = (
-        next((table.size for table in tables.values() if table.size), 1.0)
-        if space.mixed_units
-        else 1.0
-    )
+class Group(NamedTuple):
+    """Its rows are encoded in its layout. `to_one_unit` times `y` is in the first table's unit."""
+
+    table: str
+    layout: Layout
+    X: Array
+    y: Array
+    to_one_unit: float
+
+
+def encoded_groups(space: Space, tables: Mapping[str, Table]) -> dict[str, Group]:
+    groups: dict[str, Group] = {}
+    sizes = [table.size for table in tables.values() if space.mixed_units and table.size]
     for key, table in tables.items():
         layout, what = space.layout(set(table.X.columns)), f"the target of {key!r}"
         encoder = space.of(layout).encoder
         rows = encoder.rows(table.X, f"The table {key!r}")
-        of_target = (
-            twin_labels(table.y, what)
-            if space.classify
-            else wild_labels(table.y, table.X.index, what)
-        )
-        warn_of([f"{key!r}'s {doubt}" for doubt in wild_cells(encoder, rows)] + of_target, 3)
+        if space.classify:
+            of_target = twin_labels(table.y, what)
+        else:
+            of_target = wild_labels(table.y, table.X.index, what)
+        warn_of([f"{key!r}'s {doubt}" for doubt in wild_cells(encoder, rows)] + of_target, 4)
         encoded = encoder.tamed(rows).encoded
+        factor = sizes[0] / (table.size or 1.0) if sizes else 1.0
         for name, at in table.groups.items():
-            groups[name], table_of[name] = (layout, encoded[at], table.y[at]), key
-            X_pooled.append(lifted(encoded[at], encoder, space.encoder))
-            y_pooled.append(
-                table.y[at] * unit / (table.size or 1) if space.mixed_units else table.y[at]
-            )
-    learnwares = [
-        replace(learnware, tags=(("table", table_of[learnware.model.name.rsplit("/", 1)[0]]),))
-        for learnware in train_all(space, groups, plan)
+            groups[name] = Group(key, layout, encoded[at], table.y[at], factor)
+    return groups
+
+
+def trained_on_groups(space: Space, groups: Mapping[str, Group], plan: Plan) -> list[Learnware]:
+    """Each learnware is tagged with its table."""
+    learnwares = train_all(space, {n: (g.layout, g.X, g.y) for n, g in groups.items()}, plan)
+    return [
+        replace(learnware, tags=(("table", groups[group_of(learnware.model.name)].table),))
+        for learnware in learnwares
     ]
+
+
+def stacked(space: Space, groups: Collection[Group]) -> tuple[Array, Array]:
+    """Their rows, with NaN where one lacks a column of another, and their targets in one unit."""
+    wide = space.with_all({group.layout for group in groups}).encoder
+    X = [lifted(group.X, space.of(group.layout).encoder, wide) for group in groups]
+    y = [group.y if space.classify else group.y * group.to_one_unit for group in groups]
+    return np.vstack(X), np.concatenate(y)
+
+
+def trained_on_tables(
+    space: Space, tables: Mapping[str, Table], plan: Plan, pooled: bool
+) -> tuple[list[Learnware], Generalist | None]:
+    groups = encoded_groups(space, tables)
+    learnwares = trained_on_groups(space, groups, plan)
     if not pooled or len(groups) < 2:
         return learnwares, None
-    return learnwares, pool(space, np.vstack(X_pooled), np.concatenate(y_pooled), learnwares)
+    return learnwares, pool(space, *stacked(space, groups.values()), learnwares)

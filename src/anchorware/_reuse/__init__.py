@@ -19,6 +19,7 @@ from .selector import Selector
 from .serving import served
 from .verdict import (
     ONLY_LOCAL,
+    TRAIN_LOCALLY,
     UNKNOWN,
     Estimate,
     can_judge,
@@ -29,6 +30,7 @@ from .verdict import (
 )
 
 __all__ = [
+    "TRAIN_LOCALLY",
     "Answers",
     "Axes",
     "Blend",

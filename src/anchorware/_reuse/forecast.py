@@ -50,10 +50,10 @@ class Forecast:
         """The lower and upper end for each row."""
         design, link = self._design(outputs, rows), self.posterior.prior.link
         assert isinstance(link, Numbers)
-        reach = link.unit * np.sqrt(self.posterior.variances(design)) * self._multiple(level)
+        reach = link.unit * np.sqrt(self.posterior.variances(design)) * self.multiple(level)
         return np.maximum(self._outputs(design, rows) + np.outer(reach, [-1, 1]), self.floor)
 
-    def _multiple(self, level: float) -> float:
+    def multiple(self, level: float) -> float:
         """The conformal quantile of the scores or, where they are too few for one, Student's."""
         rank = int(np.ceil((len(self.scores) + 1) * level))
         if rank <= len(self.scores):

@@ -88,6 +88,8 @@ def reuse(
         pd.DataFrame({"weight": weights, "loss": [losses[part] for part in weights.index]}),
         local_kind=choice.name if choice and mostly_helped else "Gaussian process",
         held_out=pd.DataFrame(found.outputs, index=found.fit.held_out.rows),
+        held_out_local=None if local is None else local.outputs,
+        held_out_deviations=_deviations(found.fit),
         generalist_share=panel.generalist_share if panel else 0.0,
         is_checked=local is not None,
         generalist=panel.generalist.kind if panel and panel.generalist else None,
@@ -180,12 +182,16 @@ def _helped(user: UserSide, fit: Fit, choice: Choice | None) -> _Helped:
     return _Helped(fit, weight, fit.outputs + weight * (choice.held_out - fit.outputs))
 
 
+def _deviations(fit: Fit) -> Array | None:
+    link = fit.fitting.prior.link
+    return link.unit * np.sqrt(fit.held_out.variances) if isinstance(link, Numbers) else None
+
+
 def _scores(user: UserSide, found: _Helped) -> Array:
-    link, held_out = found.fit.fitting.prior.link, found.fit.held_out
-    if not isinstance(link, Numbers):
+    if (deviations := _deviations(found.fit)) is None:
         return np.zeros(0)
-    errors = np.abs(user.targets[held_out.rows] - found.outputs)[:, 0]
-    return np.sort(found.optimism * errors / (link.unit * np.sqrt(held_out.variances)))
+    errors = np.abs(user.targets[found.fit.held_out.rows] - found.outputs)[:, 0]
+    return np.sort(found.optimism * errors / deviations)
 
 
 def _predictor(

@@ -29,6 +29,8 @@ class Outcome:
     generalist: str | None = None
     generalist_share: float = 0.0  # of the market's part
     held_out: pd.DataFrame | None = None  # outputs, by the position of the labelled row
+    held_out_local: Array | None = None  # the local model's, on the same rows
+    held_out_deviations: Array | None = None  # as predicted for those rows, in regression
 
 
 def part_weights(panel: Panel, posterior: Posterior, rows: Design) -> pd.Series:

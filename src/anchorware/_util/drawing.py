@@ -1,4 +1,4 @@
-"""What the library's figures share. matplotlib is optional, so it is imported only here."""
+"""What the library's figures share. matplotlib is slow to import, so that waits for a figure."""
 
 from typing import Any
 
@@ -8,10 +8,8 @@ BLUE, ORANGE, GREEN, GREY = "#0072B2", "#E69F00", "#009E73", "#8C8C8C"
 
 def new_figure(size: tuple[float, float], width_ratios: tuple[int, ...] = (1,)) -> tuple[Any, Any]:
     """A figure and its row of axes. It shows in a notebook only where it is returned."""
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("plot needs matplotlib: install the 'plot' extra.") from error
+    from matplotlib import pyplot
+
     figure, axes = pyplot.subplots(
         ncols=len(width_ratios),
         figsize=size,

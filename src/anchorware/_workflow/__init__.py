@@ -1,6 +1,38 @@
-"""From a user's files to predictions and a report, by way of a market and a search."""
+"""From a user's files to a decision: a run for new sites, a back-test, and their reports."""
 
-from .job import Job, noting
-from .report import comparison, notes_html, spread_figure, write_report
+from . import pooled
+from .backtesting import backtest
+from .describing import description
+from .job import Job, names_in
+from .local import (
+    LOCAL_RIVALS,
+    PROCESS,
+    encoded_alone,
+    local_outputs,
+    plain_rivals,
+    with_own_rows,
+    without_dates,
+)
+from .report import figure_of
+from .running import Done, run, run_backtest
+from .standings import Backtest
 
-__all__ = ["Job", "comparison", "notes_html", "noting", "spread_figure", "write_report"]
+__all__ = [
+    "LOCAL_RIVALS",
+    "PROCESS",
+    "Backtest",
+    "Done",
+    "Job",
+    "backtest",
+    "description",
+    "encoded_alone",
+    "figure_of",
+    "local_outputs",
+    "names_in",
+    "plain_rivals",
+    "pooled",
+    "run",
+    "run_backtest",
+    "with_own_rows",
+    "without_dates",
+]

@@ -1,15 +1,12 @@
 """What a practitioner with everyone's rows would do: one pooled model, adapted to the user."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from anchorware._util import Array
+from .._util import Array
 
 POOLED = "Pooled"
 # The level's prior is worth so many rows. Without one, a class with no label would be ruled out.
@@ -30,13 +27,22 @@ def as_chances(outputs: Array) -> Array:
     return outputs / outputs.sum(axis=1, keepdims=True)
 
 
+def _ridge() -> Any:
+    from sklearn.linear_model import RidgeCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
+
+
 def _on_residuals(X: Array, residuals: Array, X_new: Array, new: Array) -> dict[str, Array]:
+    from sklearn.ensemble import RandomForestRegressor
+
     forest = RandomForestRegressor(100, min_samples_leaf=5, max_features=0.5, random_state=0)
-    ridge = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
+    y = residuals[:, 0] if new.shape[1] == 1 else residuals
     return {
-        f"Pooled + residual {name}": new
-        + model.fit(X, residuals.squeeze()).predict(X_new).reshape(new.shape)
-        for name, model in {"forest": forest, "ridge": ridge}.items()
+        f"Pooled + residual {name}": new + model.fit(X, y).predict(X_new).reshape(new.shape)
+        for name, model in {"forest": forest, "ridge": _ridge()}.items()
     }
 
 
@@ -63,8 +69,11 @@ def _as_features(*arrays: Array) -> dict[str, Array]:
 
 def as_feature(kind: str, X: Array, targets: Array, old: Array, X_new: Array, new: Array) -> Array:
     """A "forest" or "ridge" on the user's columns and one model's outputs, `old` and `new`."""
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+    from sklearn.linear_model import LogisticRegression
+
     if targets.shape[1] == 1:
-        model = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES))
+        model = _ridge()
         if kind == "forest":
             model = RandomForestRegressor(100, min_samples_leaf=2, max_features=0.7, random_state=0)
         model.fit(np.hstack([X, old]), targets[:, 0])

@@ -1,0 +1,124 @@
+"""The search and its rivals, on one site that the market has never seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._encoding import LOSSES, Classes, Rows, as_targets
+from .._market import Market
+from .._models import Generalist, lifted
+from .._util import Array, sample_rows
+from . import local, pooled
+
+MARKET, CONSTANT, LOCAL = "market", "constant", "local"
+POOLED, ADAPTED = "pooled", "adapted pooled"
+LEAST_TESTED, _MOST_TESTED = 10, 1000
+
+
+@dataclass(frozen=True)
+class HeldOutSite:
+    """`order` has each row's "time" or its "groups", under that key, or nothing."""
+
+    name: str
+    X: pd.DataFrame
+    y: Array
+    order: dict[str, Array]
+
+    def divided(self, n_labels: Sequence[int], seed: int) -> tuple[list[int], Array, Array]:
+        """The numbers of labels that it can spare, the rows to label in turn, and those to test.
+
+        A tested row shares no time or group with a labelled one.
+        """
+        rng = np.random.default_rng(seed)
+        blocks = np.arange(len(self.y))
+        for what, values in self.order.items():
+            blocks = pd.factorize(values, sort=what == "time")[0]
+        if "time" not in self.order:
+            blocks = rng.permutation(len(self.y))[blocks]
+        turn = np.lexsort([rng.random(len(blocks)), blocks])
+        for most in sorted((n for n in n_labels if n < len(turn)), reverse=True):
+            tested = turn[~np.isin(blocks[turn], blocks[turn[:most]])]
+            if len(tested) >= LEAST_TESTED:
+                counts = [n for n in n_labels if n <= most]
+                return counts, turn[:most], sample_rows(tested, _MOST_TESTED, seed)
+        return [], turn[:0], turn[:0]
+
+
+@dataclass(frozen=True)
+class Contest:
+    """`generalist` is the pooled model, and `usual` the other sites' mean target."""
+
+    market: Market
+    generalist: Generalist | None
+    usual: Array
+    classes: Classes | None
+
+    def losses(
+        self, site: HeldOutSite, n_labels: Sequence[int], seed: int
+    ) -> Iterator[dict[str, Any]]:
+        """The mean squared error or log loss of every variant of every method."""
+        counts, labelled, tested = site.divided(n_labels, seed)
+        targets = as_targets(site.y[tested], self.classes)
+        for count in counts:
+            for (method, variant), outputs in self._outputs(site, labelled[:count], tested).items():
+                if self.classes is None:
+                    losses = LOSSES["squared"](outputs, targets)
+                else:
+                    losses = LOSSES["log"](pooled.as_chances(outputs), targets)
+                where = {"group": site.name, "n_labels": count, "method": method}
+                yield where | {"variant": variant, "loss": float(losses.mean())}
+
+    def _outputs(
+        self, site: HeldOutSite, labelled: Array, tested: Array
+    ) -> dict[tuple[str, str], Array]:
+        X, y, X_test = site.X.iloc[labelled], site.y[labelled], site.X.iloc[tested]
+        order = {what: values[labelled] for what, values in site.order.items()}
+        order = {what: values for what, values in order.items() if len(pd.unique(values)) > 1}
+        usual = np.tile(self.usual, (len(tested), 1))
+        known, test = self._encoded(site.X.iloc[np.r_[labelled, tested]], len(labelled))
+        outputs = {
+            (MARKET, ""): self._searched(X, y, X_test, order),
+            (CONSTANT, "of the others"): usual,
+            (POOLED, ""): self._pooled(test),
+        }
+        if len(y):
+            for name, own in local.with_own_rows(X, y, X_test, self.classes).items():
+                outputs[CONSTANT if name == local.CONSTANT else LOCAL, name] = own
+            outputs |= {(ADAPTED, name): of for name, of in self._adapted(known, y, test).items()}
+        return outputs
+
+    def _searched(
+        self, X: pd.DataFrame, y: Array, X_test: pd.DataFrame, order: dict[str, Any]
+    ) -> Array:
+        loss = None if self.classes is None else "log"
+        found = self.market.search(X, y, X_unlabelled=X_test, loss=loss, **order)
+        if self.classes is None:
+            return found.predict(X_test)[:, None]
+        return self.classes.spread(found.predict_proba(X_test), found.classes_)
+
+    def _encoded(self, X: pd.DataFrame, n_first: int) -> list[Array]:
+        """In all the market's columns, with NaN in those that the site lacks."""
+        whole = self.market._encoder
+        own = whole.only(tuple(name for name in whole.names if name in X.columns))
+        return np.split(lifted(own.rows(X).encoded, own, whole), [n_first])
+
+    def _pooled(self, encoded: Array) -> Array:
+        if self.generalist is None:  # the others have one class
+            return np.tile(self.usual, (len(encoded), 1))
+        space = self.market._space
+        own = lifted(encoded, space.encoder, space.of(self.generalist.columns).encoder)
+        return self.generalist.model.run(Rows.of_numbers(own), self.classes)
+
+    def _adapted(self, known: Array, y: Array, test: Array) -> dict[str, Array]:
+        old, new = self._pooled(known), self._pooled(test)
+        if self.market._space.mixed_units and np.abs(old).mean():
+            old, new = (outputs * np.abs(y).mean() / np.abs(old).mean() for outputs in (old, new))
+        # A column of ones stays, so that a table of dates alone leaves something to fit.
+        known, test = (
+            np.c_[np.ones(len(X)), np.nan_to_num(local.without_dates(self.market._encoder, X))]
+            for X in (known, test)
+        )
+        return pooled.adapted(known, as_targets(y, self.classes), old, test, new)

@@ -1,0 +1,85 @@
+"""The reports' figures. They are narrow enough for a phone, and hold none of the user's text."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._util import BLUE, GREEN, GREY, ORANGE, Array, new_figure, sample_rows
+from .contest import ADAPTED, CONSTANT, LOCAL, MARKET, POOLED
+
+_STYLES: dict[str, dict[str, Any]] = {
+    MARKET: {"color": GREEN, "marker": "o", "lw": 2.2, "zorder": 3},
+    POOLED: {"color": ORANGE, "marker": "s", "ls": "--"},
+    ADAPTED: {"color": ORANGE, "marker": "D"},
+    LOCAL: {"color": BLUE, "marker": "^"},
+    CONSTANT: {"color": GREY, "marker": "x", "ls": ":"},
+}
+_MOST_POINTS, _ROWS_A_BIN, _MOST_BINS = 200, 15, 8
+
+
+def _panel(xlabel: str, ylabel: str) -> tuple[Any, Any]:
+    figure, (axis,) = new_figure((4.4, 3.6))
+    axis.spines[["top", "right"]].set_visible(False)
+    axis.set(xlabel=xlabel, ylabel=ylabel)
+    return figure, axis
+
+
+def curves(standings: pd.DataFrame, measure: str) -> Any:
+    figure, axis = _panel("labelled rows of the new site", f"{measure} (lower is better)")
+    counts = standings.index.unique("n_labels").sort_values()
+    for number, (method, style) in enumerate(_STYLES.items()):
+        if method in standings.index:
+            own = standings.loc[method]
+            reach = [own["loss"] - own["low"], own["high"] - own["loss"]]
+            places = counts.get_indexer(own.index) + 0.04 * (number - 2)
+            axis.errorbar(places, own["loss"], reach, label=method, ms=4, elinewidth=0.8, **style)
+    axis.set_xticks(range(len(counts)), counts)
+    if standings["loss"].max() > 4 * standings["loss"].min():
+        axis.set_yscale("log")
+        axis.yaxis.set_major_locator(_one_two_five())
+        axis.yaxis.set_major_formatter("{x:,g}")
+        axis.yaxis.set_minor_formatter("")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, columnspacing=1)
+    return figure
+
+
+def _one_two_five() -> Any:
+    from matplotlib.ticker import LogLocator
+
+    return LogLocator(subs=(1, 2, 5))
+
+
+def against_truth(truth: Array, predicted: Array, intervals: Array) -> Any:
+    figure, axis = _panel("true value", "predicted, with 90% interval")
+    shown = sample_rows(np.arange(len(truth)), _MOST_POINTS, seed=0)
+    truth, predicted, (low, high) = truth[shown], predicted[shown], intervals[shown].T
+    is_inside = (low <= truth) & (truth <= high)
+    for label, colour, marker, at in (
+        ("truth inside", BLUE, "o", is_inside),
+        ("truth outside", ORANGE, "D", ~is_inside),
+    ):
+        axis.vlines(truth[at], low[at], high[at], color=colour, lw=0.8, alpha=0.4)
+        axis.plot(truth[at], predicted[at], marker, color=colour, ms=3, label=label)
+    axis.axline((truth[0], truth[0]), slope=1, color=GREY, ls="--", lw=0.8)
+    axis.locator_params(nbins=5)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def calibration(happened: Array, chances: Array) -> Any:
+    """Rows are binned by their chances, and each bin's share gets Jeffreys' 90% interval."""
+    from scipy.special import betaincinv
+
+    figure, axis = _panel("predicted chance", "how often it happened")
+    n_bins = min(int(np.clip(len(chances) // _ROWS_A_BIN, 2, _MOST_BINS)), len(chances))
+    bins = np.array_split(np.argsort(chances, kind="stable"), n_bins)
+    said, seen, rows = np.array([[chances[b].mean(), happened[b].mean(), len(b)] for b in bins]).T
+    ends = betaincinv(seen * rows + 0.5, (1 - seen) * rows + 0.5, [[0.05], [0.95]])
+    axis.vlines(said, np.minimum(ends[0], seen), np.maximum(ends[1], seen), color=BLUE, alpha=0.5)
+    axis.plot(said, seen, "o-", color=BLUE, ms=4)
+    top = min(1.05 * max(said.max(), ends.max()), 1.0)
+    axis.plot([0, top], [0, top], "--", color=GREY, lw=0.8)
+    for scale in (axis.xaxis, axis.yaxis):
+        scale.set_major_formatter("{x:.0%}")
+    return figure

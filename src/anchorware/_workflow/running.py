@@ -1,0 +1,210 @@
+"""A whole job: from the user's files to a market, each new site's predictions, and a report."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+from tqdm import tqdm
+
+from .._encoding import present_columns
+from .._market import Market
+from .._models import FAMILIES
+from .._tables import ENDINGS, write_table
+from .._util import as_finished, counted
+from . import report
+from .backtesting import backtest
+from .inputs import Inputs, without
+from .job import Job
+from .notes import noting
+from .output import (
+    MARKET,
+    PREDICTORS,
+    REPORT,
+    drafting,
+    mark_as_example,
+    place_aside,
+    predictor_files,
+)
+from .predictions import predictions_table
+from .screening import ColumnRead, screen
+from .serving import Served, serve
+from .sites import Site, sites_of
+from .standings import Backtest
+
+_LOSSES = "losses.csv"
+# With fewer columns, rows of different sites are often the same by chance.
+_COLUMNS_OF_A_COPY, _MOSTLY = 3, 0.5
+
+
+@dataclass(frozen=True)
+class Done:
+    """What a job wrote into its report. `notes` are those that concern no single site."""
+
+    notes: list[str]
+    columns: list[ColumnRead]
+    written: list[Path]
+    sites: Sequence[Served] = ()
+    predictions: pd.DataFrame | None = None
+    trial: Backtest | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        flags = [f"The column {c.name!r} {c.flag}" for c in self.columns if c.flag]
+        of_sites = [f"{site.name}: {note}" for site in self.sites for note in site.notes]
+        failures = [f"{site.name} failed: {site.problem}" for site in self.sites if site.problem]
+        return [*self.notes, *flags, *of_sites, *failures]
+
+
+def run(job: Job, progress: bool = False) -> Done:
+    """Every file is read and checked before any training."""
+    market = Market.open(job.market) if job.market else None
+    inputs = Inputs(job := job if market is None else _with_roles(job, market))
+    tables = {name: without(t, list(job.order.values())) for name, t in inputs.tables().items()}
+    task = inputs.task_of(tables) if market is None else market.task
+    if market is None:
+        features = _features(job, tables)
+        as_text = any(table[job.target].dtype.kind == "O" for table in tables.values())
+    else:
+        features = market._space.with_all(market._store.layouts).encoder.names
+        as_text = any(isinstance(label, str) for label in market._store.labels)
+    labelled = inputs.labelled(as_text and task == "classification")
+    sites = sites_of(job, labelled, inputs.to_predict(), features, inputs.notes)
+    inputs.check_ignored()
+    if not sites and market is not None:
+        raise ValueError("There is nothing to do: give labelled rows, or rows to predict.")
+    inputs.notes += _of_copies(job, tables, sites)
+
+    with drafting(job.output) as draft:
+        if market is None:
+            market = _stock(inputs, tables, task, draft / MARKET, progress)
+        served = _serve_all(job, job.market or str(draft / MARKET), sites, draft, progress)
+        predictions = None
+        if job.predict is not None:
+            predictions = predictions_table(inputs.files[-1].rows, served, job.target, task)
+            write_table(predictions, draft / job.predictions)
+        inputs.notes += _of_leftovers(job.output, draft)
+        used = [*features, *(name for site in served for name in site.columns)]
+        columns = screen(job, inputs.files, task, used)
+        report.of_run(draft / REPORT, inputs, columns, market, served)
+        written = [job.output / path.name for path in sorted(draft.iterdir())]
+    return Done(inputs.notes, columns, written, served, predictions)
+
+
+def run_backtest(job: Job, n_labels: Sequence[int], progress: bool = False) -> Done:
+    job.check_spares_inputs(_LOSSES)
+    inputs = Inputs(job)
+    tables = inputs.tables()
+    task = inputs.task_of(tables)
+    inputs.check_ignored()
+    with drafting(job.output) as draft:
+        with noting(inputs.notes):
+            trial = backtest(
+                tables if len(tables) > 1 else next(iter(tables.values())),
+                job.target,
+                [*job.split],
+                task,
+                n_labels,
+                job.order.get("time"),
+                groups=job.order.get("groups"),
+                models_per_group=job.models_per_group,
+                families=_families(),
+                n_jobs=job.jobs,
+                progress=progress,
+            )
+        write_table(trial.table, draft / _LOSSES)
+        columns = screen(job, inputs.files, task, _features(job, tables))
+        report.of_backtest(draft / REPORT, inputs, columns, trial)
+    return Done(inputs.notes, columns, [job.output / _LOSSES, job.output / REPORT], trial=trial)
+
+
+def _with_roles(job: Job, market: Market) -> Job:
+    """A market that was trained on tables remembers their target and split."""
+    if job.task not in ("", market.task):
+        raise ValueError(f"The task is given as {job.task}, but the market's is {market.task}.")
+    target, *split = [str(name) for name in market._space.roles] or ["value"]
+    return replace(job, target=job.target or target, split=job.split or split)
+
+
+def _features(job: Job, tables: dict[str, pd.DataFrame]) -> list[Hashable]:
+    names: list[Hashable] = []
+    for key, table in tables.items():
+        known = present_columns(names, table.columns, key).values()
+        names += [n for n in table.columns if n not in (*known, job.target, *job.not_features)]
+    return names
+
+
+def _families() -> list[str]:
+    """Named, since a missing torch is nothing for a report to warn of."""
+    return [family for family in FAMILIES if family != "mlp" or find_spec("torch")]
+
+
+def _stock(
+    inputs: Inputs, tables: dict[str, pd.DataFrame], task: str, folder: Path, progress: bool
+) -> Market:
+    job = inputs.job
+    build = Market.from_tables if len(tables) > 1 else Market.from_table
+    with noting(inputs.notes):
+        market = build(
+            tables if len(tables) > 1 else next(iter(tables.values())),
+            target=job.target,
+            split=[*job.split],
+            task=task,
+            models_per_group=job.models_per_group,
+            families=_families(),
+            n_jobs=job.jobs,
+            progress=progress,
+        )
+        market.save(folder)
+    if job.is_example:
+        mark_as_example(folder)
+    if aside := place_aside(job.output):
+        inputs.notes.append(f"The market of an earlier run is now in {aside.name}.")
+    return market
+
+
+def _serve_all(
+    job: Job, location: str, sites: list[Site], draft: Path, progress: bool
+) -> list[Served]:
+    if not sites:
+        return []
+    files = predictor_files(site.name for site in sites)
+    tasks = [(location, s, draft / PREDICTORS / name) for s, name in zip(sites, files, strict=True)]
+    results = as_finished(serve, tasks, job.jobs if len(sites) > 1 else 1, None)
+    done = dict(iter(tqdm(results, "Searching", len(tasks), unit="site", disable=not progress)))
+    served = [done[position] for position in range(len(sites))]
+    if all(site.problem for site in served):
+        raise ValueError(f"The search failed for {served[0].name}: {served[0].problem}")
+    return served
+
+
+def _of_copies(job: Job, tables: dict[str, pd.DataFrame], sites: list[Site]) -> list[str]:
+    """Labelled rows that the market was trained on cannot check it."""
+    copied = []
+    for site in (site for site in sites if len(site.y)):
+        own = site.X.assign(**{job.target: site.y})
+        for table in tables.values():
+            names = present_columns(own.columns, table.columns, "The table")
+            if len(names) >= _COLUMNS_OF_A_COPY and _share_in(own, table, names) > _MOSTLY:
+                copied.append(site.name)
+    if not copied:
+        return []
+    return [
+        f"Most labelled rows of {counted(len(copied), 'site')}, such as {copied[0]!r}, are also in "
+        "the table. Models have learned from them, so the errors shown may be far too small."
+    ]
+
+
+def _share_in(rows: pd.DataFrame, table: pd.DataFrame, names: dict[Hashable, Hashable]) -> float:
+    for own, other in names.items():  # which soon leaves few rows to pair
+        table = table[table[other].isin(rows[own].unique())]
+    known = {tuple(row) for row in table[list(names.values())].astype(object).fillna("").to_numpy()}
+    own_rows = rows[list(names)].astype(object).fillna("").to_numpy()
+    return sum(tuple(row) in known for row in own_rows) / len(rows)
+
+
+def _of_leftovers(output: Path, draft: Path) -> list[str]:
+    names = [PREDICTORS, *(f"predictions{ending}" for ending in ENDINGS)]
+    old = [name for name in names if (output / name).exists() and not (draft / name).exists()]
+    return [f"{name} in the output is from an earlier run." for name in old]

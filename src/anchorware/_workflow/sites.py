@@ -1,0 +1,101 @@
+"""Dividing the new rows by site, and checking early that each has what a search needs."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from .._encoding import find_columns, present_columns, respelled
+from .holding_out import check_time
+from .inputs import without
+from .job import Job
+
+THE_SITE, _BLANK = "the new site", "(blank)"
+
+
+@dataclass(frozen=True)
+class Site:
+    """Either table may have no rows. `order` has the labelled rows' "time" or "groups"."""
+
+    name: str
+    X: pd.DataFrame
+    y: pd.Series
+    order: dict[str, Any]
+    X_new: pd.DataFrame
+
+
+def sites_of(
+    job: Job,
+    labelled: pd.DataFrame | None,
+    wanted: pd.DataFrame | None,
+    features: Collection[Hashable],
+    notes: list[str],
+) -> list[Site]:
+    """In the order in which the files first name them. `features` are the market's."""
+    labelled = None if labelled is not None and labelled.empty else labelled
+    files = {job.labelled: labelled, job.predict: wanted}
+    of_labelled, of_wanted = _site_names(job, labelled, wanted, notes)
+    if labelled is not None and "time" in job.order:
+        check_time(labelled[job.order["time"]])
+    roles = [name for name in job.not_features if name in job.ignore or not _is_in(name, features)]
+    for path, rows in files.items():
+        if path and rows is not None and not present_columns(features, rows.columns, path.name):
+            has = list(rows.columns)
+            raise ValueError(f"{path.name} has none of the columns {list(features)}, only {has}.")
+    if labelled is not None and wanted is not None:
+        used = present_columns(features, without(labelled, roles).columns, "The labelled file")
+        find_columns(used, wanted.columns, f"Unless you ignore them, {job.predict}")
+
+    if labelled is None:
+        labelled = pd.DataFrame(columns=[job.target])
+    X, X_new = without(labelled, [*roles, job.target]), pd.DataFrame()
+    if wanted is not None:
+        X_new = without(wanted, roles)
+    sites = []
+    for name in dict.fromkeys([*of_labelled, *of_wanted]):
+        is_own = (of_labelled == name).to_numpy()
+        order = {k: labelled[column][is_own] for k, column in job.order.items() if is_own.any()}
+        new = X_new[(of_wanted == name).to_numpy()]
+        sites.append(Site(name, X[is_own], labelled[job.target][is_own], order, new))
+    return sites
+
+
+def _is_in(name: str, features: Collection[Hashable]) -> bool:
+    return bool(present_columns([name], features, "The market"))
+
+
+def _site_names(
+    job: Job, labelled: pd.DataFrame | None, wanted: pd.DataFrame | None, notes: list[str]
+) -> tuple[pd.Series, pd.Series]:
+    """For each row of either file. Sites are told apart by the split columns that both have."""
+    files = [rows for rows in (labelled, wanted) if rows is not None]
+    shared = [name for name in job.split if all(name in rows for rows in files)]
+    for name in job.split:
+        if name not in shared and any(name in rows and rows[name].nunique() > 1 for rows in files):
+            notes.append(
+                f"Only one of the new files has the column {name!r}, so its several values are "
+                "treated as one site. Add it to the other file to search for each separately."
+            )
+    parts: list[list[pd.Series]] = [[], []]
+    for name in shared:
+        known: list[str] = []
+        for own, rows in zip(parts, (labelled, wanted), strict=True):
+            if rows is not None:
+                own.append(respelled(_as_text(rows[name]), known))
+                known = own[-1].unique().tolist()
+    if any((column == _BLANK).any() for own in parts for column in own):
+        notes.append(f"Some new rows name no site, and are treated as the site {_BLANK}.")
+    return _joined(parts[0], labelled), _joined(parts[1], wanted)
+
+
+def _joined(columns: list[pd.Series], rows: pd.DataFrame | None) -> pd.Series:
+    if not columns:
+        return pd.Series([THE_SITE] * (0 if rows is None else len(rows)), dtype=object)
+    return pd.Series(map("/".join, zip(*columns, strict=True)), dtype=object)
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    """Parquet keeps its types, and a gap must not turn store 7 into 7.0."""
+    texts = respelled(values, [_BLANK]).astype(object)
+    return texts.where(values.notna(), _BLANK).astype(str).str.strip()
