@@ -17,6 +17,7 @@ parts:
     chapters:
       - file: chapters/prior
       - file: chapters/cover
+      - file: chapters/other_columns
       - file: chapters/scale
   - caption: When no model fits
     chapters:
@@ -33,6 +34,7 @@ parts:
   - caption: Reference
     chapters:
       - file: chapters/reference/notation
+      - file: chapters/reference/commands
       - file: chapters/reference/api
       - file: chapters/reference/tables
       - file: chapters/reference/inputs

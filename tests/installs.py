@@ -28,8 +28,17 @@ market.save("market", overwrite=True)
 user = table[200::4]
 found = aw.Market.open("market").search(user, user["y"])
 assert np.abs(found.predict(table[200:]) - table["y"][200:]).mean() < 0.05, found
+table[:300].to_csv("known.csv", index=False)
+table[300:].to_csv("new.csv", index=False)
+assert find_spec("torch") is None
 assert len(shipped_pairs()) and len(aw.Market.open(sys.argv[1]).divergences())
 """
+TABLE = "--table known.csv --target y --split site --jobs 1"
+COMMANDS = [
+    f"run {TABLE} --labelled new.csv --predict new.csv",
+    f"backtest {TABLE} --n-labels 0",
+    "info output/market",
+]
 # The uses that set our lower bounds.
 AT_THE_BOUNDS = """
 import numpy as np, pandas as pd, pyarrow
@@ -63,7 +72,7 @@ def lowest_versions():
     """Without torch, whose old releases are CUDA builds of several gigabytes."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    wanted = [*project["dependencies"], *extras["dask"], *extras["plot"]]
+    wanted = [*project["dependencies"], *extras["dask"]]
     return [requirement.replace(">=", "==") for requirement in wanted]
 
 
@@ -89,7 +98,11 @@ def main():
         }.items():
             run(*install, *what)
             run(python, "-c", SEARCH, ROOT / "tests/saved/version-1/regression/market")
-            print(f"Installed {name}, and searched a market.")
+            for line in COMMANDS:
+                run(python.with_name("anchorware"), *line.split())
+            for written in ("output/predictions.csv", "output/report.html", "backtest/report.html"):
+                (folder / written).unlink()  # which fails if the command wrote none
+            print(f"Installed {name}, searched a market and ran the command.")
         run(python, "-c", AT_THE_BOUNDS)
 
 

@@ -14,6 +14,7 @@ PARAMETERS = {
     "table2_markets": _FLIGHTS,
     "table4_results": {**_FLIGHTS, "draws": 1},
     "cover": {**_FLIGHTS, "draws": 1},
+    "other_columns": {**_FLIGHTS, "real": []},
     "scale": {"sizes": [300, 600], "n_users": 2},
     "sweeps": {"anchor_counts": [0, 12], "seeds": [0]},
     "weight_transfer": {"small": True},

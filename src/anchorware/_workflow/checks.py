@@ -113,17 +113,21 @@ def _of_classes(chances: Array, targets: Array) -> Score:
     return Score(float(LOSSES["log"](chances, targets).mean()), auc=_share(np.array(aucs)))
 
 
+def with_care(reason: str) -> Advice:
+    return Advice("careful", "Use the predictions with care", reason)
+
+
 def advice_on(check: Check | None, n_labelled: int, verdict: str | None) -> Advice:
     more = "Label twenty rows or more, and run again."
     if not n_labelled:
         reason = f"With no labelled rows, nothing has checked them. {more}"
-        return Advice("careful", "Use the predictions with care", reason)
+        return with_care(reason)
     if check is None or n_labelled < _ENOUGH_LABELS:
         reason = f"With {counted(n_labelled, 'labelled row')}, the error is a rough guess. {more}"
-        return Advice("careful", "Use the predictions with care", reason)
+        return with_care(reason)
     if not np.ptp(check.targets, axis=0).any():
         reason = "All labelled rows have the same outcome, so they cannot check them. Label more."
-        return Advice("careful", "Use the predictions with care", reason)
+        return with_care(reason)
     found, local, constant = (score.error for score in check.scores.values())
     if found > (1 - _CLEAR_GAIN) * constant:
         reason = "On the labelled rows, they do hardly better than always guessing the average."
@@ -139,5 +143,5 @@ def advice_on(check: Check | None, n_labelled: int, verdict: str | None) -> Advi
         reason = "They do about as well as training on this site's own rows."
     else:
         reason = "Training on this site's own rows did better in the check, but with so few rows"
-        return Advice("careful", "Use the predictions with care", f"{reason} that may be chance.")
+        return with_care(f"{reason} that may be chance.")
     return Advice("good", "Use the predictions", reason)

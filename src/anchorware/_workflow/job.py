@@ -95,7 +95,7 @@ class Job:
     def _check(self) -> None:
         if bool(self.tables) == bool(self.market):
             raise ValueError("Give either table or market, and not both.")
-        needed = {"target": self.tables or self.labelled, "split": len(self.tables) == 1}
+        needed = {"target": self.tables, "split": len(self.tables) == 1}
         if absent := [name for name, is_so in needed.items() if is_so and not getattr(self, name)]:
             raise ValueError(f"These are needed too: {', '.join(absent)}.")
         if len(self.order) > 1:

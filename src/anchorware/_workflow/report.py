@@ -74,8 +74,6 @@ def _write(path: Path, template: str, **values: Any) -> None:
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.filters |= {"number": _number, "percent": _percent, "png": _png, "counted": counted}
     write_whole(path, templates.get_template(template).render(values).encode())

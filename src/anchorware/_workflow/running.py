@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from .._encoding import present_columns
+from .._encoding import fold, present_columns
 from .._market import Market
 from .._models import FAMILIES
 from .._tables import ENDINGS, write_table
@@ -28,14 +28,12 @@ from .output import (
     predictor_files,
 )
 from .predictions import predictions_table
-from .screening import ColumnRead, screen
+from .screening import GIVES_AWAY, ColumnRead, screen
 from .serving import Served, serve
-from .sites import Site, sites_of
+from .sites import Site, is_copied, sites_of
 from .standings import Backtest
 
 _LOSSES = "losses.csv"
-# With fewer columns, rows of different sites are often the same by chance.
-_COLUMNS_OF_A_COPY, _MOSTLY = 3, 0.5
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,11 @@ def run(job: Job, progress: bool = False) -> Done:
     inputs.check_ignored()
     if not sites and market is not None:
         raise ValueError("There is nothing to do: give labelled rows, or rows to predict.")
-    inputs.notes += _of_copies(job, tables, sites)
+    if copied := [site.name for site in sites if is_copied(site, job.target, tables.values())]:
+        inputs.notes.append(
+            f"Most labelled rows of {counted(len(copied), 'site')}, such as {copied[0]!r}, are in "
+            "the table too. Models have learned from them, so the errors may be far too small."
+        )
 
     with drafting(job.output) as draft:
         if market is None:
@@ -87,6 +89,7 @@ def run(job: Job, progress: bool = False) -> Done:
         inputs.notes += _of_leftovers(job.output, draft)
         used = [*features, *(name for site in served for name in site.columns)]
         columns = screen(job, inputs.files, task, used)
+        _cast_doubts(served, columns, copied)
         report.of_run(draft / REPORT, inputs, columns, market, served)
         written = [job.output / path.name for path in sorted(draft.iterdir())]
     return Done(inputs.notes, columns, written, served, predictions)
@@ -123,6 +126,8 @@ def _with_roles(job: Job, market: Market) -> Job:
     """A market that was trained on tables remembers their target and split."""
     if job.task not in ("", market.task):
         raise ValueError(f"The task is given as {job.task}, but the market's is {market.task}.")
+    if job.labelled and not job.target and not market._space.roles:
+        raise ValueError("The target is needed too, since this market does not know its name.")
     target, *split = [str(name) for name in market._space.roles] or ["value"]
     return replace(job, target=job.target or target, split=job.split or split)
 
@@ -179,29 +184,17 @@ def _serve_all(
     return served
 
 
-def _of_copies(job: Job, tables: dict[str, pd.DataFrame], sites: list[Site]) -> list[str]:
-    """Labelled rows that the market was trained on cannot check it."""
-    copied = []
-    for site in (site for site in sites if len(site.y)):
-        own = site.X.assign(**{job.target: site.y})
-        for table in tables.values():
-            names = present_columns(own.columns, table.columns, "The table")
-            if len(names) >= _COLUMNS_OF_A_COPY and _share_in(own, table, names) > _MOSTLY:
-                copied.append(site.name)
-    if not copied:
-        return []
-    return [
-        f"Most labelled rows of {counted(len(copied), 'site')}, such as {copied[0]!r}, are also in "
-        "the table. Models have learned from them, so the errors shown may be far too small."
-    ]
-
-
-def _share_in(rows: pd.DataFrame, table: pd.DataFrame, names: dict[Hashable, Hashable]) -> float:
-    for own, other in names.items():  # which soon leaves few rows to pair
-        table = table[table[other].isin(rows[own].unique())]
-    known = {tuple(row) for row in table[list(names.values())].astype(object).fillna("").to_numpy()}
-    own_rows = rows[list(names)].astype(object).fillna("").to_numpy()
-    return sum(tuple(row) in known for row in own_rows) / len(rows)
+def _cast_doubts(served: list[Served], columns: list[ColumnRead], copied: list[str]) -> None:
+    for site in served:
+        leaks = [
+            c.name
+            for c in columns
+            if c.flag == GIVES_AWAY and fold(c.name) in map(fold, site.columns)
+        ]
+        if leaks:
+            site.doubt = f"the column {leaks[0]!r} may give the target away"
+        elif site.name in copied:
+            site.doubt = "the models had already learned from its rows"
 
 
 def _of_leftovers(output: Path, draft: Path) -> list[str]:

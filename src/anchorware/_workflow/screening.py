@@ -18,6 +18,10 @@ _MOST_ROWS, _LEAST_ROWS, _MOST_BINS = 20_000, 30, 100
 # 98% of a flight's time, and a rare class is given away at a lower share.
 _TOO_GOOD = {"regression": 0.99, "classification": 0.8}
 _NAMED_AS_ONE = re.compile(r"(?i:(^|[\W_])(id|key|uuid|no|nr|number|index|row)\.?$)|[a-z]I[dD]$")
+GIVES_AWAY = (
+    "may give the target away: alone, it predicts it almost perfectly. If it is not known "
+    "beforehand, ignore it."
+)
 
 
 class ColumnRead(NamedTuple):
@@ -71,10 +75,7 @@ def _flag(rows: pd.DataFrame, values: pd.Series, job: Job, task: str) -> str:
     if known.sum() < _LEAST_ROWS:
         return ""
     if _explained(values[known], rows.loc[known, job.target], task) >= _TOO_GOOD[task]:
-        return (
-            "may give the target away: alone, it predicts it almost perfectly. If it is not known "
-            "beforehand, ignore it."
-        )
+        return GIVES_AWAY
     sites = [rows[name] for name in rows.columns if fold(name) in map(fold, job.split)]
     if _is_identifier(values, sites):
         return "looks like an identifier, which says nothing of new rows. If it is one, ignore it."

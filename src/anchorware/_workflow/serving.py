@@ -12,7 +12,7 @@ from .._market import Market
 from .._models import group_of
 from .._search import SearchResult
 from .._util import Array
-from .checks import LEVEL, Advice, Check, advice_on
+from .checks import LEVEL, Advice, Check, advice_on, with_care
 from .notes import noting
 from .sites import Site
 
@@ -22,7 +22,8 @@ class Served:
     """`numbers` has each new row's interval, or its chance of each of `labels`.
 
     `shares` are those of the known sites in the prediction. The rest is the site's `own_share`,
-    and the `pooled_share` of the generalist. A site with a `problem` has none of this.
+    and the `pooled_share` of the generalist. A site with a `problem` has none of this. A
+    `doubt` says why its check may flatter it.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Served:
     file: str
     notes: list[str] = field(default_factory=list)
     problem: str = ""
+    doubt: str = ""
     verdict: str | None = None
     estimates: pd.DataFrame | None = None
     models_run: int = 0
@@ -47,7 +49,10 @@ class Served:
     def advice(self) -> Advice:
         if self.problem:
             return Advice("bad", "No predictions", f"The search failed. {self.problem}")
-        return advice_on(self.check, self.n_labelled, self.verdict)
+        advice = advice_on(self.check, self.n_labelled, self.verdict)
+        if self.doubt and advice.tone == "good":
+            return with_care(f"They did well in the check, but {self.doubt}.")
+        return advice
 
 
 def serve(location: str, site: Site, predictor_file: Path) -> Served:

@@ -1,6 +1,6 @@
 """Dividing the new rows by site, and checking early that each has what a search needs."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from .inputs import without
 from .job import Job
 
 THE_SITE, _BLANK = "the new site", "(blank)"
+# With fewer columns, rows of different sites are often the same by chance.
+_COLUMNS_OF_A_COPY, _MOSTLY = 3, 0.5
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,24 @@ def sites_of(
         new = X_new[(of_wanted == name).to_numpy()]
         sites.append(Site(name, X[is_own], labelled[job.target][is_own], order, new))
     return sites
+
+
+def is_copied(site: Site, target: str, tables: Iterable[pd.DataFrame]) -> bool:
+    """Whether most of its labelled rows are in a table too, and so cannot check its models."""
+    rows = site.X.assign(**{target: site.y})
+    for table in tables:
+        names = present_columns(rows.columns, table.columns, "The table")
+        for own, other in names.items():  # this soon leaves few rows to compare
+            table = table[table[other].isin(rows[own].unique())]
+        known = set(_as_tuples(table[list(names.values())]))
+        n_copies = sum(row in known for row in _as_tuples(rows[list(names)]))
+        if len(names) >= _COLUMNS_OF_A_COPY and n_copies > _MOSTLY * len(rows):
+            return True
+    return False
+
+
+def _as_tuples(rows: pd.DataFrame) -> Iterable[tuple[Any, ...]]:
+    return map(tuple, rows.to_numpy(object, na_value=None))
 
 
 def _is_in(name: str, features: Collection[Hashable]) -> bool:

@@ -1,0 +1,256 @@
+"""The command `anchorware`, called as a user would, on small files whose truth is known."""
+
+import html.parser
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, precision_score, recall_score, roc_auc_score
+from toys import files_in, rmse, site_table
+
+import anchorware as aw
+from anchorbook.server import serving
+from anchorware import _cli
+from anchorware._workflow import Job, run
+
+TABLE = "--table table.csv --target y --split site --models-per-group 1 --jobs 1"
+NEW = "--labelled new.csv --predict next.csv"
+ODD = '<img src=x onerror="a()">/..'
+LEVELS = {"high": 20, ODD: -20, "unlabelled": 0}
+
+
+def new_sites(n, seed, names=LEVELS):
+    rows = site_table(n, seed).assign(site=np.resize(list(names), n))
+    return rows.assign(y=rows["y"] + rows["site"].map(LEVELS))
+
+
+WANTED = new_sites(90, 2)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    site_table(400, 0).to_csv("table.csv", index=False)
+    new_sites(60, 1, ["high", ODD]).to_csv("new.csv", index=False)
+    WANTED.drop(columns="y").to_csv("next.csv", index=False)
+
+    def call(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["anchorware", *shlex.split(line)])
+        try:
+            _cli.main()
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return SimpleNamespace(out=out, err=err)
+
+    return call
+
+
+def report(folder="output"):
+    """Its text. It must fetch nothing, and hold no tag of the user's."""
+    texts, parser = [], html.parser.HTMLParser()
+
+    def check(tag, attributes):
+        links = [value for name, value in attributes if name in ("src", "href", "onerror")]
+        assert tag not in ("script", "link") and all(v.startswith(("data:", "#")) for v in links)
+
+    parser.handle_starttag, parser.handle_data = check, texts.append
+    parser.feed(Path(folder, "report.html").read_text(encoding="utf-8"))
+    return " ".join(" ".join(texts).split())
+
+
+def edit(name, change):
+    change(pd.read_csv(name)).to_csv(name, index=False)
+
+
+def test_each_site_gets_its_own_search_and_the_rows_keep_their_order(command):
+    edit("next.csv", lambda t: t.replace({"high": "High "}).rename(columns={"site": "SITE"}))
+    command(f"run {TABLE} {NEW} --jobs 2")
+    written = pd.read_csv("output/predictions.csv")
+    np.testing.assert_allclose(written["a"], WANTED["a"])
+    assert rmse(written["predicted y"], WANTED["y"]) < 0.6
+    assert WANTED["y"].between(*written.iloc[:, -2:].to_numpy().T).mean() > 0.75
+    saved = sorted(path.name for path in Path("output/predictors").iterdir())
+    assert saved == ["high.predictor", "img-src-x-onerror-a.predictor", "unlabelled.predictor"]
+    again = aw.Predictor.load("output/predictors/high.predictor").predict(WANTED[::3])
+    np.testing.assert_allclose(again, written["predicted y"][::3])
+    text = report()
+    assert "Use the predictions for 2 of 3 sites" in text and "nothing has checked" in text
+    assert text.index("Summary") < text.index(f"Results for {ODD}") < text.index("What was read")
+    assert "The models of site 3" in text and "linear-1" not in text
+
+
+def test_a_saved_market_remembers_its_roles_and_serves_from_a_url(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    command(f"run {TABLE} {NEW}")
+    with serving(tmp_path / "output" / "market") as (url, _):
+        command(f"run --market {url} {NEW} --output again --jobs 1 --predictions_format parquet")
+        told = command(f"info {url}").out
+    first, again = (
+        pd.read_csv("output/predictions.csv"),
+        pd.read_parquet("again/predictions.parquet"),
+    )
+    np.testing.assert_allclose(again["predicted y"], first["predicted y"])
+    assert "4: 0, 1, 2, 3" in told and "a (number)" in told
+
+
+def test_a_site_that_fails_is_reported_and_the_others_go_on(command):
+    edit("new.csv", lambda t: t.assign(a=t["a"].astype(object).mask(t.index == 0, "broken")))
+    assert "high failed: Column 'a' must hold numbers" in command(f"run {TABLE} {NEW}").err
+    written = pd.read_csv("output/predictions.csv")
+    failed = written["site"] == "high"
+    assert written["predicted y"].isna().equals(failed) and written["problem"].notna().equals(
+        failed
+    )
+    assert "The search failed for 1 site" in report()
+
+
+@pytest.mark.parametrize(
+    "fault, status, moves",
+    [(KeyboardInterrupt, 130, 2), (PermissionError, 1, 4), (PermissionError, 1, 11)],
+)
+def test_a_failed_run_leaves_the_earlier_output_whole(command, monkeypatch, fault, status, moves):
+    (output := Path("output")).mkdir()
+    for name in ("market/a", "predictors/a.predictor", "predictors/b.predictor", "report.html"):
+        (output / name).parent.mkdir(exist_ok=True)
+        (output / name).write_text(name)
+    (output / "predictions.csv").write_text("earlier")
+    edit("new.csv", lambda t: t[:2])
+    before, rename, calls = files_in(output), Path.rename, iter(range(1, 100))
+
+    def failing(source, destination):
+        if next(calls) == moves:
+            raise fault("in use")
+        return rename(source, destination)
+
+    monkeypatch.setattr(Path, "rename", failing)
+    command(f"run {TABLE} {NEW}", status)
+    assert files_in(output) == before and not list(output.glob(".*"))
+
+
+def test_a_later_run_keeps_the_earlier_market_and_the_users_own_files(command):
+    command(f"run {TABLE} {NEW}")
+    Path("output/predictors/notes.txt").write_text("mine")
+    edit("new.csv", lambda t: t[t["site"] == "high"])
+    told = command(f"run {TABLE} --labelled new.csv").err
+    assert "market-before-1" in told and "predictions.csv in the output is from an earlier" in told
+    assert len(aw.Market.open("output/market-before-1")) == 4
+    assert sorted(files_in(Path("output/predictors"))) == ["high.predictor", "notes.txt"]
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        ("run --table table.csv", "needed too: target, split"),
+        ("run --tabel table.csv", "No such option"),
+        (f"run {TABLE} --target sales", r"lacks the columns \['sales'\]"),
+        (f"run {TABLE} --predict gone.csv", "no file gone.csv"),
+        (f"run {TABLE} --ignore d", r"\['d'\] to ignore"),
+        (f"run {TABLE} --ignore y", "cannot have another role"),
+        (f"run {TABLE} {NEW} --time site", "must hold dates or numbers"),
+        (f"run {TABLE} {NEW} --groups gone", r"lacks the columns \['gone'\]"),
+        (f"run {TABLE} --labelled new.csv --predict predictions.csv", r"lacks the columns \['b'\]"),
+        (f"run {TABLE} --predict predictions.csv --output .", "would replace"),
+        (f"run {TABLE} --output table.csv", "must be a folder"),
+        (f"run {TABLE} --read-options decimal=,", "must look like"),
+        (f"run {TABLE} --read-options \"{{'shet': 1}}\"", "shet"),
+        (f"run {TABLE} --jobs 0", "jobs"),
+        (f"backtest {TABLE} --n-labels five", "whole numbers"),
+        (f"backtest {TABLE} --n-labels 500", "No site has 500 rows"),
+        ("backtest --target y", "--table"),
+        ("info .", "is no market"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_any_training(command, line, cause):
+    WANTED[["a", "c"]].to_csv("predictions.csv", index=False)
+    told = command(line, 2 if re.search("tabel|five|backtest --target", line) else 1).err
+    assert told.count("\n") == 1 and re.search(cause, told), told
+    assert not Path("output").exists() and not Path("backtest").exists()
+
+
+def test_a_stray_word_in_the_target_is_named(command):
+    edit("table.csv", lambda t: t.assign(y=t["y"].astype(object).mask(t.index == 7, "pending")))
+    assert "numbers, but also 'pending'" in command(f"run {TABLE}", 1).err
+
+
+def test_sites_that_only_one_file_tells_apart_are_not_merged_in_silence(command):
+    edit("next.csv", lambda t: t.drop(columns="site"))
+    assert "treated as one site" in command(f"run {TABLE} {NEW}").err
+
+
+def test_several_tables_and_no_labels(command):
+    site_table(200, 5).drop(columns=["site", "c"]).to_excel("more.xlsx", index=False)
+    WANTED[2::3][["b", "a"]].to_csv("next.csv", index=False)
+    told = command(f"run {TABLE} --table more.xlsx --predict next.csv")
+    assert "lacks the columns ['c']" in told.err and "with care" in told.out
+    assert rmse(pd.read_csv("output/predictions.csv")["predicted y"], WANTED["y"][2::3]) < 0.7
+    assert "more" in aw.Market.open("output/market").table["table"].tolist()
+
+
+def test_identifiers_leaks_and_copied_rows_are_flagged(command):
+    def spoiled(t):
+        more = {"row": t.index, "code": t.index.map("k{}".format), "y in cents": 100 * t["y"]}
+        return t.assign(**more, age=t.index % 70)
+
+    edit("table.csv", spoiled)
+    pd.read_csv("table.csv").query("site == 1")[:30].to_csv("new.csv", index=False)
+    told = command(f"run {TABLE} --labelled new.csv")
+    assert re.findall(r"column '(.*)' looks like an identifier", told.err) == ["row", "code"]
+    assert re.findall(r"column '(.*)' may give the target", told.err) == ["y in cents"]
+    assert "are in the table too" in told.err and "with care" in told.out
+    assert "“y in cents” may give the target away" in report()
+
+
+def test_labels_that_follow_nothing_get_a_warning_in_the_first_line(command):
+    edit("new.csv", lambda t: t.assign(site="high", y=np.random.default_rng(0).normal(size=60)))
+    assert "Do not rely" in command(f"run {TABLE} --labelled new.csv").out
+
+
+def test_with_time_only_later_rows_are_held_out(command):
+    days = pd.date_range("2024-01-01", periods=30)
+    new_sites(30, 1, ["high"]).assign(day=days).to_csv("new.csv", index=False)
+    command(f"run {TABLE} {NEW} --time day")
+    assert re.search(r"Each of the last \d+ of the 30 labelled rows", report())
+
+
+def test_classes_keep_their_spelling_and_are_measured_as_scikit_learn_would(command):
+    def classes(t):
+        return t.assign(y=np.where(t["a"] + t["c"].sample(frac=1, random_state=0).values > 1, 1, 0))
+
+    edit("table.csv", lambda t: classes(t).replace({"y": {0: "00", 1: "10"}}))
+    edit("new.csv", lambda t: classes(t).assign(site="high").replace({"y": {0: "00", 1: "10"}}))
+    files = {"table": "table.csv", "labelled": "new.csv", "predict": "next.csv"}
+    done = run(Job.of(**files, target="y", split="site", models_per_group=1, jobs=1))
+    assert set(done.predictions["predicted y"]) == {"00", "10"}
+    chances = done.predictions[["probability of 00", "probability of 10"]]
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    check = done.sites[0].check
+    truth, said = check.targets[:, 1], check.outputs[:, 1]
+    assert check.scores["found"].auc == pytest.approx(roc_auc_score(truth, said))
+    assert check.scores["found"].error == pytest.approx(log_loss(truth, said))
+    row = check.thresholds().set_index("threshold").loc[0.25]
+    expected = [score(truth, said >= 0.25) for score in (precision_score, recall_score)]
+    assert row[["label", "precision", "recall"]].tolist() == ["10", *map(pytest.approx, expected)]
+    assert all(term in report() for term in ("AUC", "Log loss", "Calibration", "Precision"))
+
+
+def test_the_backtest_writes_its_answer(command):
+    told = command(f"backtest {TABLE} --n-labels 0 --output trial").out
+    assert told.startswith("With no labels") and told.splitlines()[0] in report("trial")
+    assert list(pd.read_csv("trial/losses.csv")) == ["group", "n_labels", "method", "loss"]
+
+
+def test_the_module_runs_as_the_command():
+    told = subprocess.run([sys.executable, "-m", "anchorware", "--version"], capture_output=True)
+    assert re.fullmatch(rb"anchorware, version [\d.]+\s+", told.stdout)
