@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from toys import from_sites, rmse
 
 import anchorware as aw
 from anchorbook.server import serving
+from anchorware._encoding import describe
+from anchorware._search.extras import explained_share, that_explain
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -317,3 +320,20 @@ def test_the_catalogue(tmp_path):
 
 def test_a_model_that_the_market_trained_predicts_from_its_own_columns(mixed):
     assert rmse(mixed.model("north/linear-1").predict(NEW[LAYOUTS["north"]]), NEW["y"]) < 0.5
+
+
+def test_a_decisive_extra_column_is_found_behind_the_noise_of_poor_models():
+    size, outputs, noise = np.random.default_rng(0).normal(size=(3, 12, 1))
+    table, targets = pd.DataFrame({"size": size[:, 0]}), size + 0.2 * noise
+    column = describe(table["size"], scale=True)
+    assert that_explain([column], table, targets, 5 * outputs) == [column]
+    assert that_explain([column], table, 5 * outputs + noise, 5 * outputs) == []
+
+
+def test_the_f_test_of_a_column_agrees_with_the_t_test_of_its_partial_correlation():
+    column, given, noise = np.random.default_rng(1).normal(size=(3, 20))
+    errors = 0.4 * column + given + noise
+    rest = [v - np.polyval(np.polyfit(given, v, 1), given) for v in (column, errors)]
+    r = np.corrcoef(rest)[0, 1]
+    chance = explained_share(column[:, None], errors[:, None], given[:, None])[1]
+    assert chance == pytest.approx(2 * stats.t.sf(abs(r) * (17 / (1 - r**2)) ** 0.5, 17))

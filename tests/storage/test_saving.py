@@ -352,3 +352,17 @@ def test_what_version_2_saved_still_opens(task):
         predictor = aw.Predictor.load(saved / f"{name}.predictor")
         predict = predictor.predict_interval if task == "regression" else predictor.predict_proba
         np.testing.assert_allclose(predict(rows), outputs, atol=1e-6)
+
+
+def test_what_version_2_saved_of_other_columns_and_tags_still_opens():
+    """Nor these."""
+    saved = RELEASED / "version-2" / "own-columns"
+    expected = json.loads((saved / "expected.json").read_text())
+    rows, market = aw.read_table(saved / "rows.csv"), aw.Market.open(saved / "market")
+    table = market.table.set_index("name")
+    assert list(table.index) == expected["names"] and table.loc["guest", "region"] == "east"
+    assert table.loc["west/linear-1", "columns"] == ["miles", "fuel"]
+    guest = market.model("guest")
+    np.testing.assert_allclose(guest.predict(rows[["age", "size"]]), expected["guest"])
+    predictor = aw.Predictor.load(saved / "filled.predictor")
+    np.testing.assert_allclose(predictor.predict_interval(rows), expected["intervals"], atol=1e-6)

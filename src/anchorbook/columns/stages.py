@@ -112,7 +112,7 @@ class Setting:
 class FewerColumns(StudyStage):
     """The market has every column. Every second user also gives the curves, and other names."""
 
-    name, version, unit = "fewer_columns", 1, ("user", "draw", "share", "labels")
+    name, version, unit = "fewer_columns", 2, ("user", "draw", "share", "labels")
     is_patchy: ClassVar[bool] = False
 
     def rows(self, task: int, *needed: pd.DataFrame) -> Rows:

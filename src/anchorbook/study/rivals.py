@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anchorware._util import one_thread
+from anchorware._workflow import LOCAL_RIVALS as LOCAL_RIVALS
 from anchorware._workflow import plain_rivals, pooled, without_dates
 
 from ..insides import space_of

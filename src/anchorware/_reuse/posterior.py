@@ -13,7 +13,15 @@ from .design import COVER, LEVEL, SLOPE, STACK, Design, Prior
 from .folds import Fold
 from .links import LogOdds
 from .mean import PriorMean
-from .scales import CLASSES, CLASSES_ALONE, NUMBERS, NUMBERS_ALONE, Tuner, condition
+from .scales import (
+    CLASSES,
+    CLASSES_ALONE,
+    NUMBERS,
+    NUMBERS_ALONE,
+    NUMBERS_WITH_EXTRA,
+    Tuner,
+    condition,
+)
 
 # The work is cubic in the rows, for each function. Beyond these counts a sample is used.
 _MOST_ROWS, _MOST_TUNING_ROWS = 700, 200
@@ -81,10 +89,19 @@ class HeldOut(NamedTuple):
 
 
 class Fitting:
-    """A prior on its way to the posterior. `rows` are all the user's, the labelled first."""
+    """A prior on its way to the posterior. `rows` are all the user's, the labelled first.
+
+    `has_extra` says that they have columns which no model reads.
+    """
 
     def __init__(
-        self, prior: Prior, rows: Design, targets: Array, dependence: Dependence, seed: int
+        self,
+        prior: Prior,
+        rows: Design,
+        targets: Array,
+        dependence: Dependence,
+        seed: int,
+        has_extra: bool = False,
     ) -> None:
         feature_squares = (rows.features[0] ** 2).mean(axis=0)
         rows = rows.of_rows(slice(len(targets)))
@@ -95,7 +112,8 @@ class Fitting:
             usual, self.tails = CLASSES if has_market else CLASSES_ALONE, 1.0
             self._labels, self._offsets = targets[:, link.active].T, link.latent(rows.mean)
         else:
-            usual = NUMBERS if has_market else NUMBERS_ALONE
+            with_market = NUMBERS_WITH_EXTRA if has_extra else NUMBERS
+            usual = with_market if has_market else NUMBERS_ALONE
             self._labels, self._offsets = link.latent(targets - rows.mean), None
             self.tails = tail_weight(self._labels[0])
         self.rows_per_label = dependence.rows_per_label(targets - rows.mean) if has_market else 1.0

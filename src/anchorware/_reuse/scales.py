@@ -41,6 +41,8 @@ class Usual:
 
 NUMBERS = Usual((0.05, 0.02, 0.03, 0.2), (0.015, 0.2, 0.1, 0.15), 0.7, 0.9, 1.75, 15)
 NUMBERS_ALONE = Usual((1.0,), (1.0, 0.6, 0.3, 0.45), 0.5, 1.5, 1.0, 15)
+# With columns that no model reads, there is more to learn locally, and less of the mean to keep.
+NUMBERS_WITH_EXTRA = Usual((0.05, 0.2, 0.03, 0.2), (0.12, 0.35, 0.17, 0.26), 0.6, 1.2, 1.75, 15)
 CLASSES = Usual((0.12, 0.01, 0.012, 0.025), (0.08, 0.3, 0.3, 0.2), 0.0, 1.5, 0.0, 4)
 CLASSES_ALONE = Usual((1.0,), (1.5, 4.0, 4.0, 3.0), 0.0, 1.5, 0.0, 2)
 

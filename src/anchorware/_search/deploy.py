@@ -53,8 +53,8 @@ def _helpful_spare(intake: Intake, exam: Examination, found: SearchResult) -> li
     if not intake.spare or found._outcome is None or (held_out := found._outcome.held_out) is None:
         return []
     targets = as_targets(exam.y, Classes(found.classes_) if exam.classes else None)
-    errors = targets[held_out.index] - held_out.to_numpy()
-    return that_explain(intake.spare, intake.X.iloc[held_out.index], errors)
+    tested = held_out.index
+    return that_explain(intake.spare, intake.X.iloc[tested], targets[tested], held_out.to_numpy())
 
 
 def _doubts(exam: Examination) -> list[str]:

@@ -14,6 +14,7 @@ from .._util import Array
 _ROWS_TO_JUDGE = 8
 # The chance that any of some useless columns is taken to explain a search's errors.
 _FALSE_ALARM = 1e-3
+_ROUNDING = 1e-20  # of a sum of squares
 
 
 def usable_extras(table: pd.DataFrame, y: Array, roles: Collection[Hashable]) -> list[Column]:
@@ -55,19 +56,38 @@ def _gives_away(values: pd.Series, y: Array) -> bool:
     return any((values.rank(ascending=up).to_numpy() == ranks).all() for up in (True, False))
 
 
-def explained_share(coordinates: Array, errors: Array) -> tuple[float, float]:
-    """The adjusted R^2 of errors on a column's coordinates, and its p-value by the F test."""
-    design = np.column_stack([np.ones(len(errors)), coordinates])
-    fit, _, rank, _ = np.linalg.lstsq(design, errors, rcond=None)
-    total, left = ((errors - errors.mean(axis=0)) ** 2).sum(), ((errors - design @ fit) ** 2).sum()
-    used, free = rank - 1, len(errors) - rank
-    if min(used, free) < 1 or not total:
+def explained_share(
+    coordinates: Array, errors: Array, given: Array | None = None
+) -> tuple[float, float]:
+    """The adjusted R^2 of errors on a column's coordinates, and its p-value by the F test.
+
+    What a constant and the variables `given` explain does not count.
+    """
+    base = np.ones((len(errors), 1))
+    if given is not None:
+        base = np.column_stack([base, (given - given.mean(axis=0)) / (given.std() or 1.0)])
+    total, base_rank = _unexplained(base, errors)
+    left, rank = _unexplained(np.column_stack([base, coordinates]), errors)
+    used, free = rank - base_rank, len(errors) - rank
+    if min(used, free) < 1 or total <= _ROUNDING * (errors**2).sum():
         return 0.0, 1.0
     ratio = (total - left) / used / max(left / free, 1e-300 * total)
-    return 1 - left / free / (total / (len(errors) - 1)), special.fdtrc(used, free, max(ratio, 0))
+    return 1 - left / free / (total / (free + used)), special.fdtrc(used, free, max(ratio, 0))
 
 
-def that_explain(columns: list[Column], table: pd.DataFrame, errors: Array) -> list[Column]:
-    """Those that plainly account for some of a search's held-out errors on the table's rows."""
-    chances = [explained_share(column.encode(table[column.name]), errors)[1] for column in columns]
+def _unexplained(design: Array, errors: Array) -> tuple[float, int]:
+    """The sum of squares that least squares leaves, and the design's rank."""
+    fit, _, rank, _ = np.linalg.lstsq(design, errors, rcond=None)
+    return float(((errors - design @ fit) ** 2).sum()), int(rank)
+
+
+def that_explain(
+    columns: list[Column], table: pd.DataFrame, targets: Array, outputs: Array
+) -> list[Column]:
+    """Those that plainly tell more of the table's targets than a search's held-out outputs do.
+
+    The outputs are allowed for, since the noise of poor ones would hide even a decisive column.
+    """
+    coded = [column.encode(table[column.name]) for column in columns]
+    chances = [explained_share(each, targets - outputs, outputs)[1] for each in coded]
     return [c for c, p in zip(columns, chances, strict=True) if p * len(columns) < _FALSE_ALARM]

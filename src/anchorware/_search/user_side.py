@@ -1,5 +1,6 @@
 """The user's labelled rows, ready to meet a prior: their classes, columns and dependence."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -139,6 +140,11 @@ class UserSide:
     def _coordinates(self) -> Array:
         return np.vstack([with_categories(rows, self.categories) for rows in self.exam.all_rows])
 
+    @property
+    def _extra(self) -> list[Hashable]:
+        store = self.exam.store
+        return store.extra if isinstance(store, AdaptedStore) else []
+
     def _axes(self, importance: Array | None) -> Axes:
         encoder, width = self.exam.space.encoder, self._coordinates.shape[1]
         is_flag, usual = np.ones(width, bool), np.zeros(width)
@@ -152,11 +158,11 @@ class UserSide:
         weights = np.full(width, 1 / width)
         if importance is not None:
             weights[: encoder.width] = importance
-        if self.panel is not None and isinstance(self.exam.store, AdaptedStore):
+        if self.panel is not None and self._extra:
             # Nothing in the market tells how much the user's own columns matter.
             errors = self.targets - self.panel.outputs[: len(self.targets)]
             for column, place in encoder.places:
-                if column.name in self.exam.store.extra:
+                if column.name in self._extra:
                     share = explained_share(self.exam.rows.encoded[:, place], errors)[0]
                     weights[place] = max(share / column.width, 1 / width)
         # Within a spell, a date only tells which rows are neighbours, and no new row will be one.
@@ -170,7 +176,12 @@ class UserSide:
         prior = Prior.of(mean, link, self._axes(importance), outputs[: n_labelled or None])
         rows = prior.design(self.panel.opinions if self.panel else None, self._coordinates)
         fitting = Fitting(
-            prior, replace(rows, mean=outputs), self.targets, self.dependence, self.seed
+            prior,
+            replace(rows, mean=outputs),
+            self.targets,
+            self.dependence,
+            self.seed,
+            bool(self._extra),
         )
         held_out = fitting.held_out(None if self.dependence.clusters is None else self.folds)
         whole, without_local = (
