@@ -144,6 +144,13 @@ def test_one_warning_names_the_columns_in_doubt(change, message, market, found):
         assert len(caught) == 1 and "anchorware" not in caught[0].filename.split("/")[-2]
 
 
+def test_a_column_in_doubt_is_named_once_for_labelled_and_unlabelled_rows(market):
+    rows = NEW.assign(height=NEW["height"] / 100)
+    with pytest.warns(UserWarning, match="change of unit") as caught:
+        market.search(rows[:30], rows["y"][:30], X_unlabelled=rows[30:])
+    assert [str(warning.message).count("'height'") for warning in caught] == [1]
+
+
 def test_what_the_market_or_the_labels_have_seen_draws_no_warning(market):
     user = USER.assign(region="West")
     with pytest.warns(UserWarning, match="West"):

@@ -28,23 +28,18 @@ def warn_of(doubts: Sequence[str], stacklevel: int) -> None:
         warnings.warn(f"Check the data: {listed}{more}.", stacklevel=stacklevel + 1)
 
 
-def column_doubts(encoder: Encoder, rows: Rows, learned: Iterable[Category] = ()) -> list[str]:
-    """Where the rows are unlike all that the market saw. `learned` holds more known values."""
+def column_doubts(
+    encoder: Encoder, tables: Sequence[Rows], learned: Iterable[Category] = ()
+) -> list[str]:
+    """Where rows are unlike all that the market saw, with each column named once.
+
+    `learned` holds more known values.
+    """
     more_values = {category.name: category.values for category in learned}
     doubts = []
     for column, place in encoder.places:
-        values = rows.frame[column.name]
-        is_missing = values.isna().to_numpy()
-        if isinstance(column, Category):
-            is_unknown = ~is_missing & ~rows.encoded[:, place].any(axis=1)
-            if column.name in more_values:
-                is_unknown &= ~values.isin(more_values[column.name]).to_numpy()
-            doubt = _blank(column, values, is_missing, is_unknown)
-        else:
-            scaled = np.where(is_missing, np.nan, rows.encoded[:, place.start])
-            doubt = _blank(column, values, is_missing, np.zeros_like(is_missing))
-            doubt = doubt or _outside(column, values, scaled * column.spread + column.centre)
-        if doubt:
+        in_each = (_doubt(column, place, rows, more_values.get(column.name)) for rows in tables)
+        if doubt := next(filter(None, in_each), None):
             doubts.append(f"column {column.name!r} {doubt}")
     return doubts
 
@@ -80,6 +75,19 @@ def twin_labels(y: Array, what: str) -> list[str]:
     labels = pd.unique(y).tolist()
     twins = (matches([label], labels[:place]) for place, label in enumerate(labels[:_MOST_CLASSES]))
     return [f"{what} has both {b!r} and {a!r}" for pair in twins for a, b in pair.items()]
+
+
+def _doubt(column: Column, place: slice, rows: Rows, more_values: Any) -> str | None:
+    values = rows.frame[column.name]
+    is_missing = values.isna().to_numpy()
+    if isinstance(column, Category):
+        is_unknown = ~is_missing & ~rows.encoded[:, place].any(axis=1)
+        if more_values is not None:
+            is_unknown &= ~values.isin(more_values).to_numpy()
+        return _blank(column, values, is_missing, is_unknown)
+    scaled = np.where(is_missing, np.nan, rows.encoded[:, place.start])
+    doubt = _blank(column, values, is_missing, np.zeros_like(is_missing))
+    return doubt or _outside(column, values, scaled * column.spread + column.centre)
 
 
 def _blank(column: Column, values: pd.Series, is_missing: Array, is_unknown: Array) -> str | None:

@@ -58,8 +58,7 @@ def _helpful_spare(intake: Intake, exam: Examination, found: SearchResult) -> li
 
 
 def _doubts(exam: Examination) -> list[str]:
-    encoder = exam.widened_encoder()
-    doubts = [doubt for rows in exam.untamed_rows for doubt in column_doubts(encoder, rows)]
+    doubts = column_doubts(exam.widened_encoder(), exam.untamed_rows)
     if exam.classes is None and len(exam.rows):
         doubts += wild_labels(exam.y, exam.rows.frame.index, "y")
     if exam.space.mixed_units and np.count_nonzero(exam.y) < LABELS_FOR_UNIT:

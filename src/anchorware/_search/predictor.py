@@ -126,7 +126,7 @@ class Predictor:
         failures, results = _Failures(), np.empty(0)
         with one_thread():
             rows = self._encoder.rows(X := as_pandas(X))
-            doubts = column_doubts(self._encoder, rows, learned)
+            doubts = column_doubts(self._encoder, [rows], learned)
             if self._encoder.order_is_in_doubt and not isinstance(X, pd.DataFrame):
                 doubts.append(
                     f"an array is read as the columns {self._encoder.names}, though the search "

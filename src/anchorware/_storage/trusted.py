@@ -22,6 +22,7 @@ _NAMED = {
         calibration._TemperatureScaling
         cluster._bisect_k_means._BisectingTree
         cluster._kmeans._kmeans_single_elkan cluster._kmeans._kmeans_single_lloyd
+        compose._column_transformer._RemainderColsList
         compose._column_transformer.make_column_selector
         ensemble._hist_gradient_boosting.predictor.TreePredictor
         gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace

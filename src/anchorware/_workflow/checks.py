@@ -135,7 +135,7 @@ def advice_on(check: Check | None, n_labelled: int, verdict: str | None) -> Advi
             reason = "On the labelled rows, they do no better than always guessing the average."
         return Advice("bad", "Do not rely on the predictions yet", reason)
     if verdict == TRAIN_LOCALLY:
-        reason = "The other sites' models did not help, so they come from this site's rows alone."
+        reason = "They come from this site's rows alone, since other sites' models did not help."
     elif found < (1 - _CLEAR_GAIN) * local:
         reason = f"Their {check.measure} is {1 - found / local:.0%} lower than"
         reason += " that of training on this site's own rows."
