@@ -13,7 +13,18 @@ import pandas as pd
 import pytest
 
 from anchorbook import cache
-from anchorbook.datasets import air, cars, covertype, crashes, files, m5, pfs, ppg_dalia
+from anchorbook.datasets import (
+    air,
+    cars,
+    covertype,
+    crashes,
+    files,
+    heart,
+    m5,
+    pfs,
+    ppg_dalia,
+    world_cars,
+)
 from anchorbook.study.markets import DATASETS, Study, partition_of
 
 
@@ -139,6 +150,19 @@ def test_the_occupants_of_a_crash_share_a_role():
     case = occupants["caseid"].str.rsplit(":", n=1).str[0]
     assert (table["role"].groupby([occupants["yearacc"], case]).nunique() == 1).all()
     assert table["speed"].notna().all()
+
+
+def test_a_hospital_has_only_the_columns_that_it_filled_in():
+    tables = heart.tables()
+    assert [len(table) for table in tables.values()] == [303, 294, 123, 200]
+    assert [name for name, table in tables.items() if "ca" in table] == ["Cleveland"]
+    assert "chol" not in tables["Switzerland"]  # which wrote 0 for every patient
+
+
+def test_cars_of_one_column_share_a_unit():
+    for table in world_cars.tables().values():
+        assert 10_000 < table["mileage"].median() < 50_000
+        assert "engineSize" not in table or 1 < table["engineSize"].median() < 2
 
 
 def test_a_new_station_labels_its_first_hours_and_is_tested_later():
