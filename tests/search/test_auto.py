@@ -115,6 +115,21 @@ def test_dependent_rows_do_not_flatter_the_local_model(toy, option):
     assert careful.estimates.loc["local", "loss"] > 3 * naive.estimates.loc["local", "loss"]
 
 
+def test_a_calm_spell_does_not_turn_a_good_market_down():
+    rng = np.random.default_rng(0)
+    wind = rng.uniform(0, 100, 1200)
+    known = pd.DataFrame({"wind": wind, "dust": wind + 10 * rng.normal(size=1200)})
+    known["site"] = np.arange(1200) % 4
+    market = aw.Market.from_table(known, "dust", "site", "regression", 2, n_jobs=1, progress=False)
+    hours, later = np.arange(14), pd.DataFrame({"wind": np.linspace(0, 100, 50)})
+    calm = pd.DataFrame({"wind": rng.uniform(0, 25, 14)}), 12 + 0.1 * rng.normal(size=14)
+    found = market.search(*calm, time=hours)
+    assert found.verdict != "train-locally"
+    assert np.corrcoef(found.predict(later), later["wind"])[0, 1] > 0.9
+    # As a fair sample, the same rows do show that the wind is of no account here.
+    assert market.search(*calm).verdict == "train-locally"
+
+
 @pytest.mark.parametrize("kind", ["normal", "heavy", "errors"])
 def test_intervals_cover_held_out_means(kind):
     rng = np.random.default_rng(0)

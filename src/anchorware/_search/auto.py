@@ -142,7 +142,7 @@ def _turns_down(user: UserSide, market: Fit | None, alone: Fit, weights: pd.Seri
     """Whether the user's rows do better with no market."""
     if market is None:
         return True
-    if not can_judge(user.targets, user.classes is not None):
+    if not can_judge(user.targets, user.classes is not None) or user.is_calm_spell:
         return False
     targets = user.targets[market.held_out.rows]
     rows_per_label = market.fitting.tails * market.fitting.rows_per_label

@@ -33,6 +33,8 @@ from .score import Examination
 
 # Labelled rows within this share of the market's range of a date are one spell of time.
 _SLIVER = 0.2
+# So many successive rows are too many to be one lull.
+_LONGEST_CALM = 60
 _SPECS_FOR_SPREAD = 4
 # Each scale that the labels set makes their held-out errors look smaller by about this over n.
 _OPTIMISM = 1.0
@@ -88,6 +90,18 @@ class UserSide:
     @cached_property
     def folds(self) -> list[Fold]:
         return self.dependence.folds(self.targets.argmax(axis=1), self.seed)
+
+    @property
+    def is_calm_spell(self) -> bool:
+        """Whether the labels are a short run in time that varies less than the models usually err.
+
+        A constant then beats even a good model, and fails as soon as the calm is over.
+        """
+        if self.dependence.time is None or self.classes or len(self.targets) >= _LONGEST_CALM:
+            return False
+        losses = map(self.exam.own_loss, self.panel.names if self.panel else [])
+        stated = [loss for loss in losses if loss is not None]
+        return bool(stated and self.targets.var() < np.median(stated))
 
     def with_market(self) -> Fit:
         panel = self.panel
