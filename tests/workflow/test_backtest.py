@@ -108,6 +108,7 @@ def test_the_gain_and_its_interval_are_students_on_the_logs():
         ),
         ({"local_a": 2 * OURS, "local_b": 0.8 * OURS * WOBBLE}, "own rows does 20% better than"),
         ({"pooled": OURS * [3, 0.8, 1, 1]}, "with 4 sites that may be chance"),
+        ({"pooled": OURS * [0.5, 1.2, 1, 1]}, "one pooled model does at least as well as"),
     ],
 )
 def test_the_answer_names_the_simplest_way_that_is_as_good(rivals, answer):

@@ -18,6 +18,7 @@ _MOST_ROWS, _LEAST_ROWS, _MOST_BINS = 20_000, 30, 100
 # 98% of a flight's time, and a rare class is given away at a lower share.
 _TOO_GOOD = {"regression": 0.99, "classification": 0.8}
 _NAMED_AS_ONE = re.compile(r"(?i:(^|[\W_])(id|key|uuid|no|nr|number|index|row)\.?$)|[a-z]I[dD]$")
+_IGNORED = "ignored, as asked"
 GIVES_AWAY = (
     "may give the target away: alone, it predicts it almost perfectly. If it is not known "
     "beforehand, ignore it."
@@ -37,7 +38,7 @@ def screen(
     job: Job, files: list[File], task: str, features: Collection[Hashable]
 ) -> list[ColumnRead]:
     """`features` are those that some model reads. Each column is judged in its largest file."""
-    uses = dict.fromkeys(map(fold, job.ignore), "ignored, as asked")
+    uses = dict.fromkeys(map(fold, job.ignore), _IGNORED)
     uses |= dict.fromkeys(map(fold, features), "predicts")
     order = {"time": "orders the rows in time", "groups": "keeps related rows together"}
     uses |= {fold(name): order[what] for what, name in job.order.items()}
@@ -55,9 +56,9 @@ def screen(
         if use == "predicts" and largest.role != "predict":
             flag = _flag(largest.rows, values, job, task)
         names, empty = [file.name for file in own], float(values.isna().mean())
-        columns.append(
-            ColumnRead(str(name), kind_of(values), use or "not used", empty, names, flag)
-        )
+        # An ignored column is kept as it was written, so that it would always look like text.
+        kind = "not read" if use == _IGNORED else kind_of(values)
+        columns.append(ColumnRead(str(name), kind, use or "not used", empty, names, flag))
     return columns
 
 

@@ -128,6 +128,10 @@ def _sentence(n_labels: int, standings: pd.DataFrame) -> str:
     if best["gain"] >= _PROMISING:
         return f"{lead}, but with {counted(int(best['sites']), 'site')} that may be chance."
     simplest = rivals[rivals["loss"] <= (1 + _NEGLIGIBLE) * best["loss"]].iloc[0]
-    is_better = simplest["gain"] <= -_NEGLIGIBLE and simplest["most_gain"] < 0
-    how = f"{1 - 1 / (1 - simplest['gain']):.0%} better than" if is_better else "as well as"
+    if simplest["gain"] > -_NEGLIGIBLE:
+        how = "as well as"
+    elif simplest["most_gain"] < 0:
+        how = f"{1 - 1 / (1 - simplest['gain']):.0%} better than"
+    else:
+        how = "at least as well as"
     return f"{labels}, {RIVALS[simplest.name]} does {how} the market: use that."
