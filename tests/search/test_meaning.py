@@ -160,7 +160,8 @@ def test_what_the_market_or_the_labels_have_seen_draws_no_warning(market):
     from_sites(named).search(USER.assign(name="someone new"), USER["y"])
     far = TABLE[ABC] + 100
     wider = holding(Ridge().fit(TABLE[ABC], TABLE["y"]), TABLE[ABC])
-    wider.add(Ridge().fit(far, TABLE["y"]), far)
+    with pytest.warns(UserWarning, match="change of unit"):
+        wider.add(Ridge().fit(far, TABLE["y"]), far)
     wider.search(far, TABLE["y"]).predict(far)
 
 
