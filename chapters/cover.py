@@ -46,7 +46,7 @@ from anchorbook.study import auto, summary
 from anchorbook.study.diagnostics import CertifiedSkips
 from anchorbook.study.markets import FIRST_FIVE
 from anchorbook.study.protocol import Methods
-from anchorbook.study.rivals import Rivals
+from anchorbook.study.rivals import LOCAL_RIVALS, Rivals
 from anchorbook.study.stage import ALL_LABELS
 
 plots.use_style()
@@ -219,8 +219,7 @@ ours = results[results["method"] == auto.AUTO]
 name_of = ours.groupby("data", sort=False)["dataset"].first()
 loss = summary.by_data(results)
 pooled_rivals = [method for method in loss.index if method.startswith("Pooled")]
-local_rivals = ["Constant", "Ridge", "Forest", "LightGBM", auto.LOCAL]
-plots.show(loss.loc[[auto.AUTO, auto.AUTO_POOLED, *pooled_rivals, *local_rivals]])
+plots.show(loss.loc[[auto.AUTO, auto.AUTO_POOLED, *pooled_rivals, *LOCAL_RIVALS]])
 record("loss", loss.reset_index())
 
 # %% [markdown]
@@ -230,7 +229,7 @@ record("loss", loss.reset_index())
 # %% tags=["hide-input"]
 users = summary.per_user(results)
 users["best pooled"] = summary.best_of(users, pooled_rivals)[0]
-users["best local"] = summary.best_of(users, local_rivals)[0]
+users["best local"] = summary.best_of(users, LOCAL_RIVALS)[0]
 against = {
     "pooled search / best pooled rival": summary.ratios(
         users, auto.AUTO_POOLED, "best pooled"
@@ -251,7 +250,7 @@ if papers := [name for name in datasets if name in FIRST_FIVE]:
     against["distilled search / best of Table 4"] = summary.ratios(
         no_rows, auto.AUTO, "Best baseline"
     )
-harmed = users[auto.AUTO] > 1.1 * users[local_rivals].min(axis=1)
+harmed = users[auto.AUTO] > 1.1 * users[LOCAL_RIVALS].min(axis=1)
 by_data = ours.assign(share=ours["models_run"] / ours["market"]).groupby(
     "data", sort=False
 )
@@ -322,7 +321,7 @@ curves = every[every["draw"] < 2].pivot_table(
 styles = {
     **{
         m: {"color": "0.6", "lw": 0.8, "label": "local rivals"}
-        for m in local_rivals
+        for m in LOCAL_RIVALS
     },
     **{
         m: {"color": plots.ORANGE, "lw": 0.8, "label": "pooled rivals"}
@@ -365,7 +364,7 @@ for axis in axes[len(name_of) :]:
 plots.legend_below(figure)
 record("curves", curves.xs(auto.AUTO, level="method").reset_index())
 search = curves.xs(auto.AUTO, level="method")
-best_local = curves.query("method in @local_rivals").groupby("data").min()
+best_local = curves.query("method in @LOCAL_RIVALS").groupby("data").min()
 unlabelled = search["0 labels"] / best_local[ALL_LABELS]
 five_over_none = search["5 labels"] / search["0 labels"]
 record("five_at_worst", five_over_none.max() - 1, ".0%")
@@ -411,7 +410,7 @@ if "crashes" in datasets:
     record("auc", auc[auto.AUTO_POOLED], ".3f")
     record("auc_distilled", auc[auto.AUTO], ".3f")
     record("auc_pooled", auc[pooled_rivals].max(), ".3f")
-    record("auc_local", auc[local_rivals].max(), ".3f")
+    record("auc_local", auc[LOCAL_RIVALS].max(), ".3f")
     if run.as_written:
         assert auc[auto.AUTO_POOLED] > auc[pooled_rivals].max() - 0.01
         seen = shares["seen"] / shares["expected"]

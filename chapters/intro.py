@@ -86,7 +86,8 @@ assert list(relative.index[relative.iloc[:, 0] > 0.9]) == ["PPG-DaLiA"]
 #   others' models, its loss is {glue:text}`over_local` times that of the best local model, as a geometric mean; on heart rates (PPG-DaLiA) it
 #   only ties. With their rows too, it is {glue:text}`over_pooled` times that of the best pooled model, chosen in hindsight for each data set.
 #
-# Through a tree of anchors, the same search serves [a market of 100,000](scale.ipynb) in a fraction of a second. Weights from an unrelated table
+# The same search takes [models whose columns differ from yours](other_columns.ipynb) and, through a tree of anchors, serves
+# [a market of 100,000](scale.ipynb) in a fraction of a second. Weights from an unrelated table
 # [do not reliably save training](source_selection.ipynb).
 #
 # ## How to read on
@@ -96,7 +97,7 @@ assert list(relative.index[relative.iloc[:, 0] > 0.9]) == ["PPG-DaLiA"]
 #   writes its idea out in plain code, then checks the library against it. [Notation](reference/notation.md) lists the symbols.
 #
 # To use it
-# : start with [your own data](your_data.ipynb), which runs on your files with one command. Then read
+# : start with [the command line](reference/commands.md), or with [your own data](your_data.ipynb), which does the same in a notebook. Then read
 #   [the default search](prior.ipynb), [its results](cover.ipynb), [the reference](reference/api.md) and its [limits](reference/limits.md).
 #
 # To check or extend the papers

@@ -24,6 +24,12 @@ def test_the_readmes_table_is_the_chapters(root, readme):
     assert f"for {cover['n_users']} users" in readme
 
 
+def test_the_readmes_figures_for_other_columns_are_the_chapters(root, readme):
+    values = read_values(root / "chapters" / "other_columns.ipynb")
+    assert f"its loss is {values['fewer_mean']:.2f} of a local forest's" in readme
+    assert f"and {values['own_mean']:.2f} if each" in readme
+
+
 def test_the_readmes_figures_at_scale_are_the_benchmarks(root, readme):
     table = (root / "chapters" / "reference" / "_benchmarks.txt").read_text()
     faster = re.search(r"against running every model \| (\d+) ×", table)[1]
