@@ -12,7 +12,7 @@
 # # Other columns
 #
 # Real sites do not record the same things. So each learnware may have its own columns, and a user may have any set that overlaps
-# with them. The anchor paper leaves this to future work. With a Gaussian kernel it takes little: gates need nothing new, and a model's
+# with them. The anchor paper leaves this to future work. With a Gaussian kernel it takes little: a specification serves for any of its columns, and a model's
 # missing inputs can be guessed from its own specification.
 
 # %% tags=["parameters"]
@@ -32,6 +32,7 @@ small = False  # a few groups of three models, which take seconds to train
 recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
+import textwrap
 import warnings
 
 import numpy as np
@@ -104,7 +105,7 @@ plots.legend_below(figure, 2)
 # - **Gates in different dimensions** cannot be compared as they are, since every column lowers a kernel. Each is divided by the gate that the
 #   user's own rows would have on the same columns.
 # - **A missing input** gets its mean given the shared ones, under the covariance $\Sigma$ of the learnware's own reduced points:
-#   $\hat x_b = m_b + \Sigma_{ba} (\Sigma_{aa} + 0.05 I)^{-1} (x_a - m_a)$, kept within those points' range.
+#   $\hat x_b = m_b + W (x_a - m_a)$, where $W = \Sigma_{ba} (\Sigma_{aa} + 0.05 I)^{-1}$. It is kept within those points' range.
 # - **The user's own columns**, which no model reads, go to the [local part](prior.ipynb). For a numeric target, that part and the
 #   mean's slope then get wider priors, since there is more left to learn.
 #
@@ -137,7 +138,8 @@ ours = rows[rows["carrier"] == "B6"][:1000].rename(columns={"dep_delay": "delay"
 X, hours = ours[["distance", "month", "origin", "delay"]], ours["air_time"] / 60
 with warnings.catch_warnings(record=True) as caught:
     found = market.search(X[:30], hours[:30])
-print(*(warning.message for warning in caught), sep="\n")
+for warning in caught:
+    print(textwrap.fill(str(warning.message), 80))
 
 # %% tags=["hide-input"]
 plots.show(found.columns.fillna(""))
