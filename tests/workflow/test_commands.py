@@ -189,6 +189,12 @@ def test_sites_that_only_one_file_tells_apart_are_not_merged_in_silence(command)
     assert "treated as one site" in command(f"run {TABLE} {NEW}").err
 
 
+@pytest.mark.parametrize("typed", ["HIGH", "high."])
+def test_a_site_typed_in_two_ways_is_named(command, typed):
+    edit("new.csv", lambda t: t.assign(site=t["site"].mask(t.index == 2, typed)))
+    assert f"['high', '{typed}'] are searched separately" in command(f"run {TABLE} {NEW}").err
+
+
 def test_several_tables_and_no_labels(command):
     site_table(200, 5).drop(columns=["site", "c"]).to_excel("more.xlsx", index=False)
     WANTED[2::3][["b", "a"]].to_csv("next.csv", index=False)

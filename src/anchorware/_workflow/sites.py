@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._encoding import find_columns, present_columns, respelled
+from .._encoding import find_columns, fold, present_columns, respelled
 from .holding_out import check_time
 from .inputs import without
 from .job import Job
@@ -54,8 +54,9 @@ def sites_of(
     X, X_new = without(labelled, [*roles, job.target]), pd.DataFrame()
     if wanted is not None:
         X_new = without(wanted, roles)
-    sites = []
-    for name in dict.fromkeys([*of_labelled, *of_wanted]):
+    sites, names = [], dict.fromkeys([*of_labelled, *of_wanted])
+    notes.extend(_likely_mistyped(names))
+    for name in names:
         is_own = (of_labelled == name).to_numpy()
         order = {k: labelled[column][is_own] for k, column in job.order.items() if is_own.any()}
         new = X_new[(of_wanted == name).to_numpy()]
@@ -75,6 +76,17 @@ def is_copied(site: Site, target: str, tables: Iterable[pd.DataFrame]) -> bool:
         if len(names) >= _COLUMNS_OF_A_COPY and n_copies > _MOSTLY * len(rows):
             return True
     return False
+
+
+def _likely_mistyped(names: Iterable[str]) -> list[str]:
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(fold(name).rstrip(".,;"), []).append(name)
+    return [
+        f"The sites {twins} are searched separately. If they are one, spell them alike."
+        for twins in alike.values()
+        if len(twins) > 1
+    ]
 
 
 def _as_tuples(rows: pd.DataFrame) -> Iterable[tuple[Any, ...]]:
