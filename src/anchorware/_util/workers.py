@@ -1,5 +1,6 @@
 """Running independent tasks on this machine's cores, or on a Dask cluster."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -19,12 +20,19 @@ def as_finished(
     if scheduler is not None:
         yield from _on_dask(calls, scheduler)
         return
+    folder = os.getcwd()
     # Fresh processes with one thread each: a forked child can hang after OpenMP.
     with parallel_config("loky", inner_max_num_threads=1):
         results = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
-            delayed(_numbered)(call) for call in calls
+            delayed(_in_folder)(folder, call) for call in calls
         )
     yield from results
+
+
+def _in_folder(folder: str, call: tuple[Callable[..., T], int, tuple]) -> tuple[int, T]:
+    """Workers are reused, so a relative path would lead from wherever they were started."""
+    os.chdir(folder)
+    return _numbered(call)
 
 
 def _numbered(call: tuple[Callable[..., T], int, tuple]) -> tuple[int, T]:
