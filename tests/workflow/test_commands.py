@@ -257,6 +257,14 @@ def test_the_backtest_writes_its_answer(command):
     assert list(pd.read_csv("trial/losses.csv")) == ["group", "n_labels", "method", "loss"]
 
 
+def test_the_backtest_lists_numbered_sites_by_number(command):
+    names = ["2", "11", "east", "west"]
+    site_table(200, 0).assign(site=np.resize(names, 200)).to_csv("table.csv", index=False)
+    command(f"backtest {TABLE} --n-labels 0 --output trial")
+    listed = re.findall(r'<td class="name">(\w+)<', Path("trial/report.html").read_text("utf-8"))
+    assert listed[:4] == names
+
+
 def test_the_module_runs_as_the_command():
     told = subprocess.run([sys.executable, "-m", "anchorware", "--version"], capture_output=True)
     assert re.fullmatch(rb"anchorware, version [\d.]+\s+", told.stdout)

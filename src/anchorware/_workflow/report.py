@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from .._market import Market
 from .._util import counted, three_digits, write_whole
@@ -40,7 +41,11 @@ def of_run(
 
 
 def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Backtest) -> None:
-    by_site = trial.table.pivot(index=["n_labels", "group"], columns="method", values="loss")
+    headline = trial.table[trial.table["n_labels"] == trial._headline]
+    by_site = headline.pivot(index="group", columns="method", values="loss")
+    by_site = by_site.sort_index(  # site 2 before site 11, and then those with other names
+        key=lambda names: pd.to_numeric(names, errors="coerce"), kind="stable"
+    )
     _write(
         path,
         "backtest.html",
@@ -56,7 +61,7 @@ def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Ba
         n_tested=trial.table["group"].nunique(),
         figure=trial.plot(),
         headline=trial._headline,
-        by_site=by_site.loc[trial._headline].dropna(axis=1, how="all"),
+        by_site=by_site.dropna(axis=1, how="all"),
     )
 
 
