@@ -61,7 +61,7 @@ def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Ba
         n_tested=trial.table["group"].nunique(),
         figure=trial.plot(),
         headline=trial._headline,
-        by_site=by_site.dropna(axis=1, how="all"),
+        by_site=by_site,
     )
 
 
