@@ -12,7 +12,7 @@ from anchorbook.columns.scenarios import TWO_THIRDS, some_columns
 from anchorbook.evaluation.users import User
 from anchorbook.study.markets import Study
 from anchorbook.study.users import tuning_part
-from anchorware._encoding import Encoder
+from anchorware._data import Dataset, Schema
 from anchorware._util import Array
 
 _MOST_ROWS_A_SITE, _KNOWN_ROWS = 3000, 200
@@ -91,14 +91,14 @@ class Contest:
         return self.study.data.known.index[self.study.data.known["group"].isin(groups)]
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder.of(self.study.features(self._reference_rows))
+    def _schema(self) -> Schema:
+        return Schema.of(self.study.features(self._reference_rows))
 
     @cached_property
     def _coordinates(self) -> dict[str, list[str]]:
         """Their names are words, because `learnware`'s mapping reads them."""
         names = {}
-        for column in self._encoder.columns:
+        for column in self._schema.columns:
             values = [f"{column.name} {value}" for value in getattr(column, "values", ())]
             flag = [f"{column.name} missing"] if column.flags_missing else []
             names[str(column.name)] = (values or [str(column.name)]) + flag
@@ -107,5 +107,5 @@ class Contest:
     @cached_property
     def _scaled(self) -> pd.DataFrame:
         """Standardised numbers and one-hot categories."""
-        encoded = self._encoder.rows(self.study.features(slice(None))).encoded
+        encoded = Dataset.read(self._schema, self.study.features(slice(None))).X
         return pd.DataFrame(encoded, columns=sum(self._coordinates.values(), []))

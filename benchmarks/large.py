@@ -18,7 +18,7 @@ from sklearn.linear_model import RidgeClassifier
 
 import anchorware as aw
 from anchorbook.evaluation.users import REPORTED
-from anchorbook.insides import store_of, with_learnwares
+from anchorbook.insides import catalogue_of, with_learnwares
 from anchorbook.scale import markets, searches
 from anchorbook.timing import processor_timed, timed
 
@@ -63,7 +63,9 @@ def _one_size(size: int) -> dict[str, Any]:
         opened = aw.Market.open(folder)
         opened.add(*newcomers[0])
         opened.save(folder)
-        result["read_to_add"] = len(store_of(opened).loaded_models)
+        result["read_to_add"] = sum(
+            each.model_page.held is not None for each in catalogue_of(opened).saved.values()
+        )
         result["written_to_add"] = searches.folder_size(folder) - result["market_bytes"]
     adding = [timed(partial(market.add, m, spec=market.specify(X)))[1] for m, X in newcomers]
     return result | {"adding": np.median(adding), "searches": pd.DataFrame(measured)}

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,8 @@ SOURCE = Path(anchorware.__file__).parents[1]
 LIBRARY = SOURCE / "anchorware"
 PAPERS = ["core", "bounds", "transfer"]
 LAYERS = [
-    *("_util", *PAPERS, "_prior", "_encoding", "_tables", "_models", "_packages", "_index"),
-    *("_reuse", "_compat", "_storage", "_search", "_market_prior", "_training", "_changes"),
-    *("_market", "_estimators", "_workflow", "_cli", "__main__", "_old_names", "__init__"),
+    *("_util", *PAPERS, "_gp", "_data", "_tables", "_model", "_catalog", "_select", "_train"),
+    *("_legacy", "_io", "_api", "_app", "__main__", "__init__"),
 ]
 
 
@@ -63,10 +63,12 @@ def test_a_layer_imports_only_what_earlier_ones_export(layer):
     for path in (path for path in LIBRARY.rglob("*.py") if layer_of(path) == layer):
         for name in imports(path):
             assert name[0] != "anchorbook", path
-            if name[0] == "anchorware" and name[1] not in (layer, "__version__"):
+            is_public = layer == "_app" and name[-1] in (*anchorware.__all__, "__version__")
+            if name[0] == "anchorware" and name[1] != layer and not is_public:
                 assert name[1] in LAYERS[: LAYERS.index(layer)], (path, name)
-                # The core's __init__ has only its public names, and _util's avoids pandas.
-                is_open = name[1] in ("_util", "core")
+                # The core's __init__ has only its public names, and _util's avoids pandas. The
+                # entry points load as little as they can.
+                is_open = name[1] in ("_util", "core") or layer.startswith("__")
                 assert is_open or len(name) <= 3, f"{path} reaches past the __init__ of {name[1]}"
 
 
@@ -85,7 +87,7 @@ def test_importing_a_paper_loads_nothing_else_of_ours(package):
     code = f"import sys, anchorware.{package}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name.split(".")[1] for name in loaded if name.startswith("anchorware.")}
-    assert ours == {package, "_util", "_old_names"}
+    assert ours == {package, "_util"}
     assert package == "transfer" or not {"pandas", "numba", "sklearn"} & set(loaded)
 
 
@@ -103,13 +105,31 @@ def test_chapters_use_no_private_name(root):
 def test_no_file_reads_the_private_attributes_of_another(root):
     paths = [*SOURCE.rglob("*.py"), *(root / "benchmarks").rglob("*.py")]
     # These read inside torch, scikit-learn, `os` and `learnware`, which offer no other way.
-    of_other_libraries = {"fitted.py", "recipes.py", "parallel.py", "their_specifications.py"}
+    of_other_libraries = {"safe_models.py", "recipes.py", "parallel.py", "their_specifications.py"}
     assert {path.name for path in paths if private_attributes(path)} == of_other_libraries
 
 
 def test_no_two_files_of_the_library_share_a_name():
     names = Counter(path.name.lstrip("_") for path in LIBRARY.rglob("*.py"))
     assert [name for name, count in names.items() if count > 1] == ["init__.py"]
+
+
+def test_the_command_reaches_markets_only_through_public_calls():
+    for path in (LIBRARY / "_app").glob("*.py"):
+        ours = {name[1] for name in imports(path) if name[0] == "anchorware"}
+        assert not ours & {"_gp", "_model", "_catalog", "_select", "_train", "_io"}, path
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions count. A name is traced to the file or package that exports it."""
+    paths = {path.relative_to(SOURCE).with_suffix("").parts: path for path in LIBRARY.rglob("*.py")}
+    paths = {tuple(part for part in name if part != "__init__"): p for name, p in paths.items()}
+    graph = {
+        module: {name if name in paths else name[:-1] for name in imports(path)} - {module}
+        for module, path in paths.items()
+        if len(module) > 1  # the top imports on first use
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) > len(paths)
 
 
 def test_the_book_patches_nothing():

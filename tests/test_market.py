@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC
 from toys import Linear, Regions, rmse, shop_table
 
 import anchorware as aw
+from anchorbook.insides import read
 
 QUIET = {"n_jobs": 1, "progress": False}
 
@@ -118,7 +119,10 @@ def test_an_unscaled_market_takes_plain_specifications():
 @pytest.mark.parametrize(
     "use, unneeded",
     [
-        ("import anchorware._cli, inspect; inspect.getmodule(inspect.currentframe())", {"numpy"}),
+        (
+            "import anchorware._app.command, inspect; inspect.getmodule(inspect.currentframe())",
+            {"numpy"},
+        ),
         ("from anchorware import Market", {"sklearn", "torch", "lightgbm", "matplotlib"}),
         ("from anchorware import *", {"torch", "lightgbm", "cvxpy", "matplotlib"}),
     ],
@@ -187,7 +191,7 @@ def test_a_model_gets_its_own_spelling_of_the_columns():
 def test_the_audit_finds_the_nearest_rows_and_no_copies():
     X = shop_table(60)[["price", "colour"]]
     market = aw.Market(X, "regression")
-    audit, rows = market.audit(X), market._space.encoder.rows(X).encoded
+    audit, rows = market.audit(X), read(market, X).X
     distances = np.linalg.norm(market.specify(X).points[:, None] - rows, axis=2)
     np.testing.assert_allclose(audit["distance"], distances.min(axis=1))
     assert not audit["copy"].any()

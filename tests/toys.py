@@ -1,17 +1,10 @@
 """Small synthetic markets whose right answers are known."""
 
-from unittest import mock
-
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 
 import anchorware as aw
-
-
-def without_distilling():
-    """For filling a market that `recluster` then finishes, which replaces any generalist anyway."""
-    return mock.patch("anchorware._index.keeper.renew_if_due")
 
 
 class Linear:
@@ -43,8 +36,7 @@ class Regions:
             X = self.rows([site], 120)[0]
             for i in range(per_site):
                 model = Linear(self.slopes[site], self.intercepts[site] + 0.1 * rng.normal())
-                with without_distilling():
-                    self.models[self.market.add(model, X, name=f"{site}/{i}")] = model
+                self.models[self.market.add(model, X, name=f"{site}/{i}")] = model
         self.market.recluster()
 
     def reseeded(self):
@@ -110,9 +102,8 @@ def plane(site):
 
 def planes(n_sites):
     market = aw.Market(np.zeros((1, 2)), "regression", scale=False, gamma=0.05, spec_size=5)
-    with without_distilling():
-        for site in range(n_sites):
-            market.add(*plane(site)[:2], name=str(site))
+    for site in range(n_sites):
+        market.add(*plane(site)[:2], name=str(site))
     market.recluster()
     return market
 

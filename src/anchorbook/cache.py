@@ -19,7 +19,14 @@ T = TypeVar("T")
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm", "torch", "numba", "kmedoids")
 LIBRARY_VERSIONS = {library: version(library) for library in _LIBRARIES}
 # Training a market, with its generalist and its prior, runs none of this code.
-_OF_THE_SEARCH = {"_search", "_reuse", "versions.py"}
+_ONLY_SEARCHING = """
+    alignment choice cross_validation estimates helpers matching methods own_columns paper retrieval
+    routing search selection site_model starting updating validation verdict
+"""
+_OF_THE_SEARCH = {
+    ("anchorbook", "versions.py"),
+    *(("_select", f"{n}.py") for n in _ONLY_SEARCHING.split()),
+}
 
 
 def cache_folder() -> Path:
@@ -39,7 +46,7 @@ def models_folder(key: Any) -> Path:
 def source_checksum(with_search: bool) -> str:
     """Of the library's and the book's source, as they were when this process first asked."""
     paths = sorted(Path(__file__).parents[1].glob("anchor*/**/*.py"))
-    kept = (path for path in paths if with_search or not _OF_THE_SEARCH & set(path.parts[-2:]))
+    kept = (path for path in paths if with_search or path.parts[-2:] not in _OF_THE_SEARCH)
     return _checksum(b"".join(path.read_bytes() for path in kept))
 
 

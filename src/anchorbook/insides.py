@@ -4,7 +4,7 @@ Experiments build markets from learnwares that are already trained, and swap the
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,22 +13,25 @@ from filelock import FileLock
 from scipy.special import expit
 
 from anchorware import Market, SearchResult
-from anchorware._encoding import Encoder
-from anchorware._index import AnchorKeeper, Clustering, Page, Store, Upkeep, renew_if_behind
-from anchorware._market import keeper_of, market_around
-from anchorware._models import Generalist, Group, Learnware, Space, pool, with_prior_of_rows
-from anchorware._prior import OWN_FUNCTION, Identity, Mean, Settings
-from anchorware._reuse import Forecast
-from anchorware._search import (
-    Examination,
-    Request,
-    ensemble_of,
-    examine,
-    outcome_of,
-    search,
-    take_in,
+from anchorware._api.market import contents_of, market_around
+from anchorware._api.predictor import model_of
+from anchorware._api.searching import search
+from anchorware._catalog import (
+    Catalogue,
+    Clustering,
+    Divergences,
+    Learnware,
+    Page,
+    Space,
+    Upkeep,
+    recluster,
 )
-from anchorware._training import stocked
+from anchorware._data import Dataset, Schema, rows_by_site, sites_by
+from anchorware._gp import OWN_FUNCTION, Identity
+from anchorware._model import Generalist
+from anchorware._select import View, align, checked_options
+from anchorware._train import distilled as distil
+from anchorware._train import pool, stocked, with_prior_of_rows
 from anchorware._util import Array, one_thread
 
 from .cache import cached, models_folder
@@ -36,20 +39,30 @@ from .cache import cached, models_folder
 _MOST_PAIRED_TO_SAVE = 50
 
 
+def catalogue_of(market: Market) -> Catalogue:
+    return contents_of(market)[0]
+
+
 def space_of(market: Market) -> Space:
-    return keeper_of(market).space
+    return catalogue_of(market).space
 
 
-def encoder_of(market: Market) -> Encoder:
-    return space_of(market).encoder
+def schema_of(market: Market) -> Schema:
+    return space_of(market).schema
 
 
-def store_of(market: Market) -> Store:
-    return keeper_of(market).store
+def read(market: Market, X: Any) -> Dataset:
+    """Rows in all of the market's columns."""
+    return Dataset.read(schema_of(market), X)
 
 
-def examination(market: Market, X: object, y: object) -> Examination:
-    return examine(space_of(market), store_of(market), X, y, loss=None)
+def partitions_of(rows: pd.DataFrame) -> dict[str, Array]:
+    """The positions of each partition's rows, if it has enough to train on."""
+    return rows_by_site(sites_by(rows[["partition"]]))
+
+
+def view_of(market: Market, X: object, y: object) -> View:
+    return align(catalogue_of(market), X, y)
 
 
 def with_learnwares(empty: Market, learnwares: Sequence[Learnware]) -> Market:
@@ -58,8 +71,7 @@ def with_learnwares(empty: Market, learnwares: Sequence[Learnware]) -> Market:
 
 
 def learnwares_of(market: Market) -> list[Learnware]:
-    store = store_of(market)
-    return [store.learnware(name) for name in store.names()]
+    return catalogue_of(market).learnwares()
 
 
 def cached_models(key: Any, empty: Market, train: Callable[[], list[Learnware]]) -> list[Learnware]:
@@ -67,86 +79,82 @@ def cached_models(key: Any, empty: Market, train: Callable[[], list[Learnware]])
     (folder := models_folder(key)).mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):  # the runs of a sweep may all want them at once
         if not (folder / "market.json").exists():
-            keeper = _holding(empty, train())
-            keeper.recluster(most_paired=_MOST_PAIRED_TO_SAVE)  # any anchors will do
-            market_around(keeper).save(folder)
-    return learnwares_of(Market.open(folder))
+            catalogue = _holding(empty, train())
+            recluster(catalogue, most_paired=_MOST_PAIRED_TO_SAVE)  # any anchors will do
+            market_around(catalogue).save(folder)
+    # They are read now, so that they no longer depend on the folder.
+    return [
+        replace(
+            each,
+            schema=schema_of(empty).only(each.schema.names),
+            model_page=Page(each.model),
+            spec_page=Page(each.spec, each.spec_page.key),
+        )
+        for each in learnwares_of(Market.open(folder))
+    ]
 
 
 def clustered(empty: Market, learnwares: Sequence[Learnware], n_anchors: int | None) -> Market:
     """As `with_learnwares`, but with no generalist."""
-    (keeper := _holding(empty, learnwares)).recluster(Clustering(n_anchors))
-    return market_around(keeper)
+    recluster(catalogue := _holding(empty, learnwares), Clustering(n_anchors))
+    return market_around(catalogue)
 
 
-def _holding(empty: Market, learnwares: Sequence[Learnware]) -> AnchorKeeper:
-    store = Store()
+def _holding(empty: Market, learnwares: Sequence[Learnware]) -> Catalogue:
+    catalogue = Catalogue(space_of(empty), upkeep=Upkeep(taught=len(learnwares)))  # none is due
     for learnware in learnwares:
-        store.put(learnware)
-    store.generalist_arrivals = len(learnwares)  # so that no generalist is due
-    return AnchorKeeper(space_of(empty), store, Upkeep())
+        catalogue.put(learnware)
+    return catalogue
 
 
 def reclustered(market: Market, n_anchors: int) -> Market:
     """A clone with other anchors. Unlike `Market.recluster`, this distils no generalist."""
-    keeper_of(other := _clone(market)).recluster(Clustering(n_anchors))
-    return other
+    recluster(other := catalogue_of(market).copy(), Clustering(n_anchors))
+    return market_around(other)
 
 
 def cached_market(kind: str, key: Any, compute: Callable[[], Market]) -> Market:
     """`cached` for a market, with its divergences, which a pickle of the market leaves out."""
-    return market_around(cached(kind, ("contents", key), lambda: keeper_of(compute())))
+    return market_around(cached(kind, ("contents", key), lambda: catalogue_of(compute())))
 
 
 def spec_distances(market: Market, names: Sequence[str]) -> Array:
     """Between these learnwares' specifications. The market remembers them from its clustering."""
-    return keeper_of(market).divergences.distances(names, names)
-
-
-def _clone(market: Market) -> Market:
-    """A market with its own index and anchors, which shares the models."""
-    keeper, held = keeper_of(market), store_of(market).snapshot()
-    shared = [keeper.space.encoder, *held["models"].values(), *held["specs"].values()]
-    return market_around(deepcopy(keeper, {id(thing): thing for thing in shared}))
+    return Divergences(catalogue_of(market)).distances(names, names)
 
 
 def without(market: Market, names: Iterable[str]) -> Market:
     """A clone with no generalist and fresh anchors, so that these learnwares leave no trace."""
-    rest = _clone(market)  # with its divergences, so that no model runs again
-    store_of(rest).generalist = None
+    rest = catalogue_of(with_generalist(market, None)).copy()  # it shares the divergences
     for name in names:
-        store_of(rest).remove(name)
-    keeper_of(rest).recluster()
-    return rest
+        rest.remove(name)
+    recluster(rest)
+    return market_around(rest)
 
 
 def with_generalist(market: Market, generalist: Generalist | None) -> Market:
-    """A market that shares all else with this one, so neither may be changed."""
-    store = copy(store_of(market))
-    store.generalist = None if generalist is None else Page(generalist)
-    return market_around(AnchorKeeper(space_of(market), store, keeper_of(market).upkeep))
+    page = None if generalist is None else Page(generalist)
+    return market_around(replace(catalogue_of(market), generalist_page=page))
 
 
 def distilled(market: Market) -> Generalist | None:
     """The generalist that the market would distil now."""
-    store = store_of(with_generalist(market, None))
-    renew_if_behind(space_of(market), store)
-    return None if store.generalist is None else store.generalist.content
+    catalogue = catalogue_of(with_generalist(market, None))
+    return distil(catalogue, catalogue.arrivals)
 
 
-def pooled(market: Market, X: Any, y: Array, groups: Mapping[str, Group]) -> Generalist | None:
-    """The generalist of these rows, with the prior of their `groups`."""
+def pooled(market: Market, X: Any, y: Array, sites: Mapping[str, Dataset]) -> Generalist | None:
+    """The generalist of these rows, with the prior of their `sites`."""
     space, learnwares = space_of(market), learnwares_of(market)
-    generalist = pool(space, market.encode(X), y, learnwares)
-    return generalist and with_prior_of_rows(generalist, space, groups, learnwares)
+    generalist = pool(space, replace(read(market, X), y=y), learnwares)
+    return generalist and with_prior_of_rows(generalist, space, sites, {}, learnwares)
 
 
 def held_out_errors(found: SearchResult, y: Array) -> Array:
     """The absolute errors on labelled rows that a regression's intervals are calibrated on."""
-    outcome = outcome_of(found)
-    assert outcome is not None and outcome.held_out is not None
-    outputs = outcome.held_out
-    return np.abs(outputs[0].to_numpy() - y[outputs.index])
+    held_out = found.predictor.validation
+    assert held_out is not None
+    return np.abs(held_out.predictions[:, 0] - y[held_out.rows])
 
 
 class FittedNumbers(NamedTuple):
@@ -170,21 +178,26 @@ class FittedNumbers(NamedTuple):
 
 
 def fitted_numbers(found: SearchResult) -> FittedNumbers:
-    ensemble = ensemble_of(found.predictor)
-    forecast, encoded = ensemble.reuser, ensemble.encoder.rows
-    assert isinstance(forecast, Forecast)
-    mean, link, kernel = forecast.basis.mean, forecast.basis.link, forecast.posterior.kernel
-    assert isinstance(mean, Mean) and isinstance(link, Identity)
+    model = model_of(found.predictor)
+    mean, features, link, kernel = (
+        model.mixture,
+        model.features,
+        model.process.link,
+        model.process.kernel,
+    )
+    assert isinstance(link, Identity)
 
     def G(rows: pd.DataFrame) -> Array:
-        return ensemble.models[-1].run(encoded(rows), None)[:, 0]
+        return mean.generalist.predict(Dataset.read(model.schema, rows), None)[:, 0]
 
     def H(rows: pd.DataFrame) -> Array:
         """A market of too few sites has no such model, and the generalist stands in."""
-        return forecast.within(encoded(rows)).T if forecast.within else G(rows)[None]
+        if mean.within is None:
+            return G(rows)[None]
+        return mean.within.predict(Dataset.read(model.schema, rows), None).T
 
     def z(rows: pd.DataFrame) -> Array:
-        return forecast.basis.axes(encoded(rows).encoded)[0][:, 0]
+        return model.design(Dataset.read(model.schema, rows), {}).columns[:, 0]
 
     def N(rows: pd.DataFrame, m: Array) -> Array:
         return np.exp(kernel.growth @ [link.log_height(m[:, None], m), z(rows)])
@@ -202,14 +215,15 @@ def fitted_numbers(found: SearchResult) -> FittedNumbers:
         link.unit,
         {name: v * link.unit ** (2 * (name in with_unit)) for name, v in kernel.variances.items()},
         float(kernel.column_weights[0]),
-        kernel.pull * forecast.basis.damping,
+        kernel.pull * features.damping,
     )
 
 
-def search_with(settings: Settings, market: Market, X: Any, y: Any, **options: Any) -> SearchResult:
-    """The default search with other settings. The market's prior stays as it was learned."""
-    loss, request = options.pop("loss", None), Request.checked("auto", **options)
+def search_without(
+    parts: Iterable[str], market: Market, X: Any, y: Any, **options: Any
+) -> SearchResult:
+    """The default search without some parts or rules. The market's prior stays as it is."""
+    loss, options = options.pop("loss", None), checked_options("auto", **options)
     with one_thread():
-        return search(
-            take_in(space_of(market), store_of(market), X, y, loss, request), request, settings
-        )
+        view = align(catalogue_of(market), X, y, options, fills=True, loss=loss)
+        return search(view, "auto", options, 0, frozenset(parts))

@@ -7,8 +7,10 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+from anchorware._app.job import Job
+from anchorware._app.report import figure_of
+from anchorware._app.running import Done, run
 from anchorware._util import as_plain_html
-from anchorware._workflow import Done, Job, figure_of, run
 
 from .datasets import flights
 

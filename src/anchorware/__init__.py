@@ -4,21 +4,28 @@ The names in `__all__` are the public interface, with `anchorware.core`, `anchor
 `anchorware.transfer`. Modules that start with an underscore may change in any release.
 """
 
+import sys
 from importlib import import_module
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
-from . import _old_names
-
 if TYPE_CHECKING:
-    from ._estimators import MarketClassifier, MarketRegressor
-    from ._index import Branch
-    from ._market import Market
-    from ._market_prior import MarketPrior
-    from ._reuse import Checked
-    from ._search import MarketView, Predictor, SearchResult
+    from ._api import (
+        Backtest,
+        Checked,
+        Market,
+        MarketPrior,
+        MarketView,
+        Predictor,
+        SearchResult,
+        backtest,
+    )
+    from ._api.estimators import MarketClassifier, MarketRegressor
+    from ._catalog import Branch
+    from ._select import Validation
     from ._tables import read_table
     from ._util import AnchorwareWarning
-    from ._workflow import Backtest, backtest
     from .core import RKME, reweight
 
 __version__ = "0.4.0"
@@ -36,31 +43,35 @@ __all__ = [
     "MarketView",
     "Predictor",
     "SearchResult",
+    "Validation",
     "backtest",
     "read_table",
     "reweight",
 ]
 
 # Each name is imported on first use, so that a program waits only for the libraries it needs.
-_MODULE_OF = {
+_MODULE_OF = dict.fromkeys(__all__, "_api") | {
     "RKME": "core",
     "AnchorwareWarning": "_util",
-    "Backtest": "_workflow",
-    "Branch": "_index",
-    "Checked": "_reuse",
-    "Market": "_market",
-    "MarketClassifier": "_estimators",
-    "MarketPrior": "_market_prior",
-    "MarketRegressor": "_estimators",
-    "MarketView": "_search",
-    "Predictor": "_search",
-    "SearchResult": "_search",
-    "backtest": "_workflow",
+    "Branch": "_catalog",
+    "MarketClassifier": "_api.estimators",
+    "MarketRegressor": "_api.estimators",
+    "Validation": "_select",
     "read_table": "_tables",
     "reweight": "core",
 }
 
-_old_names.keep_old_modules_importable()
+
+class _UnknownModules(MetaPathFinder):
+    """A private module that no other finder has is one that an old pickle names, or a mistake."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if not name.startswith(f"{__name__}._"):
+            return None
+        return import_module("._legacy", __name__).old_module(name, sys.modules[__name__])
+
+
+sys.meta_path.append(_UnknownModules())
 
 
 def __getattr__(name: str) -> Any:

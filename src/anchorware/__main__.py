@@ -1,6 +1,6 @@
 """`python -m anchorware`, for where the command is not on the path."""
 
-from ._cli import main
+from ._app.command import main
 
 if __name__ == "__main__":
     main()

@@ -103,7 +103,7 @@ def test_after_a_change_of_code_the_models_are_kept_and_the_prior_is_not(tmp_pat
 
 
 @pytest.mark.parametrize(
-    "changed, keeps_priors", [("_search/default.py", True), ("_prior/learning.py", False)]
+    "changed, keeps_priors", [("_select/search.py", True), ("_gp/learning.py", False)]
 )
 def test_only_a_change_that_training_runs_drops_the_priors(changed, keeps_priors, root, tmp_path):
     source = shutil.copytree(root / "src", tmp_path / "src", ignore=lambda *_: ["__pycache__"])

@@ -5,8 +5,8 @@ from scipy.special import logsumexp
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import anchorware as aw
-from anchorware._models import gates_at
-from anchorware._reuse.local import Forest
+from anchorware._model import Forest
+from anchorware._select import gates_at
 from anchorware.core.kernels import gaussian
 
 

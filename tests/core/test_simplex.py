@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import anchorware as aw
-from anchorware._prior import convex_weights
+from anchorware._select import convex_weights
 
 
 def oracle(gram, cross, norm):

@@ -14,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from toys import QUICK, assert_same_numbers, plain_sites, rmse
 
 import anchorware as aw
-from anchorware._encoding import Weighting
-from anchorware._encoding.content import hashed_tokens
+from anchorbook.insides import catalogue_of
+from anchorware._data import Weighting
+from anchorware._data.content import hashed_tokens
 
 FILLERS = [
     "the",
@@ -179,7 +180,7 @@ def test_a_token_of_one_row_gets_no_weight():
     table = reviews(2)
     table.loc[7, "review"] += " zebedee"
     market = market_of(table)
-    score = market._store.generalist.content.model.fitted.score
+    score = catalogue_of(market).generalist.model.content
     rare, common = (hashed_tokens(pd.Series([word])).indices for word in ("zebedee", "superb"))
     tokens = score.weighting.vocabularies["review"].tokens
     assert np.isin(common, tokens).any() and not np.isin(rare, tokens).any()

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from toys import QUICK, plain_sites, rmse
 
 import anchorware as aw
-from anchorware._encoding import pretrained, revisions
+from anchorware._data import pretrained, revisions
 
 TEXT_MODEL, IMAGE_MODEL = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 pytestmark = pytest.mark.xdist_group("embedding")

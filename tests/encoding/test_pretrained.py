@@ -12,8 +12,8 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import anchorware as aw
-from anchorware._encoding import Encoder, pretrained
-from anchorware._encoding.images import as_shown, opened
+from anchorware._data import Schema, pretrained
+from anchorware._data.images import as_shown, opened
 
 pytestmark = pytest.mark.xdist_group("embedding")
 
@@ -57,7 +57,7 @@ def bert(folder, kind="Bert"):
 
 def vectors(folder, cells):
     rows = pd.DataFrame({"cell": cells})
-    embedder = Encoder.of(rows, embed={"cell": folder}).content_columns[0].embedder
+    embedder = Schema.of(rows, embed={"cell": folder}).content_columns[0].embedder
     return embedder(rows["cell"]) * embedder.spread + embedder.centre
 
 

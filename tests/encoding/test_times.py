@@ -9,7 +9,7 @@ import pytest
 from toys import QUICK, assert_same_numbers, plain_sites, rmse
 
 import anchorware as aw
-from anchorware._encoding import Encoder, cycles_in
+from anchorware._data import Dataset, Schema, cycles_in
 
 
 def market_of(table, **options):
@@ -38,7 +38,7 @@ def test_dates_give_the_cycles_that_they_span_and_resolve(step, count, cycles, z
 
 def test_cycles_follow_the_local_clock_through_summer_time():
     hours = pd.DataFrame({"at": pd.date_range("2024-03-01", periods=1500, freq="h", tz="CET")})
-    points = pd.DataFrame(Encoder.of(hours).rows(hours).encoded[:, 1:3])
+    points = pd.DataFrame(Dataset.read(Schema.of(hours), hours).X[:, 1:3])
     assert (points.groupby(hours["at"].dt.hour).nunique() == 1).all(axis=None)
 
 

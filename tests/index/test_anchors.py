@@ -6,9 +6,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from toys import Linear, Regions, shop_table, sites_of, without_distilling
+from toys import Linear, Regions, shop_table, sites_of
 
 import anchorware as aw
+from anchorbook.insides import catalogue_of, schema_of
 from anchorware.core.anchors import pam
 
 
@@ -53,7 +54,7 @@ def test_eq_5_on_pipelines_with_text_columns(loss):
     market.recluster(U=0.7)
 
     def disagreement(f, g, spec):
-        points = market._space.encoder.decode(spec.points).given
+        points = schema_of(market).decode(spec.points)
         a, b = f.predict(points), g.predict(points)
         return spec.weights @ (a != b if classify else np.abs(a - b) ** (1 + (loss == "squared")))
 
@@ -98,11 +99,10 @@ def test_uploads_to_a_larger_market_compare_few_pairs_and_still_keep_sites_apart
     for number in range(8, 600):
         site = number % 8
         model = Linear(toy.slopes[site], toy.intercepts[site] + 0.1 * toy.rng.normal())
-        with without_distilling():
-            toy.market.add(model, spec=specs[site], name=f"{site}/{number}")
+        toy.market.add(model, spec=specs[site], name=f"{site}/{number}")
     table = toy.market.table
     assert (table["name"].str[0] == table["anchor"].str[0]).all()
-    assert np.isfinite(toy.market._keeper.divergences._directed).sum() < 0.4 * 600**2
+    assert np.isfinite(catalogue_of(toy.market).cache["directed"]).sum() < 0.4 * 600**2
 
 
 def test_reclustering_is_periodic_and_reuses_divergences():

@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 from toys import Linear, assert_same_numbers, files_in, plane, rmse
 
 import anchorware as aw
-from anchorware._index import upkeep
+from anchorware._train import distilling
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": RNG.normal(size=900), "site": np.repeat(["a", "b", "odd"], 300)})
@@ -68,13 +68,14 @@ def test_it_has_no_say_where_only_newer_learnwares_are_at_home():
 
 
 def test_a_run_of_uploads_distils_once_and_runs_a_bounded_number_of_models(monkeypatch):
-    taught, distil = [], upkeep.from_models
-    monkeypatch.setattr(upkeep, "_MOST_TEACHERS", 10)
-    monkeypatch.setattr(
-        upkeep,
-        "from_models",
-        lambda space, p: taught.append(sum(map(len, p))) or distil(space, p),
-    )
+    taught, teach = [], distilling.with_prior
+
+    def counted(generalist, space, lessons, panels, from_rows):
+        taught.append(sum(map(len, panels)))
+        return teach(generalist, space, lessons, panels, from_rows)
+
+    monkeypatch.setattr(distilling, "_MOST_TEACHERS", 10)
+    monkeypatch.setattr(distilling, "with_prior", counted)
     market = aw.Market(plane(0)[1], "regression", spec_size=5)
     for number in range(32):
         market.add(*plane(number)[:2])
@@ -146,7 +147,7 @@ def test_a_site_does_not_overwrite_a_model_that_was_added_under_its_name():
     assert market.model("a/linear-1") is own and len(market) == len(market.table) == 6
 
 
-@pytest.mark.filterwarnings("error:The pooled generalist")
+@pytest.mark.filterwarnings("error:Nothing is left")
 def test_a_warning_that_raises_loses_no_learnware():
     market, own = market_of(), Ridge().fit(TABLE[["x"]], TABLE["y"])
     market.retire("a/linear-2")

@@ -23,7 +23,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import anchorware as aw
-from anchorware._packages.importing import Package
+from anchorware._io.safe_models import TORCH_LAYERS
+from anchorware._model import Package
 
 CODES, NUMBER = np.arange(200) % 4, np.random.default_rng(0).normal(size=200)
 Y, IS_HIGH = 10.0 * CODES + NUMBER, (NUMBER + np.sin(np.arange(200)) > 0).astype(int)
@@ -208,7 +209,7 @@ def test_a_stored_form_that_answers_otherwise_is_refused_or_pickled(tmp_path, mo
     market = market_with(module, ONE_COLUMN)
     found = market.search(ONE_COLUMN, Y, "validate")
     # As if a later torch had given the layer an argument that the safe format does not know.
-    monkeypatch.setitem(aw._storage.fitted.TORCH_LAYERS, "ELU", ())
+    monkeypatch.setitem(TORCH_LAYERS, "ELU", ())
     for save in (lambda: market.save(tmp_path / "m"), lambda: found.predictor.save(tmp_path / "p")):
         with pytest.raises(TypeError, match="storing the model of 'own' changes its answer"):
             save()

@@ -10,7 +10,7 @@ from real_models import as_trained, cars, fitted
 from toys import site_table
 
 import anchorware as aw
-from anchorware._packages.importing import Package
+from anchorware._model import Package
 
 X, Y = site_table(300, 0)[["a", "b", "c"]] * [1, 1, 2], site_table(300, 0)["y"]
 CODE = """
@@ -50,7 +50,7 @@ def package(folder, inside="", settings=SETTINGS):
 def test_a_package_joins_a_market_and_is_stored_as_untrusted(inside, tmp_path):
     market = aw.Market(X[["a", "b"]], "regression")
     market.add_package(package(tmp_path, inside), ["c", "b", "a"], "theirs", trust=True)
-    spec = market.examine(X, Y).spec("theirs").whole
+    spec = market.examine(X, Y).spec("theirs")
     assert spec.distance(market.specify(X)) < 0.5 * spec.distance(market.specify(X + 1))
     with pytest.raises(TypeError, match="no safe format"):
         market.save(tmp_path / "market")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from anchorware._prior.mean import _grow
+from anchorware._select.mixture_weights import _grow
 
 
 def grown_plainly(outputs, gates, y):

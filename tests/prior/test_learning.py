@@ -7,14 +7,13 @@ from statsmodels.regression.mixed_linear_model import MixedLM
 from toys import from_sites, holding, rmse, sites_that_differ
 
 import anchorware as aw
-from anchorware._prior import Circumstances, Design, Identity, Kernel, Posterior
-from anchorware._prior.fitting import fit
-from anchorware._prior.settings import Freedom, Settings
+from anchorware._gp import Design, GaussianProcess, Identity, Kernel
+from anchorware._gp.fitting import fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
 
 
-def test_the_variances_and_the_effects_are_those_of_a_mixed_model():
+def test_the_variances_and_the_effects_are_those_of_a_mixed_model(monkeypatch):
     rng, n_sites, n_rows = np.random.default_rng(0), 30, 20
     x = rng.normal(size=(n_sites, n_rows))
     y = rng.normal(0, 1.5, (n_sites, 1)) + rng.normal(0, 0.6, (n_sites, 1)) * x
@@ -24,8 +23,10 @@ def test_the_variances_and_the_effects_are_those_of_a_mixed_model():
     independent = model.fit(reml=False).params_object.from_components(np.ones(1), np.eye(2))
     oracle = model.fit(reml=False, free=independent)
 
+    monkeypatch.setattr("anchorware._gp.fitting._OF_GROWTH", 0.0)
     # So many degrees of freedom make the process Gaussian, and so much freedom a flat prior.
-    settings = Settings(degrees_of_freedom=1e7, without=frozenset(["wild labels"]))
+    for module in ("process", "fitting"):
+        monkeypatch.setattr(f"anchorware._gp.{module}.TAILS", 1e7)
     start = Kernel(
         dict.fromkeys(["level", "slope", "noise"], 1.0), *np.ones((2, 1)), np.zeros(2), 0
     )
@@ -33,12 +34,20 @@ def test_the_variances_and_the_effects_are_those_of_a_mixed_model():
     def given(kernel, number):
         features = {"level": effects[None, number, :, :1], "slope": effects[None, number, :, 1:]}
         blank, mean = np.zeros((n_rows, 1)), np.full((n_rows, 1), oracle.fe_params[0])
-        rows = Design(mean, features, blank, blank, blank[:, 0], Circumstances.of(n_rows))
+        rows = Design(
+            mean,
+            features,
+            blank,
+            blank,
+            blank[:, 0],
+            *np.full((2, n_rows), np.nan),
+            np.ones(n_rows),
+        )
         link = Identity(1.0, mean[0, 0] - 1, mean[0, 0])
-        return Posterior.of(link, kernel, rows, y[number, :, None], settings)
+        return GaussianProcess.condition(link, kernel, rows, y[number, :, None], is_robust=False)
 
     posteriors = [given(start, number) for number in range(n_sites)]
-    kernel = fit(start, posteriors, Freedom(30.0, 0.0, 0.0, 0.0, 60), settings).kernel
+    kernel = fit(start, posteriors, of_variance=30.0, of_pull=0.0, steps=60)[0]
     expected = [*np.diag(oracle.cov_re), oracle.scale]
     assert list(kernel.variances.values()) == pytest.approx(expected, rel=0.01)
     departure = effects[3] @ np.asarray(oracle.random_effects[3])
@@ -99,7 +108,7 @@ def test_noise_that_rows_share_is_learned(role):
 def test_the_prior_goes_with_a_retired_site_and_few_sites_have_the_default(tmp_path):
     market = from_sites(sites_that_differ([0, 0, 0, 0, 0, 40]))
     assert market.prior.table.loc["level", "deviation"] > 5
-    with pytest.warns(UserWarning, match="with the prior"):
+    with pytest.warns(UserWarning, match="generalist and its prior"):
         market.retire("5/linear-1")
     assert market.prior.source == "default" and "has not learned" in repr(market.prior)
     market.save(tmp_path)

@@ -9,25 +9,21 @@ from scipy.stats import multivariate_t
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
 
-from anchorware._prior import (
-    SETTINGS,
-    Axes,
-    Basis,
-    Circumstances,
+from anchorware._gp import (
+    WIDE_VARIANCES,
     Design,
+    GaussianProcess,
     Identity,
     Kernel,
     Log,
     Logit,
-    Mean,
-    Opinions,
-    Posterior,
     at_score,
     scores_of,
-    starting_kernel,
 )
-from anchorware._prior.fitting import Episode, kernel_from, parameters_of
-from anchorware._prior.posterior import _MARGIN
+from anchorware._gp.fitting import kernel_from, marginal_cost, parameters_of
+from anchorware._gp.process import _MARGIN, TAILS
+
+condition = GaussianProcess.condition
 
 N = 24
 NUMBERS = Identity(unit=1.0, lowest=0.0, usual=1.0)
@@ -45,10 +41,13 @@ THEIRS = (
 )
 
 
+def facts(n, time=np.nan, groups=np.nan, weights=1.0):
+    return (np.full(n, values, float) for values in (time, groups, weights))
+
+
 def rows_of(X, mean, **known):
-    level = {"level": np.ones((1, len(X), 1))}
-    means, circumstances = np.tile(mean, (len(X), 1)), Circumstances.of(len(X), **known)
-    return Design(means, level, X, 0 * X, np.zeros(len(X)), circumstances)
+    level, means = {"level": np.ones((1, len(X), 1))}, np.tile(mean, (len(X), 1))
+    return Design(means, level, X, 0 * X, np.zeros(len(X)), *facts(len(X), **known))
 
 
 def wave(seed):
@@ -62,18 +61,18 @@ def wave(seed):
 def test_numbers_are_scikit_learns_gaussian_process(seed):
     X, y, new = wave(seed)
     weights = np.linspace(0.5, 3, N)
-    ours = Posterior.of(NUMBERS, OURS, rows_of(X, [0.0], weights=weights), y[:, None])
+    ours = condition(NUMBERS, OURS, rows_of(X, [0.0], weights=weights), y[:, None])
     oracle = GaussianProcessRegressor(THEIRS, alpha=0.2 / weights, optimizer=None)
     mean, deviation = oracle.fit(X * WEIGHTS, y).predict(new * WEIGHTS, return_std=True)
-    np.testing.assert_allclose(ours.outputs(rows_of(new, [0.0]))[:, 0], mean, atol=1e-6)
+    np.testing.assert_allclose(ours.predict(rows_of(new, [0.0]))[:, 0], mean, atol=1e-6)
     np.testing.assert_allclose(ours.variances(rows_of(new, [0.0])), deviation**2, atol=1e-6)
 
 
 def test_the_cost_is_that_of_students_distribution():
     X, y, _ = wave(0)
     shape = THEIRS(X * WEIGHTS) + 0.2 * np.eye(N)
-    oracle = multivariate_t(shape=shape, df=SETTINGS.degrees_of_freedom)
-    costs = [Posterior.of(NUMBERS, OURS, rows_of(X, [0.0]), c * y[:, None]).cost for c in (0, 1)]
+    oracle = multivariate_t(shape=shape, df=TAILS)
+    costs = [condition(NUMBERS, OURS, rows_of(X, [0.0]), c * y[:, None]).cost for c in (0, 1)]
     assert costs[1] - costs[0] == pytest.approx(oracle.logpdf(0 * y) - oracle.logpdf(y))
 
 
@@ -81,7 +80,7 @@ def test_the_cost_is_that_of_students_distribution():
 def test_classes_are_scikit_learns_gaussian_process(seed):
     X, y, new = wave(seed)
     link, even = Logit(1.0, np.array([1]), 0.0, np.ones(2) / 2), [0.5, 0.5]
-    ours = Posterior.of(link, OURS, rows_of(X, even), np.eye(2)[1 * (y > 0)])
+    ours = condition(link, OURS, rows_of(X, even), np.eye(2)[1 * (y > 0)])
     oracle = GaussianProcessClassifier(THEIRS, optimizer=None).fit(X * WEIGHTS, y > 0)
     mean = oracle.latent_mean_and_variance(new * WEIGHTS)[0]
     np.testing.assert_allclose(ours.shifts(rows_of(new, even)).sum(axis=0)[0], mean, atol=1e-3)
@@ -93,7 +92,7 @@ def test_counts_have_the_mode_of_a_poisson_process():
     counts = np.random.default_rng(0).poisson(4 * np.exp(y))
     # A relative variance of 1 / mean is Poisson's.
     kernel = replace(OURS, variances=OURS.variances | {"noise": 1.0}, growth=np.array([-1.0, 0, 0]))
-    ours = Posterior.of(Log(1.0, 1e-3, 1.0), kernel, rows_of(X, [4.0]), 1.0 * counts[:, None])
+    ours = condition(Log(1.0, 1e-3, 1.0), kernel, rows_of(X, [4.0]), 1.0 * counts[:, None])
     root = np.linalg.cholesky(THEIRS(X * WEIGHTS))
 
     def cost(normal):
@@ -106,9 +105,9 @@ def test_a_weight_of_two_is_two_independent_rows():
     X, y, new = wave(0)
     twice = np.r_[:N, :5]
     weighted = rows_of(X, [0.0], weights=np.bincount(twice))
-    one = Posterior.of(NUMBERS, OURS, weighted, y[:, None])
-    other = Posterior.of(NUMBERS, OURS, rows_of(X[twice], [0.0]), y[twice, None])
-    for call in (Posterior.outputs, Posterior.variances):
+    one = condition(NUMBERS, OURS, weighted, y[:, None])
+    other = condition(NUMBERS, OURS, rows_of(X[twice], [0.0]), y[twice, None])
+    for call in (GaussianProcess.predict, GaussianProcess.variances):
         a, b = (call(posterior, rows_of(new, [0.0])) for posterior in (one, other))
         np.testing.assert_allclose(a, b, atol=1e-6)
 
@@ -124,14 +123,13 @@ def site_with_market(name, **known):
     else:
         outputs = rng.dirichlet([2] * width, (5, N))
         targets = np.eye(width)[rng.integers(width, size=N)]
-        link = Logit.of(outputs[0], targets, 1.0, SETTINGS)
-    within = rng.normal(size=(N, 3)) if width < 3 else None
-    opinions = Opinions(outputs[:4], rng.normal(size=(4, N)), outputs[4], within)
-    mean, X = Mean(rng.normal(size=4), 0.8, 0.2, np.ones(4)), rng.normal(size=(N, 3))
-    basis = Basis.of(mean, link, Axes.of(X, np.ones(3), np.zeros(3, bool), SETTINGS), opinions)
-    rows = basis.design(opinions, X, Circumstances.of(N, **known))
-    importance = np.array([0.6, 0.3, 0.1])
-    kernel = starting_kernel(link, [rows], importance, SETTINGS.wide_variances, SETTINGS)
+        link = Logit.of(outputs[0], targets)
+    mean, X = outputs.mean(axis=0), rng.normal(size=(N, 3))
+    level = np.ones((len(link.latent(mean)), N, 1))
+    widths = {"slope": 1, "generalist": 1, "learnwares": 4, "within sites": 1, "patterns": 2}
+    features = {name: level * rng.normal(size=(N, width)) for name, width in widths.items()}
+    rows = Design(mean, {"level": level} | features, X, 0 * X, X[:, 0], *facts(N, **known))
+    kernel = Kernel.starting(link, [rows], np.array([0.6, 0.3, 0.1]), WIDE_VARIANCES)
     return link, replace(kernel, pull=0.3), rows, targets
 
 
@@ -142,39 +140,29 @@ LINKS = pytest.mark.parametrize("name", ["identity", "log", "logit", "three clas
 def test_the_gradient_of_the_marginal_likelihood(name):
     known = {"time": np.arange(N) * 2.0, "groups": np.arange(N) // 3 * 1.0}
     link, kernel, rows, targets = site_with_market(name, **known)
-    episode = Episode(Posterior.of(link, kernel, rows, targets), False, SETTINGS)
+    cost = marginal_cost(condition(link, kernel, rows, targets), is_alone=False)
     at = parameters_of(kernel) + 0.3 * np.random.default_rng(0).normal(
         size=len(parameters_of(kernel))
     )
-    numeric = approx_fprime(at, lambda vector: episode.cost(kernel_from(vector, kernel))[0], 1e-6)
-    np.testing.assert_allclose(episode.cost(kernel_from(at, kernel))[1], numeric, atol=1e-3)
+    numeric = approx_fprime(at, lambda vector: cost(kernel_from(vector, kernel))[0], 1e-6)
+    np.testing.assert_allclose(cost(kernel_from(at, kernel))[1], numeric, atol=1e-3)
     assert np.abs(numeric).max() > 0.1
-
-
-@LINKS
-def test_labels_in_two_batches_give_the_posterior_of_all_at_once(name):
-    link, kernel, rows, targets = site_with_market(name, time=np.arange(N) * 1.0)
-    first = Posterior.of(link, kernel, rows.of_rows(slice(9)), targets[:9])
-    both = first.given(rows.of_rows(slice(9, N)), targets[9:])
-    at_once = Posterior.of(link, kernel, rows, targets).outputs(rows)
-    np.testing.assert_allclose(both.outputs(rows), at_once)
-    assert np.abs(first.outputs(rows) - at_once).max() > 0.01
 
 
 def test_leaving_one_out_equals_fitting_again():
     link, kernel, rows, targets = site_with_market("identity")
-    quick = Posterior.of(link, kernel, rows, targets).left_out()
+    shifts, variances = condition(link, kernel, rows, targets).left_out()
     for row in range(N):
         rest = np.arange(N) != row
         slow, one = (
-            Posterior.of(link, kernel, rows.of_rows(rest), targets[rest]),
-            rows.of_rows(~rest),
+            condition(link, kernel, rows.take(rest), targets[rest]),
+            rows.take(~rest),
         )
-        assert quick.variances[row] == pytest.approx(slow.variances(one)[0], abs=1e-6)
+        assert variances[row] == pytest.approx(slow.variances(one)[0], abs=1e-6)
         # A prediction, unlike this shortcut, stops at the edge of the labelled rows.
         if np.array_equal(one.held_near(slow.labelled, _MARGIN).columns, one.columns):
-            np.testing.assert_allclose(quick.shifts[..., [row]], slow.shifts(one), atol=1e-6)
-    assert np.abs(quick.shifts).max() > 0.05
+            np.testing.assert_allclose(shifts[..., [row]], slow.shifts(one), atol=1e-6)
+    assert np.abs(shifts).max() > 0.05
 
 
 @pytest.mark.parametrize("link", [NUMBERS, Log(0.5, 0.01, 1.0)])

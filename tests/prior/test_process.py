@@ -5,7 +5,7 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern
 
-from anchorware._prior import given_only, left_out_gain, left_out_mean, regress
+from anchorware._gp.regression import given_only, left_out_gain, left_out_mean, regress
 
 KERNEL = 2 * Matern(1.5, nu=0.5) + 0.3 * DotProduct()
 SEEDS = pytest.mark.parametrize("seed", range(3))
@@ -21,12 +21,13 @@ def case(seed):
 def test_regression_is_scikit_learns(seed):
     X, y, noise = case(seed)
     oracle = GaussianProcessRegressor(KERNEL, alpha=noise, optimizer=None).fit(X, y)
-    fit, new = regress(KERNEL(X) + np.diag(noise), y), X[:7] + 0.4
+    coefficients, precision, log_determinant = regress(KERNEL(X) + np.diag(noise), y)
+    new = X[:7] + 0.4
     mean, deviation = oracle.predict(new, return_std=True)
     k = KERNEL(new, X)
-    np.testing.assert_allclose(k @ fit.coefficients, mean)
-    np.testing.assert_allclose(KERNEL.diag(new) - np.diag(k @ fit.precision @ k.T), deviation**2)
-    cost = (fit.log_determinant + y @ fit.coefficients + len(y) * np.log(2 * np.pi)) / 2
+    np.testing.assert_allclose(k @ coefficients, mean)
+    np.testing.assert_allclose(KERNEL.diag(new) - np.diag(k @ precision @ k.T), deviation**2)
+    cost = (log_determinant + y @ coefficients + len(y) * np.log(2 * np.pi)) / 2
     assert cost == pytest.approx(-oracle.log_marginal_likelihood())
 
 
@@ -35,7 +36,7 @@ def test_leaving_rows_out_equals_fitting_again(seed):
     X, y, noise = case(seed)
     part, K = Matern(1.5, nu=0.5)(X), KERNEL(X) + np.diag(noise)
     fit = regress(K, y)
-    means, gains = left_out_mean(part, *fit[:2]), left_out_gain(part, fit.precision)
+    means, gains = left_out_mean(part, *fit[:2]), left_out_gain(part, fit[1])
     for row in range(25):
         rest = np.arange(25) != row
         solved = np.linalg.solve(K[rest][:, rest], part[row, rest])

@@ -1,3 +1,5 @@
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,12 +9,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from toys import Linear, Regions, rmse, shop_table
+from toys import Linear, Regions, from_sites, rmse, shop_table, sites_that_differ
 
 import anchorware as aw
-from anchorware._prior import greedy_weights
-from anchorware._reuse.helper import make_folds
-from anchorware._search.fits import estimate
+from anchorware._data import Blocks
+from anchorware._select import greedy_weights
+from anchorware._select.estimates import estimate
 
 
 @pytest.fixture(scope="module")
@@ -100,10 +102,10 @@ def test_a_greedy_mixture_starts_with_the_best_model_and_improves_on_it():
 
 def test_folds_respect_groups_and_time():
     codes = np.random.default_rng(0).integers(12, size=60)
-    by_group = make_folds(np.zeros(60), codes, None, 0)
-    assert sorted(np.concatenate([fold.test for fold in by_group])) == list(range(60))
+    by_group = Blocks(60, groups=codes).folds(np.zeros(60), 0)
+    assert sorted(np.concatenate([test for _, test in by_group])) == list(range(60))
     assert all(not set(codes[train]) & set(codes[test]) for train, test in by_group)
-    by_time = make_folds(np.zeros(60), None, codes, 0)
+    by_time = Blocks(60, time=codes).folds(np.zeros(60), 0)
     assert len(by_time) > 2 and all(codes[a].max() < codes[b].min() for a, b in by_time)
 
 
@@ -214,3 +216,23 @@ def test_estimators_work_in_pipelines_and_cross_validation(toy):
     classifier = aw.MarketClassifier(market, "anchor", k=1)
     assert cross_val_score(classifier, frame, labels, cv=2, scoring="roc_auc").min() == 1
     assert classifier.fit(frame, labels).predict(frame).dtype == bool
+
+
+@pytest.mark.parametrize("kind", [aw.MarketRegressor, aw.MarketClassifier])
+def test_the_estimators_take_every_argument_of_a_search(kind):
+    taken = {*signature(kind).parameters, *signature(kind.fit).parameters}
+    assert set(signature(aw.Market.search).parameters) <= taken
+
+
+def test_the_simpler_methods_are_what_their_names_say():
+    table = sites_that_differ([0, 1, -1, 2, -2, 10], noise=0.3)
+    market, new = from_sites(table[table["site"] < 5]), table[table["site"] == 5]
+    X, y = new[["a", "b"]], new["y"]
+    found = {
+        m: market.search(X[:40], y[:40], m) for m in ("constant", "pooled", "adapted", "local")
+    }
+    errors = {method: each.predict(X[40:]) - y[40:] for method, each in found.items()}
+    assert found["constant"].predict(X) == pytest.approx(y[:40].mean())
+    assert errors["pooled"].mean() == pytest.approx(-10, abs=0.5)
+    assert rmse(errors["adapted"], 0) < 1 and rmse(errors["local"], 0) < 1
+    assert (found["local"].verdict, found["local"].models_run) == ("train-locally", 0)

@@ -16,8 +16,8 @@ from sklearn.utils import get_tags
 from toys import assert_same_numbers, from_sites, holding, rmse, site_table
 
 import anchorware as aw
-from anchorware._encoding import find_columns, matches
-from anchorware._encoding.columns import wild_values
+from anchorware._data import find_columns, matches
+from anchorware._data.columns import outliers
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -181,7 +181,7 @@ def test_a_wild_cell_is_named_and_flattens_no_column(method, market):
 
 
 def test_a_wild_label_is_named(market):
-    with pytest.warns(UserWarning, match="y has the wild value 1,000,000,000 in row 3"):
+    with pytest.warns(UserWarning, match="the target has the wild value 1,000,000,000 in row 3"):
         market.search(USER, USER["y"].mask(USER.index == 3, 1e9))
     with pytest.warns(UserWarning, match="target 'y' has the wild value -9,999 in row 3"):
         from_sites(TABLE.assign(y=TABLE["y"].mask(TABLE.index == 3, -9999)))
@@ -191,7 +191,7 @@ def test_a_wild_label_is_named(market):
 def test_skewed_and_sparse_numbers_are_seldom_wild(n):
     rng = np.random.default_rng(0)
     samples = [rng.lognormal(0, 1.5, n) * (rng.random(n) < share) for share in [1, 0.2] * 100]
-    assert np.mean([wild_values(sample).any() for sample in samples]) <= 0.01
+    assert np.mean([outliers(sample).any() for sample in samples]) <= 0.01
 
 
 def test_labels_in_another_order_than_their_rows(market):

@@ -1,5 +1,7 @@
 """Markets whose learnwares have different columns, and users with any overlapping set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from toys import assert_same_numbers, from_sites, rmse
 
 import anchorware as aw
+from anchorbook.insides import catalogue_of, schema_of
 from anchorbook.server import serving
-from anchorware._encoding import describe
-from anchorware._search.matching import f_test, that_explain
+from anchorware._data import describe
+from anchorware._select.own_columns import f_test, that_explain
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -232,8 +235,9 @@ def test_two_writers_bring_the_same_new_column(tmp_path):
     second.save(tmp_path)
     merged = aw.Market.open(tmp_path)
     assert merged.table["kind"].notna().tolist() == [False, False, True]
-    spec = merged.examine(USER, USER["y"]).spec("theirs")
-    assert spec.whole.distance(merged.specify(strong[["power", "miles"]])) < 0.1
+    theirs, again = catalogue_of(merged)["theirs"], merged.specify(strong[["power", "miles"]])
+    points = schema_of(merged).only(["power", "miles"]).carried(theirs.spec.points, theirs.schema)
+    assert replace(again, points=points, weights=theirs.spec.weights).distance(again) < 0.1
     assert rmse(merged.search(USER, USER["y"]).predict(NEW), NEW["y"]) < 0.3
 
 

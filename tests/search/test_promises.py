@@ -49,7 +49,7 @@ def test_with_no_labels_foreign_rows_draw_a_warning(toy):
     assert aw.MarketRegressor(toy.market).fit(X).predict_interval(X).shape == (30, 2)
     with pytest.warns(UserWarning, match="100% of the rows are unlike every specification"):
         toy.market.search(1000 * X)
-    with pytest.raises(ValueError, match="Only a search with method='auto'"):
+    with pytest.raises(ValueError, match="need labels, unlike method='auto'"):
         toy.market.search(X, method="anchor")
 
 

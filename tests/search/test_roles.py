@@ -95,7 +95,7 @@ def test_predictions_are_proportional_to_exposure(visits, tmp_path):
 
 
 def test_a_back_test_takes_the_same_columns(visits, monkeypatch):
-    monkeypatch.setattr("anchorware._workflow.backtesting._MOST_SITES", 2)
+    monkeypatch.setattr("anchorware._api.backtesting._MOST_SITES", 2)
     table, quiet = visits.drop(columns="rate").assign(w=2.0), {"n_jobs": 1, "progress": False}
     options = {"exposure": "days", "weight": "w", "link": "log", "families": ["linear"]}
     trial = aw.backtest(table, "y", "site", "regression", [20], **options, **quiet)

@@ -6,6 +6,7 @@ import pytest
 from toys import assert_same_numbers, covered, files_in, from_sites, rmse, sites_that_differ
 
 import anchorware as aw
+from anchorware._train import changes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
 TABLE = sites_that_differ([-8, -4, 0, 4, 8, 20], n_rows=400)
@@ -108,7 +109,7 @@ def test_a_replaced_site_keeps_the_generalist_until_it_is_retired(market):
     market.add_site(moved[:200], 0, replace=True)
     assert len(market) == 5 and market.generalist == "pooled"
     assert rmse(market.site(0).predict(moved[200:]), moved["y"][200:]) < 1.15
-    with pytest.warns(aw.AnchorwareWarning, match="so it was removed too"):
+    with pytest.warns(aw.AnchorwareWarning, match="removed too: the pooled generalist"):
         market.retire("0/linear-1")
     assert errors_and_coverage(market, [1])[0] < 1.15  # by its own model alone
 
@@ -141,10 +142,8 @@ def test_a_site_that_cannot_join_leaves_the_market_as_it_was(market, rows, messa
 
 
 def test_a_failure_in_the_middle_of_a_replacement_is_undone(market, monkeypatch):
-    before, add, calls = market.site(0).predict(LATER), market._keeper.add, iter(range(9))
-    monkeypatch.setattr(
-        market._keeper, "add", lambda each, **how: add(each, **how) if next(calls) else 1 / 0
-    )
+    before, insert, calls = market.site(0).predict(LATER), changes.insert, iter(range(9))
+    monkeypatch.setattr(changes, "insert", lambda *given: insert(*given) if next(calls) else 1 / 0)
     with pytest.raises(ZeroDivisionError):
         market.add_site(of(PAST, 5), 0, replace=True)
     assert_same_numbers(market.site(0).predict(LATER), before)

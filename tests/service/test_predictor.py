@@ -11,9 +11,9 @@ from sklearn.preprocessing import PolynomialFeatures
 from toys import assert_same_numbers, covered, from_sites, rmse, shop_table, sites_that_differ
 
 import anchorware as aw
-from anchorware._encoding import single_row
-from anchorware._prior import most_informative
-from anchorware._search import ensemble_of
+from anchorware._api.predictor import model_of
+from anchorware._data import Dataset, single_row
+from anchorware._gp import GaussianProcess, most_informative
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
 TABLE = sites_that_differ([-3, 0, 3, 1, -1, 2, 4], n_rows=300)
@@ -154,22 +154,24 @@ def test_a_check_of_classes(classifier):
 
 def test_the_chosen_rows_are_those_that_lower_the_variance_most(found):
     """The oracle conditions the posterior on each candidate in turn."""
-    ensemble = ensemble_of(found.predictor)
-    forecast, rows = ensemble.reuser, ensemble.rows(NEW[40:65])
-    design = forecast.design(ensemble.run_once(rows), rows)
-    design = design.held_near(forecast.posterior.labelled, 0.5)
-    posterior, expected = forecast.posterior, []
+    model, expected = model_of(found.predictor), []
+    process, n = model.process, len(model.data)
+    both = Dataset.join([model.data, Dataset.read(model.schema, NEW[40:65])])
+    rows = model.design(both, {}).held_near(process.labelled, 0.5)
+    targets, new = (
+        np.vstack([process.targets, process.predict(rows)[n:]]),
+        rows.take(slice(n, None)),
+    )
+
+    def variance_left(chosen):
+        at = np.r_[:n, n + np.array(chosen)]
+        given = GaussianProcess.condition(process.link, process.kernel, rows.take(at), targets[at])
+        return given.variances(new).sum()
+
     for _ in range(3):
-        given = [
-            posterior.given(design.of_rows([at]), posterior.outputs(design.of_rows([at])))
-            for at in range(25)
-        ]
-        left = [
-            np.inf if at in expected else p.variances(design).sum() for at, p in enumerate(given)
-        ]
-        expected.append(int(np.argmin(left)))
-        posterior = given[expected[-1]]
-    assert most_informative(forecast.posterior, design, 3, 1.0).tolist() == expected
+        others = [at for at in range(25) if at not in expected]
+        expected.append(min(others, key=lambda at: variance_left([*expected, at])))
+    assert most_informative(process, new, 3, 1.0).tolist() == expected
 
 
 def test_suggest_gives_distinct_positions_for_numbers_and_classes(market, classifier):
@@ -247,8 +249,8 @@ def test_a_dict_or_a_list_of_dicts_is_predicted_as_a_table_is():
         np.testing.assert_allclose([predictor.predict_interval(r)[0] for r in each], expected)
     np.testing.assert_allclose(predictor.predict_interval(rows.to_dict("list")), expected)
 
-    ensemble = ensemble_of(predictor)
-    quick = [single_row(ensemble.encoder, ensemble.roles, record) for record in as_text]
+    model = model_of(predictor)
+    quick = [single_row(model.schema, model.roles, record) for record in as_text]
     assert [row is None for row in quick] == rows["rating"].isna().tolist()
     ordinary = next(record for record, row in zip(as_text, quick, strict=True) if row)
     for change in ({"price": 1e6}, {"colour": "gold"}):

@@ -60,7 +60,7 @@ def test_two_writers_columns_are_checked_as_if_added_in_turn(market, tmp_path):
     bring(other, "words", "floor_area", ["small", "large"])
     bring(third, "centimetres", "FloorArea", [5e5, 6e5, 7e5])
     market.save(tmp_path)
-    with pytest.raises(FileExistsError, match="nothing was saved.* must hold numbers"):
+    with pytest.raises(FileExistsError, match="nothing was saved.* another kind of value"):
         other.save(tmp_path)
     with pytest.warns(aw.AnchorwareWarning, match="floor area.*unit"):
         third.save(tmp_path)

@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("anchorware._storage.files._PAUSES", (0.0, 0.0, 0.0))
+    monkeypatch.setattr("anchorware._io.files._PAUSES", (0.0, 0.0, 0.0))
 
 
 def search(market, y=None):
@@ -151,7 +151,7 @@ def test_the_environments_proxy_is_used(folder, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"client_kwargs": {"headers": {"Team": "north"}}}])
 def test_a_silent_server_is_tried_twice_whatever_the_options(options, tmp_path, monkeypatch):
-    monkeypatch.setattr("anchorware._storage.files._SILENCE", 0.2)
+    monkeypatch.setattr("anchorware._io.files._SILENCE", 0.2)
     asked, done = [], threading.Event()
 
     class Silent(LoggingHandler):

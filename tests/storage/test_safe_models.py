@@ -23,7 +23,7 @@ from sklearn.utils._test_common.instance_generator import _construct_instances
 from toys import holding
 
 import anchorware as aw
-from anchorware._storage.fitted import dump_fitted, load_fitted
+from anchorware._io.safe_models import dump_fitted, load_fitted
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(0.1, 1, (60, 4)), columns=list("abcd"))
 Y = 3 * X["a"] + X["b"]

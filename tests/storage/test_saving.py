@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from toys import Linear, assert_same_numbers, files_in, plane, planes, shop_table
 
 import anchorware as aw
+from anchorbook.insides import catalogue_of, schema_of
 from anchorware._util.values import from_json, to_json
 
 RELEASED = Path(__file__).parents[1] / "saved"
@@ -48,13 +49,13 @@ def test_a_saved_market_and_a_saved_predictor_answer_the_same(shops, method, tmp
 
 @pytest.mark.parametrize("kind", ["ridge", "forest", "lightgbm"])
 def test_a_predictor_that_trained_locally_can_be_saved(kind, tmp_path, monkeypatch):
-    from anchorware._reuse.local import KINDS
+    from anchorware._model import KINDS
 
-    monkeypatch.setattr("anchorware._reuse.helper.KINDS", {kind: KINDS[kind]})
+    monkeypatch.setattr("anchorware._select.helpers.KINDS", {kind: KINDS[kind]})
     X = np.random.default_rng(0).normal(size=(80, 2))
     market = aw.Market(X, "regression", spec_size=5)
     market.add(linear_model.Ridge().fit(X, X[:, 1]), X)
-    monkeypatch.setattr("anchorware._search.outcome.helper_weight", lambda *outputs: 0.9)
+    monkeypatch.setattr("anchorware._select.verdict.helper_weight", lambda *outputs: 0.9)
     found = market.search(X, 5 * X[:, 0])
     found.predictor.save(tmp_path / "p")
     assert f"a local {kind} model" in repr(found)
@@ -172,8 +173,8 @@ def test_a_skops_file_with_an_unlisted_type_is_not_loaded(tmp_path, monkeypatch)
     model.mark = str(tmp_path / "ran")
     market.add(model, X, name="mine")
     with monkeypatch.context() as careless:
-        careless.setattr("anchorware._storage.fitted._load_safely", lambda *parts: None)
-        careless.setattr("anchorware._storage.packing.stored_difference", lambda *models: None)
+        careless.setattr("anchorware._io.safe_models._load_safely", lambda *parts: None)
+        careless.setattr("anchorware._io.packing.stored_difference", lambda *models: None)
         market.save(tmp_path / "m")
     with pytest.warns(UserWarning, match="it holds test_saving.Marks"):
         aw.Market.open(tmp_path / "m").search(X, y, "validate")
@@ -212,7 +213,9 @@ def test_a_change_writes_one_path_and_touches_no_old_file(change, folder):
     else:
         table = aw.Market.open(folder).table
         member = table["name"][table["name"] != table["anchor"]].iloc[0]
-        market.retire(member if "member" in change else market._store.root.children[0].anchor)
+        market.retire(
+            member if "member" in change else catalogue_of(market).root.children[0].anchor
+        )
     market.save(folder)
     after = files_in(folder)
     assert {name for name in before if before[name] != after[name]} == {"market.json"}
@@ -263,9 +266,9 @@ def test_every_damaged_or_missing_file_is_named(tmp_path):
 
 def test_a_learnware_whose_files_are_damaged_can_be_retired(folder):
     market = aw.Market.open(folder)
-    name = market._store.root.children[0].anchor
-    entry = market._store.entry(name)
-    for key in (entry.spec_key, entry.model_key):
+    name = catalogue_of(market).root.children[0].anchor
+    entry = catalogue_of(market)[name]
+    for key in (entry.spec_page.key, entry.model_page.key):
         next(folder.glob(f"*/*/{key}")).write_bytes(b"")
     market.retire(name)
     market.save(folder)
@@ -319,7 +322,7 @@ def test_every_kind_of_column_and_label_comes_back(tmp_path):
     market.save(tmp_path)
     opened, spec = aw.Market.open(tmp_path), market.specify(X)
     assert opened.specify(X).distance(spec) == 0
-    before, after = (m._space.encoder.decode(spec.points).given for m in (market, opened))
+    before, after = (schema_of(m).decode(spec.points) for m in (market, opened))
     pd.testing.assert_frame_equal(before, after)
     for label in (np.int8(1), np.True_, np.str_("a"), -np.inf, days[0], b"x", (1, "a")):
         assert from_json(json.loads(json.dumps(to_json(label), allow_nan=False))) == label

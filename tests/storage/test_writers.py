@@ -167,7 +167,7 @@ def test_a_save_that_failed_while_tidying_can_be_repeated(pair, tmp_path, monkey
     another_writer_adds(tmp_path, "b")
     pair[0].add(*plane(5)[:2], name="a")
     with monkeypatch.context() as broken, pytest.raises(TypeError):
-        broken.setattr("anchorware._storage.files.Folder.keep_only", None)
+        broken.setattr("anchorware._io.files.Folder.keep_only", None)
         pair[0].save(tmp_path, tidy=True)
     pair[0].save(tmp_path, tidy=True)
     assert working_names(tmp_path) == set("012ab")

@@ -11,6 +11,7 @@ import pyarrow
 import pytest
 
 import anchorware as aw
+from anchorbook import insides
 from anchorbook.datasets import uci
 from anchorware._tables import unpacking
 
@@ -108,8 +109,8 @@ def test_every_form_gives_the_clean_table(form, read):
 def test_headers_in_another_case_serve_the_same_market(read):
     shouted = read(CLEAN.replace("store,day", " STORE ,Day"), expect=["store"])
     assert list(shouted)[:2] == ["store", "Day"]
-    encoder = aw.Market(EXPECTED, "regression")._space.encoder
-    assert (encoder.rows(shouted).encoded == encoder.rows(EXPECTED).encoded).all()
+    market = aw.Market(EXPECTED, "regression")
+    assert (insides.read(market, shouted).X == insides.read(market, EXPECTED).X).all()
 
 
 @pytest.mark.parametrize(
@@ -185,10 +186,10 @@ def test_codes_and_words_stay_text(read):
 
 
 def test_codes_that_are_all_digits_in_one_file_still_match_the_market(read):
-    encoder = aw.Market(read("zip,n\n01234,1\n99501,2\n7B,3\n"), "regression")._space.encoder
+    market = aw.Market(read("zip,n\n01234,1\n99501,2\n7B,3\n"), "regression")
     text, digits = read("zip,n\n99501,1\n01234,1\n"), read("zip,n\n99501,1\n1234,1\n")
-    assert (encoder.rows(digits).encoded == encoder.rows(text).encoded).all()
-    assert encoder.rows(digits).given["zip"].tolist() == ["99501", "01234"]
+    assert (insides.read(market, digits).X == insides.read(market, text).X).all()
+    assert insides.read(market, digits).given["zip"].tolist() == ["99501", "01234"]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from commands import ODD, WANTED, new_sites
 from toys import site_table
 
-from anchorware import _cli
+from anchorware._app.command import main
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def command(tmp_path, monkeypatch, capsys):
     def call(line, status=0):
         monkeypatch.setattr(sys, "argv", ["anchorware", *shlex.split(line)])
         try:
-            _cli.main()
+            main()
             code = 0
         except SystemExit as stop:
             code = stop.code

@@ -9,8 +9,9 @@ from scipy import stats
 from toys import site_table
 
 import anchorware as aw
-from anchorware._workflow import backtest_of, backtesting
-from anchorware._workflow.backtesting import HeldOutSite
+from anchorware._api import backtesting
+from anchorware._api.standings import backtest_of
+from anchorware._data import Blocks
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -63,9 +64,8 @@ def test_with_time_nothing_is_learned_from_the_future():
 @pytest.mark.parametrize("what", ["time", "groups"])
 def test_tested_rows_share_no_time_or_group_with_labelled_ones(what, seed):
     values = np.random.default_rng(seed).integers(25, size=100)
-    site = HeldOutSite("", pd.DataFrame(), np.zeros(100), {what: values})
-    counts, labelled, tested = site.divided([0, 20, 95], seed)
-    assert counts == [0, 20] and len(labelled) == 20 and len(tested) > 60
+    labelled, tested = Blocks(100, **{what: values}).first_labels([0, 20, 95], 10, seed)
+    assert len(labelled) == 20 and len(tested) > 60
     assert not set(values[labelled]) & set(values[tested])
     if what == "time":
         assert values[labelled].tolist() == sorted(values)[:20]
@@ -84,7 +84,7 @@ def test_classes_several_tables_and_a_small_site():
 def of_losses(**methods):
     methods["constant"] = 9 * OURS
     rows = [
-        {"group": site, "n_labels": 20, "method": name.split("_")[0], "variant": name, "loss": loss}
+        {"group": site, "n_labels": 20, "method": name, "loss": loss}
         for name, losses in methods.items()
         for site, loss in enumerate(losses)
     ]
@@ -112,7 +112,7 @@ def test_the_gain_and_its_interval_are_students_on_the_logs():
             "No, .* one pooled model were within 1% of .* a tie goes .* --method pooled",
         ),
         (
-            {"local_a": 2 * OURS, "local_b": 0.8 * OURS * WOBBLE},
+            {"pooled": 2 * OURS, "local": 0.8 * OURS * WOBBLE},
             "No, .* own rows were 20% smaller than the market's. Predict .* --method local",
         ),
         ({"pooled": OURS * [3, 0.8, 1, 1]}, "Unclear, .* With 4 sites, that may be chance"),
@@ -136,3 +136,16 @@ def test_bad_arguments_are_named():
         backtest(table.assign(day="May"), [0], time="day")
     with pytest.raises(ValueError, match="has one value"):
         backtest(table.assign(day=3), [0], time="day")
+
+
+def test_each_method_is_tested_by_the_search_that_a_user_would_run(monkeypatch):
+    asked, search = [], aw.Market.search
+
+    def watched(market, X, y=None, method="auto", **options):
+        asked.append(method)
+        return search(market, X, y, method, **options)
+
+    monkeypatch.setattr(aw.Market, "search", watched)
+    trial = backtest(site_table(240, 0), [20])
+    assert set(asked) == {"auto", "pooled", "adapted", "local", "constant"}
+    assert len(asked) == len(trial.table) == 4 * 5

@@ -2,8 +2,10 @@
 
 import io
 import re
+import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,8 @@ from toys import rmse, site_table
 
 import anchorware as aw
 from anchorbook.server import serving
-from anchorware._workflow import Job, run
+from anchorware._app.job import Job
+from anchorware._app.running import run
 
 
 def test_each_site_gets_its_own_search_and_the_rows_keep_their_order(command):
@@ -210,10 +213,10 @@ def test_a_terminal_that_lacks_a_letter_does_not_fail_the_run(command, monkeypat
 @pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP"])
 def test_a_signal_to_end_is_an_interruption(ending):
     code = (
-        "import os, signal, time; from anchorware import _cli;"
+        "import os, signal, time; from anchorware._app import command;"
         f"signal.signal(signal.{ending}, signal.SIG_DFL);"
         f"stop = lambda **_: (os.kill(os.getpid(), signal.{ending}), time.sleep(60));"
-        "_cli._commands.commands['info'].callback = stop; _cli.main()"
+        "command._commands.commands['info'].callback = stop; command.main()"
     )
     told = subprocess.run([sys.executable, "-c", code, "info", "m"], capture_output=True)
     assert told.returncode == 130 and b"Any earlier output is as it was" in told.stderr
@@ -223,3 +226,21 @@ def test_max_sites_limits_the_sites_tested_and_a_log_gets_no_progress_bar(comman
     told = command(f"backtest {TABLE} --n-labels 0 --max-sites 2")
     assert pd.read_csv("backtest/losses.csv")["group"].nunique() == 2 and "%|" not in told.err
     assert "2 or more" in command(f"backtest {TABLE} --max-sites 1", status=1).err
+
+
+def test_the_printed_command_repeats_every_option(command, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(
+        "anchorware._app.running.run", lambda job, progress: jobs.append(job) or 1 / 0
+    )
+    line = (
+        f"run {TABLE} {NEW} --market m --replace --ignore a,b --time t --weight w --exposure e "
+        "--embed c=model --task regression --read-options {\\'separator\\':\\',\\'} "
+        "--seed 4 --method local "
+        "--quantiles 0.5,0.9 --suggest 3 --positive 1 --output elsewhere --predictions-format xlsx"
+    )
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            command(line)
+        line = shlex.join(["run", *jobs[0].options()])
+    assert replace(jobs[0], command="") == replace(jobs[1], command="")

@@ -1,6 +1,7 @@
 """The command after the first day: known sites, more labels, joining and checking."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +150,20 @@ def test_rows_that_are_common_everywhere_are_no_leak(command):
     table[table["site"] > 0].to_csv("table.csv", index=False)
     table[table["site"] == 0][:60].to_csv("new.csv", index=False)
     assert "in the table too" not in command(f"run {TABLE} --labelled new.csv").out
+
+
+def test_joining_from_a_stale_copy_drops_no_member(first_day, command):
+    shutil.copytree("output/market", "copy")
+    for name, market in (("first", "output/market"), ("second", "copy")):
+        PAST[PAST["site"] == 5].assign(site=name).to_csv("more.csv", index=False)
+        command(f"run --market {market} --table more.csv --jobs 1")
+    assert aw.Market.open("output/market").sites == [*"01234", "first", "second"]
+
+
+def test_info_does_not_count_a_submitted_model_as_a_site(first_day, command):
+    market = aw.Market.open("output/market")
+    market.add(market.model("0/linear-1"), PAST.drop(columns=["site", "y"]), "guest/model")
+    market.save("output/market")
+    assert re.search(
+        r"Learnwares: 6\nSites: +5: 0, 1, 2, 3, 4\n", command("info output/market").out
+    )

@@ -6,8 +6,8 @@ import pytest
 from commands import NEW, TABLE, edit, report
 
 import anchorware as aw
-from anchorware._workflow import output
-from anchorware._workflow.output import MARKET_FOLDER, REPORT, Output
+from anchorware._app import output
+from anchorware._app.output import MARKET_FOLDER, REPORT, Output
 
 FOLDER = Path("output")
 

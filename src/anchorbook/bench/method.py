@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from anchorware import MarketView
-from anchorware._encoding import Classes
+from anchorware._data import Classes
 from anchorware._util import Array, per_row
 
 from ..evaluation.scenario import Row, Trial

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from anchorware._encoding import check_target
+from anchorware._data import check_target
 from anchorware._util import check_choice
 
 from ..datasets.recipe import LABEL, MARKET, TEST, Prepared, cap_rows

@@ -7,11 +7,14 @@ from zlib import crc32
 import numpy as np
 
 from anchorware import Market
-from anchorware._models import FAMILIES, Group, Learnware, Plan, split_groups, train_groups
+from anchorware._catalog import Learnware
+from anchorware._data import Dataset
+from anchorware._model import FAMILIES
+from anchorware._train import Plan, train_sites
 
 from ..evaluation.scenario import AUTO, Row, Trial
 from ..evaluation.users import REPORTED, User
-from ..insides import space_of
+from ..insides import partitions_of, space_of
 from ..study.markets import Study
 
 TWO_THIRDS = 2 / 3
@@ -91,9 +94,9 @@ class OwnColumns(FewerColumns):
         return some_columns(self, TWO_THIRDS, partition)
 
     def train(self, empty: Market) -> list[Learnware]:
-        space, rows, groups = space_of(empty), self.data.known, {}
-        for name, at in split_groups(rows[["partition"]]).items():
+        space, rows, sites = space_of(empty), self.data.known, {}
+        for name, at in partitions_of(rows).items():
             own, part = self.columns_of(name), rows.iloc[at]
             X, y = empty.encode(part[own]), part["y"].to_numpy()
-            groups[name] = Group(X, y, layout=space.layout(own))
-        return train_groups(space, groups, Plan(list(FAMILIES), _MODELS_EACH))
+            sites[name] = Dataset(space.schema.only(own), X, y)
+        return train_sites(space, sites, Plan(list(FAMILIES), _MODELS_EACH))

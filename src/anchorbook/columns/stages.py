@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anchorware._models import Trees
+from anchorware._model import Trees
 from anchorware._util import Array
-from anchorware._workflow.rivals import adapted_pooled, as_feature
 
 from ..cache import cached
 from ..evaluation.loop import Trials
 from ..evaluation.methods import Searches
+from ..evaluation.plain_rivals import adapted_pooled, as_feature
 from ..evaluation.scenario import Row, Trial
-from ..insides import encoder_of
+from ..insides import read, schema_of
 from ..study.rivals import PLAIN_POOLED, fixed_trees
 from ..study.stage import market_in
 from .scenarios import NO_NAMES, FewerColumns
@@ -54,8 +54,8 @@ def _renamed(X: pd.DataFrame) -> pd.DataFrame:
 
 
 def _mean_filled(study: FewerColumns, X: pd.DataFrame) -> pd.DataFrame:
-    encoder = encoder_of(study.market())
-    usual = encoder.mended(np.zeros((1, encoder.width))).frame.drop(columns=X.columns)
+    schema = schema_of(study.market())
+    usual = schema.decode(schema.ordinary(np.zeros((1, schema.width)))).drop(columns=X.columns)
     return X.assign(**{name: values.iloc[0] for name, values in usual.items()})[study.data.features]
 
 
@@ -104,11 +104,11 @@ def _pooled(study: FewerColumns, withheld: str | None) -> Trees:
 
 def _with_gaps(study: FewerColumns, rows: pd.DataFrame, is_kept: Array) -> Array:
     """Encoded, with NaN wherever a feature is not kept, in one row or in all."""
-    encoder = encoder_of(study.market())
+    schema = schema_of(study.market())
     X, is_kept = (
-        encoder.rows(rows).encoded,
+        read(study.market(), rows).X,
         np.broadcast_to(is_kept, (len(rows), is_kept.shape[-1])),
     )
-    for column, place in encoder.places:
+    for column, place in schema.places:
         X[~is_kept[:, study.data.features.index(str(column.name))], place] = np.nan
     return X

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from anchorware._encoding import as_targets
+from anchorware._data import as_targets
 from anchorware._util import Array, Sparse, quiet_fitting
 
 from ..boosting import TunedTrees

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from anchorware import Market
-from anchorware._encoding import Encoder
+from anchorware._data import Schema
 from anchorware._util import check_choice
 
 from ..datasets.recipe import MARKET, Prepared
@@ -17,7 +17,7 @@ from ..evaluation.loop import Trials
 from ..evaluation.scenario import Row, Trial
 from ..evaluation.sites import MOST_LABELS, MOST_TESTED, WITH_ROWS, Pooled, Sites, divided
 from ..evaluation.users import REPORTED, TUNING, User
-from ..insides import encoder_of
+from ..insides import schema_of
 from ..suite.tables import SuiteTable
 from .rivals import PooledOnContent
 from .tables import LEAST_TESTED, RECIPES, photo_model
@@ -64,14 +64,14 @@ class ContentTable(Sites):
         if options := self.market_options():  # this fills the cache of embeddings
             Market(self.data.table[["photo"]], self.data.task, **options)
 
-    def content_encoder(self) -> Encoder:
-        return encoder_of(self.market_for(None, pooled=True))
+    def content_schema(self) -> Schema:
+        return schema_of(self.market_for(None, pooled=True))
 
     def pooled_rivals(self) -> Pooled:
         rivals = PooledOnContent(self.data, RECIPES[self.dataset].texts)
         if options := self.market_options():
             empty = Market(self.data.known[["photo"]], self.data.task, **options)
-            return replace(rivals, embed=encoder_of(empty).content_columns[0].embedder)
+            return replace(rivals, embed=schema_of(empty).content_columns[0].embedder)
         return rivals
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from anchorware._encoding import Classes
+from anchorware._data import Classes
 from anchorware._util import Array
 
 # A row trains the market's models, may be labelled by a user, tests a user, or lies in a gap.

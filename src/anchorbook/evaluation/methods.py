@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 from anchorware import Market, SearchResult
-from anchorware._workflow.rivals import LOCAL_RIVALS as LOCAL_RIVALS
-from anchorware._workflow.rivals import PROCESS, local_process, plain_rivals
 
 from ..timing import processor_timed
 from ..versions import SEARCH
 from .loop import Trials
+from .plain_rivals import LOCAL_RIVALS as LOCAL_RIVALS
+from .plain_rivals import PROCESS, local_process, plain_rivals
 from .scenario import Row, S, Trial
 
 
@@ -64,5 +64,5 @@ class LocalRivals(Trials[S]):
 
 
 def _own_rows(trial: Trial[Any]) -> tuple[Any, ...]:
-    weights, encoder = None, trial.scenario.content_encoder()
-    return trial.X, trial.y, trial.X_test, trial.classes, weights, encoder
+    weights, schema = None, trial.scenario.content_schema()
+    return trial.X, trial.y, trial.X_test, trial.classes, weights, schema

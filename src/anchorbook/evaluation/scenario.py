@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from anchorware import Market, Predictor, SearchResult
-from anchorware._encoding import Classes, Encoder, as_targets
+from anchorware._data import Classes, Schema, as_targets
 from anchorware._util import Array
 from anchorware.core.learnwares import LOSSES
 
@@ -80,7 +80,7 @@ class Scenario(ABC):
         """What the default search is told besides the labelled rows."""
         return {"loss": "log"} if self.data.metric == "log loss" else {}
 
-    def content_encoder(self) -> Encoder | None:
+    def content_schema(self) -> Schema | None:
         """How local models read words and images, if the data has any."""
         return None
 

@@ -17,7 +17,7 @@ import papermill
 import yaml
 from tqdm import tqdm
 
-from anchorware._storage import HEAD
+from anchorware._io import HEAD
 from anchorware._tables import write_table
 from anchorware._util import as_finished, write_whole
 

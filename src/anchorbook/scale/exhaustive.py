@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from anchorware._prior import greedy_weights
-from anchorware._search import BY_NEIGHBOUR, Scout
+from anchorware._select import BY_NEIGHBOUR, Retrieval, greedy_weights
 from anchorware.core.learnwares import LOSSES
 
 _BEST_ALONE = 10
 
 
-class EverySpecification(Scout):
+class EverySpecification(Retrieval):
     """Reads all specifications, and runs the usual number of models."""
 
     def _descend(self) -> None:
-        for leaf in self.store.root.leaves():
+        for leaf in self.catalogue.root.leaves():
             self._open(leaf)
 
 
@@ -22,8 +21,8 @@ class EveryModel(EverySpecification):
 
     def explore(self) -> None:
         super().explore()
-        names = [name for name in self.store.names() if self.exam.works(name)]
-        (outputs, log_gates), targets = self.on_labelled(names), self.query.targets
+        names = [name for name in self.catalogue.names() if self.view.works(name)]
+        (outputs, log_gates), targets = self.on_labelled(names), self.view.targets
         losses = LOSSES["squared"](outputs, targets).sum(axis=1)
         best = np.argsort(losses, kind="stable")[:_BEST_ALONE]
         for position in (*np.flatnonzero(greedy_weights(outputs, log_gates, targets)), *best):

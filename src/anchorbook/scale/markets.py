@@ -1,6 +1,6 @@
 """Markets of up to 100,000 learnwares on neighbourhoods of Covertype, and users for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from math import ceil
 
@@ -9,7 +9,9 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from anchorware import Market
-from anchorware._models import Group, Learnware, Plan, Space, train_groups
+from anchorware._catalog import Learnware, Space
+from anchorware._data import Dataset
+from anchorware._train import Plan, train_sites
 from anchorware._util import Array
 
 from ..cache import report
@@ -66,9 +68,8 @@ def _train_chunk(number: int) -> list[Learnware]:
     rows = np.concatenate(list(groups.values()))
     positions = dict(zip(groups, np.split(np.arange(len(rows)), len(groups)), strict=True))
     plan = Plan(["linear"], MODELS_EACH)
-    encoded = _space().encoder.rows(cells[FEATURES].iloc[rows]).encoded
-    whole = Group(encoded, y[rows])
-    return train_groups(_space(), {n: whole.of_rows(at) for n, at in positions.items()}, plan)
+    whole = replace(Dataset.read(_space().schema, cells[FEATURES].iloc[rows]), y=y[rows])
+    return train_sites(_space(), {n: whole.take(at) for n, at in positions.items()}, plan)
 
 
 @cache

@@ -4,11 +4,12 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from anchorware._index import MOST_PAIRED
+from anchorware._catalog import MOST_PAIRED
 
 from ..datasets import covertype
 from ..evaluation.users import REPORTED
@@ -49,7 +50,8 @@ class Variety(_ScaleStage):
 
     def rows(self, task: int, *needed: pd.DataFrame) -> Rows:
         learnwares = markets.learnwares(task)
-        coefficients = {each.model.fitted.core.layers[0][0].tobytes() for each in learnwares}
+        models: list[Any] = [each.model for each in learnwares]
+        coefficients = {model.core.layers[0][0].tobytes() for model in models}
         specs = {each.spec for each in learnwares}
         counts = {"models": len(learnwares), "distinct": len(coefficients), "specs": len(specs)}
         return [{"size": task, **counts}]

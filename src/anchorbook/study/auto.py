@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from anchorware import Market, SearchResult
-from anchorware._prior import OWN_FUNCTION, Settings
+from anchorware._gp import OWN_FUNCTION
 
 from ..evaluation.methods import Searches, search
 from ..evaluation.scenario import AUTO, COVERAGE, Row, Trial, share_inside
 from ..evaluation.users import User
-from ..insides import held_out_errors, search_with
+from ..insides import held_out_errors, search_without
 from ..versions import SEARCH
 from .markets import Study
 from .stage import WithAllLabels, market_in
@@ -25,7 +25,7 @@ _ABLATIONS = {
     "no adaptation": {"adaptation"},
     "no learnwares' differences": {"generalist", "within sites", "learnwares", "patterns"},
     "no local part": set(OWN_FUNCTION),
-    "no wild labels": {"wild labels"},
+    "no wild labels": {"outliers"},
     "no unusual sites": {"unusual sites"},
     "no choice by labels": {"choice by labels"},
     "no blur": {"blur"},
@@ -108,8 +108,7 @@ class DefaultAblation(WithAllLabels):
         }
         options = self.scenario.search_options(trial)
         for name, parts in _ABLATIONS.items():
-            settings = Settings(without=frozenset(parts))
-            results[name] = search_with(settings, market, trial.X, trial.y, **options)
+            results[name] = search_without(parts, market, trial.X, trial.y, **options)
         for name, found in results.items():
             yield {"method": name, "loss": trial.loss(trial.outputs_of(found))}
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from anchorware import RKME, Market, MarketView
-from anchorware._encoding import Classes, Encoder
-from anchorware._models import train
-from anchorware._prior import convex_weights
-from anchorware._workflow.rivals import local_outputs
+from anchorware._data import Classes, Dataset, Schema
+from anchorware._model import train
+from anchorware._select import convex_weights
 from anchorware.core.searches import Keep
 from anchorware.core.simplex import project
 
+from ..evaluation.plain_rivals import local_outputs
 from ..evaluation.scenario import Trial
 from ..insides import spec_distances
 from .markets import Study
@@ -61,14 +61,14 @@ def stack_loss(trial: Trial[Study], view: MarketView, names: Sequence[str]) -> f
 
 def local_losses(trial: Trial[Study]) -> dict[str, float]:
     """Methods that see the user's labelled rows alone."""
-    encoder, y = Encoder.of(trial.X), trial.y  # scaled with no help from the market
-    known, test = encoder.rows(trial.X).encoded, encoder.rows(trial.X_test).encoded
+    schema, y = Schema.of(trial.X), trial.y  # scaled with no help from the market
+    known, test = Dataset.read(schema, trial.X).X, Dataset.read(schema, trial.X_test).X
     if trial.classes is not None:
         seen = Classes(y)
-        scratch = train("lightgbm", 0, known, seen.columns(y), len(seen), 0).outputs(test)
+        scratch = train("lightgbm", 0, known, seen.columns(y), len(seen), 0).of_inputs(test)
         predictions = seen.labels[scratch.argmax(axis=1)]
     else:
-        predictions = train("lightgbm", 0, known, y, 0, 0).outputs(test)[:, 0]
+        predictions = train("lightgbm", 0, known, y, 0, 0).of_inputs(test)[:, 0]
     return {
         "From-scratch": trial.loss(trial.as_targets(predictions)),
         "Constant": trial.loss(np.tile(trial.as_targets(y).mean(axis=0), (len(test), 1))),

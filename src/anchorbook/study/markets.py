@@ -11,17 +11,10 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from anchorware import Market
-from anchorware._models import (
-    FAMILIES,
-    LEAST_ROWS,
-    SPEC_SIZE,
-    Generalist,
-    Group,
-    Learnware,
-    Plan,
-    split_groups,
-    train_groups,
-)
+from anchorware._catalog import SPEC_SIZE, Learnware
+from anchorware._data import LEAST_ROWS, Dataset
+from anchorware._model import FAMILIES, Generalist
+from anchorware._train import Plan, train_sites
 from anchorware._util import Array, check_choice
 from anchorware.core.privacy import CopiedRowsWarning
 
@@ -148,7 +141,9 @@ class Study(Scenario):
     def train(self, empty: Market) -> list[Learnware]:
         """Each partition's learnwares, for the columns and the kernel of an empty market."""
         plan = Plan(list(FAMILIES), 3 if self.small else 15)
-        return train_groups(insides.space_of(empty), _groups(empty, self.data.known), plan)
+        # As in the paper, the rows that rank a partition's models are a plain random sample.
+        rows = self.data.known.drop(columns="block", errors="ignore")
+        return train_sites(insides.space_of(empty), _sites(empty, rows), plan)
 
     @property
     def usual_anchors(self) -> int | None:
@@ -213,10 +208,17 @@ def _specified_again(study: Study, gamma_factor: float) -> Market:
     usual, rows = study.as_tuned.market(), study.data.known
     size = study.spec_size or SPEC_SIZE
     empty = _empty_market(study, gamma=gamma_factor * usual.gamma, spec_size=size)
-    X, groups = rows[study.data.features], split_groups(rows[["partition"]])
+    X, groups = rows[study.data.features], insides.partitions_of(rows)
     specs = {name: empty.specify(X.iloc[at]) for name, at in groups.items()}
     learnwares = [
-        replace(each, spec=specs[partition_of(each.model.name)])
+        Learnware.of(
+            each.name,
+            each.schema,
+            each.model,
+            specs[partition_of(each.name)],
+            own_loss=each.own_loss,
+            site=each.site,
+        )
         for each in insides.learnwares_of(usual)
     ]
     return insides.clustered(empty, learnwares, study.usual_anchors)
@@ -247,15 +249,15 @@ def _generalist(study: Study, pooled: bool, withheld: str | None) -> Generalist 
         market, rows = study.market(withheld=withheld), study.market_rows(withheld)
         if not pooled:
             return insides.distilled(market)
-        return insides.pooled(market, rows, rows["y"].to_numpy(), _groups(market, rows))
+        return insides.pooled(market, rows, rows["y"].to_numpy(), _sites(market, rows))
 
     return cached("generalist", (study.key, pooled, withheld), compute)
 
 
-def _groups(market: Market, rows: pd.DataFrame) -> dict[str, Group]:
+def _sites(market: Market, rows: pd.DataFrame) -> dict[str, Dataset]:
     facts = {"groups": 1.0 * pd.factorize(rows["block"])[0]} if "block" in rows else {}
-    whole = Group(market.encode(rows), rows["y"].to_numpy(), facts)
-    return {name: whole.of_rows(at) for name, at in split_groups(rows[["partition"]]).items()}
+    whole = replace(insides.read(market, rows), y=rows["y"].to_numpy(), facts=facts)
+    return {name: whole.take(at) for name, at in insides.partitions_of(rows).items()}
 
 
 def partition_of(learnware: str) -> str:

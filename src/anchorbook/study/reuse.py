@@ -6,12 +6,15 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from anchorware._reuse import Selector
+from anchorware import RKME
+from anchorware._data import Roles
+from anchorware._model import strictly
+from anchorware._select import Routed
 from anchorware._util import Array
 
 from ..evaluation.scenario import Trial
 from ..evaluation.users import User
-from ..insides import encoder_of, store_of
+from ..insides import catalogue_of, read
 from .markets import Study
 from .stage import market_in
 
@@ -22,14 +25,13 @@ class Reuser:
     def __init__(self, study: Study, user: User) -> None:
         self._trial, self._outputs = Trial(study, user), dict[str, Array]()
         self._losses: dict[tuple[frozenset[str], float], float] = {}
-        self._encoder = encoder_of(study.as_tuned.market())
-        self._rows = self._encoder.rows(self._trial.X_test)
+        self._rows = read(study.as_tuned.market(), self._trial.X_test)
 
     def outputs(self, names: Sequence[str]) -> Array:
         """Models' outputs on the test rows, as (models, rows, columns)."""
-        store = store_of(market_in(self._trial))
+        catalogue = catalogue_of(market_in(self._trial))
         for name in set(names) - self._outputs.keys():
-            self._outputs[name] = store.model(name).run(self._rows, self._trial.classes)
+            self._outputs[name] = strictly(catalogue[name].model, self._rows, self._trial.classes)
         return np.array([self._outputs[name] for name in names])
 
     @cached_property
@@ -46,17 +48,17 @@ class Reuser:
 
     def weighted_loss(self, weights: Mapping[str, float], gamma_factor: float) -> float:
         """The same, with a prior weight for each learnware's specification."""
-        store = store_of(market_in(self._trial, gamma_factor))
-        priors = {store.entry(name).spec_key: weight for name, weight in weights.items()}
+        catalogue = catalogue_of(market_in(self._trial, gamma_factor))
+        priors = {catalogue[name].spec: weight for name, weight in weights.items()}
         return self._selected(list(weights), gamma_factor, priors)
 
     def _selected(
-        self, names: list[str], gamma_factor: float, priors: dict[str, float] | None
+        self, names: list[str], gamma_factor: float, priors: dict[RKME, float] | None
     ) -> float:
-        specs = [store_of(market_in(self._trial, gamma_factor)).spec(name) for name in names]
-        routes = self._trial.classes is not None
-        selector = Selector.of(specs, self._encoder, routes, seed=0, priors=priors)
-        return self._trial.loss(selector.combine(self.outputs(names), self._rows))
+        catalogue, schema = catalogue_of(market_in(self._trial, gamma_factor)), self._rows.schema
+        selecting = Routed.selecting([catalogue[name].spec for name in names], schema, 0, priors)
+        routed = Routed(schema, Roles(), [], [], self._trial.classes, np.zeros(0), *selecting)
+        return self._trial.loss(routed.combine(self.outputs(names), self._rows.X))
 
 
 def reuser_of(trial: Trial[Study]) -> Reuser:

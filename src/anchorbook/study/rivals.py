@@ -6,13 +6,13 @@ from functools import lru_cache
 
 import pandas as pd
 
-from anchorware._models import Trees, boost
+from anchorware._model import Trees, boost, strictly
 from anchorware._util import Array
-from anchorware._workflow.rivals import adapted_pooled, without_dates
 
 from ..evaluation.loop import Trials
+from ..evaluation.plain_rivals import adapted_pooled, without_dates
 from ..evaluation.scenario import Row, Trial
-from ..insides import encoder_of
+from ..insides import read, schema_of
 from .markets import Study
 
 PLAIN_POOLED, FIXED_POOLED = "Pooled", "Pooled, fixed size"
@@ -28,12 +28,12 @@ class PooledModels(Trials[Study]):
     def measure(self, trial: Trial[Study], *needed: pd.DataFrame) -> Iterator[Row]:
         generalist = self.scenario.generalist(pooled=True, withheld=trial.user.withheld)
         assert generalist is not None
-        encoder = encoder_of(self.scenario.market())
-        new = generalist.model.run(encoder.rows(trial.X_test), trial.classes)
+        market = self.scenario.market()
+        new = strictly(generalist.model, read(market, trial.X_test), trial.classes)
         outputs = {PLAIN_POOLED: new, FIXED_POOLED: pooled_outputs(trial)}
         if len(trial.y):
             known, test = (_undated(self.scenario, X) for X in (trial.X, trial.X_test))
-            on_known = generalist.model.run(encoder.rows(trial.X), trial.classes)
+            on_known = strictly(generalist.model, read(market, trial.X), trial.classes)
             outputs |= adapted_pooled(known, trial.as_targets(trial.y), on_known, test, new)
         return (trial.judged(*each) for each in outputs.items())
 
@@ -57,4 +57,4 @@ def fixed_trees(study: Study, X: Array, y: Array, leaves: int) -> Trees:
 
 
 def _undated(study: Study, rows: pd.DataFrame) -> Array:
-    return without_dates(encoder_of(study.market()), study.market().encode(rows))
+    return without_dates(schema_of(study.market()), study.market().encode(rows))

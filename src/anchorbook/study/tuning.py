@@ -10,7 +10,7 @@ from anchorware import RKME, MarketView
 
 from ..evaluation.scenario import Row, Trial
 from ..evaluation.users import TUNING
-from ..insides import space_of
+from ..insides import read, space_of
 from . import baselines
 from .markets import Study
 from .reuse import reuser_of
@@ -71,7 +71,7 @@ def user_spec(trial: Trial[Study], gamma_factor: float) -> RKME:
     """The specification of the rows to predict, which the two RKME baselines match."""
     market = market_in(trial, gamma_factor)
     # Not `Market.specify`, which remembers: the baselines are timed with this step.
-    return space_of(market).specify(market.encode(trial.X_test))
+    return space_of(market).specify(read(market, trial.X_test))
 
 
 def _row(method: str, loss: float, gamma_factor: float = 1, U_factor: float = 1, k: int = 0) -> Row:

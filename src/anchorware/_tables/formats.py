@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._encoding import fold
+from .._data import fold
 from . import plain
 from .cells import Cells, Conventions
 from .grid import Grid

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._encoding import with_offsets
+from .._data import with_offsets
 from .spellings import MOST_DIGITS, offsets_of
 
 # Arrow would also read codes with leading zeros, numbers too long to hold, and "nan".

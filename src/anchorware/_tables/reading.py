@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .._encoding import find_columns, fold
+from .._data import find_columns, fold
 from .._util import check_choice, check_count, warn
 from .cells import Conventions
 from .delimited import read_cells
@@ -146,7 +146,7 @@ def read_file(
     except (ValueError, LookupError) as error:
         raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
     for note in notes:
-        warn(f"{path.name}: {note}.")
+        warn("file", f"{path.name}: {note}.", file=path.name)
     return TableFile(table, written, given)
 
 

@@ -9,7 +9,7 @@ from datetime import time
 import numpy as np
 import pandas as pd
 
-from .._encoding import with_offsets
+from .._data import with_offsets
 from .._util import Array
 
 # These are missing in any column. The second set may be words, so it counts as missing only among

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._encoding import as_moments
+from .._data import as_moments
 from .._util import write_whole
 from .spellings import MOST_DIGITS
 

@@ -12,17 +12,19 @@ from .arrays import (
     as_seed,
     blocks,
     per_row,
+    resolution,
     sample_rows,
 )
 from .atomic import write_whole
 from .checks import check_choice, check_count, check_number, check_real
 from .compiling import compiled
 from .distances import column_exponents, exponents, nearest_rows
-from .drawing import BLUE, GREEN, GREY, ORANGE, new_figure, plain_label
+from .drawing import BLUE, GREEN, GREY, ORANGE, narrow_figure, new_figure, plain_label
 from .messages import (
     AnchorwareWarning,
     as_plain_html,
     counted,
+    in_ten,
     quiet_fitting,
     roughly,
     three_digits,

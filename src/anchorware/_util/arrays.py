@@ -78,3 +78,13 @@ def sample_rows(X: Array, most: int, seed: int) -> Array:
     if len(X) <= most:
         return X
     return X[np.sort(np.random.default_rng(seed).choice(len(X), most, replace=False))]
+
+
+def resolution(values: Array) -> float:
+    """The size against which a difference between such values counts as negligible.
+
+    It is their largest magnitude, unless they lie close together far from 0, as times since 1970
+    do. Then it is 1,000 times their range, so that their origin does not matter.
+    """
+    size = float(np.abs(values).max(initial=0.0))
+    return min(size, 1000 * float(np.ptp(values)) or size) if size else 0.0

@@ -21,6 +21,14 @@ def new_figure(size: tuple[float, float], width_ratios: tuple[int, ...] = (1,)) 
     return figure, axes[0]
 
 
+def narrow_figure(xlabel: str, ylabel: str) -> tuple[Any, Any]:
+    """A figure of one panel that is narrow enough for a phone, and that panel."""
+    figure, (axis,) = new_figure((4.4, 3.6))
+    axis.spines[["top", "right"]].set_visible(False)
+    axis.set(xlabel=xlabel, ylabel=ylabel)
+    return figure, axis
+
+
 def plain_label(text: object) -> str:
     """The text with dollar signs escaped, since matplotlib reads them as mathematics."""
     return str(text).replace("$", r"\$")

@@ -5,22 +5,38 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _PACKAGE = __name__.partition(".")[0]
 
 
 class AnchorwareWarning(UserWarning):
-    """The class of every warning that the library gives."""
+    """The class of every warning that the library gives.
+
+    Attributes
+    ----------
+    code : str
+        What the warning is about, such as "lacking-columns". Programs should go by this, since
+        the text may be reworded.
+    fields : dict
+        The names and numbers that the text mentions, such as ``{"columns": ["price"]}``.
+    """
+
+    def __init__(self, message: str = "", code: str = "", **fields: Any) -> None:
+        super().__init__(message)
+        self.code, self.fields = code, fields
 
 
-def warn(message: str, category: type[AnchorwareWarning] = AnchorwareWarning) -> None:
+def warn(
+    code: str, message: str, category: type[AnchorwareWarning] = AnchorwareWarning, **fields: Any
+) -> None:
     """Issue a warning that points at the line where the user's code called the library."""
     frame, depth, level = inspect.currentframe(), 1, 1
     while frame:
         if frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
             level = depth + 1
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(category(message, code, **fields), stacklevel=level)
 
 
 @contextmanager
@@ -57,6 +73,14 @@ def roughly(value: float) -> str:
     ('17,000', '17', '0.046')
     """
     return f"{float(f'{value:.2g}'):,.15g}"
+
+
+def in_ten(*shares: float) -> list[str]:
+    """Shares as text such as "8 in 10", or "83 in 100" if tenths would tie or claim certainty."""
+    tenths = [round(10 * share) for share in shares]
+    is_blurred = len(set(tenths)) < len(tenths) or {0, 10} & set(tenths)
+    whole = 100 if is_blurred else 10
+    return [f"{round(whole * share)} in {whole}" for share in shares]
 
 
 def as_plain_html(html: str) -> str:

@@ -31,7 +31,10 @@ def as_json(spec: Any) -> bytes:
         try:
             content["trained_on"] = to_json(spec.trained_on)
         except TypeError as error:
-            warn(f"The file will not record the order and types of the columns. {error}")
+            warn(
+                "unrecorded-columns",
+                f"The file will not record the order and types of the columns. {error}",
+            )
     return json.dumps(content).encode()
 
 

@@ -41,7 +41,8 @@ def move_off_rows(points: Array, rows: Array) -> tuple[Array, Array]:
 def warn_of_copies(is_copy: Array) -> None:
     if is_copy.any():
         copies = f"{is_copy.sum()} of {len(is_copy)} reduced points copy a row of X"
-        warn(f"{copies}, because X has one row or rows that repeat many times.", CopiedRowsWarning)
+        why = "X has one row or rows that repeat many times"
+        warn("copied-rows", f"{copies}, because {why}.", CopiedRowsWarning)
 
 
 def _third_nearest(row: Array, rows: Array) -> Array:

@@ -1,0 +1,298 @@
+"""`backtest`: would the market have helped each site, had it been the newcomer?"""
+
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._catalog import Learnware, Space
+from .._data import (
+    LEAST_ROWS,
+    SITE,
+    TASKS,
+    Blocks,
+    Classes,
+    Dataset,
+    Roles,
+    Tables,
+    as_facts,
+    as_targets,
+    prepared_tables,
+    present_columns,
+    rows_by_site,
+)
+from .._select import ADAPTED, CONSTANT, LOCAL, MARKET, POOLED
+from .._train import Plan, pooled_generalist, site_datasets, space_of_tables, stocked, train_sites
+from .._util import (
+    Array,
+    Seed,
+    as_finished,
+    as_seed,
+    check_choice,
+    check_count,
+    counted,
+    one_thread,
+    progress_bar,
+    sample_rows,
+    warn,
+)
+from ..core.learnwares import LOSSES
+from .descriptions import columns_table, roles_of
+from .market import Market, market_around
+from .standings import NAMES, Backtest, backtest_of
+
+# These bound the time. Each fold trains a generalist, and fewer sites get more draws of labels.
+_MOST_SITES, _MOST_FOLDS, _MOST_DRAWS = 48, 12, 4
+_MOST_NAMED = 10
+# This is a little more than a generalist reads, since a fold leaves some sites out.
+_MOST_POOLED_ROWS = 120_000
+_LEAST_TESTED, _MOST_TESTED = 10, 1000
+_LEAST_PROBABILITY = 1e-4  # so that the log loss is finite
+
+
+def backtest(
+    table: pd.DataFrame | Mapping[str, pd.DataFrame],
+    target: Hashable,
+    split: Hashable | list[Hashable],
+    task: str,
+    n_labels: Iterable[int] = (0, 5, 20, 80),
+    time: Hashable = None,
+    *,
+    groups: Hashable = None,
+    weight: Hashable = None,
+    exposure: Hashable = None,
+    link: str | None = None,
+    embed: Mapping[Any, Any] | None = None,
+    models_per_group: int = 3,
+    families: Sequence[str] | None = None,
+    max_sites: int = _MOST_SITES,
+    n_jobs: int | None = -1,
+    progress: bool = True,
+    random_state: Seed = 0,
+) -> Backtest:
+    """Treat each site of a table in turn as new, and compare the search with simpler methods.
+
+    When a site is tested, no learnware, generalist or pooled model in use has learned from it.
+
+    Parameters
+    ----------
+    table : DataFrame, or a dict of them
+        As for `Market.from_table`, or `Market.from_tables`.
+    target, split, task
+        As for `Market.from_table`. Each value of `split` is a site.
+    n_labels : sequence of int
+        The numbers of labelled rows to try. A site is tested on its other rows, and on the same
+        ones for each number.
+    time : column name, optional
+        A column of dates or numbers. The market then learns from the earlier half of all rows. A
+        site's labelled rows are its first in the later half, and it is tested on those that follow.
+    groups : column name, optional
+        Rows with the same value in this column are never split between the labelled rows and the
+        test rows. The column is not a feature.
+    max_sites : int
+        The most sites to test, drawn at random. All the others still train the market. Up to 12
+        sites, the running time is about proportional to this number.
+    weight, exposure, link, embed, models_per_group, families, n_jobs, progress, random_state
+        As for `Market.from_table`.
+    """
+    check_choice(task, "task", TASKS)
+    plan = Plan(families, models_per_group, n_jobs, None, progress).checked()
+    if check_count(max_sites, "max_sites") < 2:
+        raise ValueError(
+            "max_sites must be 2 or more, since one site cannot tell a gain from chance."
+        )
+    counts, seed = _checked_counts(n_labels), as_seed(random_state)
+    roles = roles_of(target, split, time, groups, weight, exposure, ignore=())
+    tables, features = prepared_tables(table, task, roles, embed)
+    past, every_site, start = _divided(tables, roles)
+    newcomers = _to_test(every_site, roles, counts, max_sites, seed)
+
+    space = space_of_tables(past, features, task, roles, link, seed, plan, embed)
+    sites, factors, _ = site_datasets(space, past)
+    learnwares, sites = train_sites(space, sites, plan), _thinned(sites, seed)
+    classes = Classes(v for t in tables.values() for v in t[target]) if space.classify else None
+    draws = 1 if time is not None else int(np.clip(_MOST_SITES // len(newcomers), 1, _MOST_DRAWS))
+    read, folds = {*features, target}, []
+    for first in range(min(len(newcomers), _MOST_FOLDS)):
+        held_out = {
+            name: _only(newcomers[name], read, roles)
+            for name in list(newcomers)[first::_MOST_FOLDS]
+        }
+        others = {name: data for name, data in sites.items() if name not in held_out}
+        theirs = [each for each in learnwares if each.site not in held_out]
+        seeds = range(seed, seed + draws)
+        folds.append((space, others, factors, theirs, held_out, classes, counts, seeds))
+
+    played = as_finished(play_fold, folds, n_jobs, None)
+    done = dict(iter(progress_bar(progress, played, "Testing", len(folds), unit="fold")))
+    losses = _losses([done[number] for number in range(len(folds))])
+    return backtest_of(losses, space.classify, len(every_site), start, columns_table(space.schema))
+
+
+def _checked_counts(n_labels: Any) -> list[int]:
+    counts = list(n_labels) if isinstance(n_labels, Iterable) else [n_labels]
+    if not counts or not all(isinstance(n, int | np.integer) and n >= 0 for n in counts):
+        raise ValueError(f"n_labels must be whole numbers from 0 up; got {n_labels!r}.")
+    return sorted({int(n) for n in counts})
+
+
+def _divided(tables: Tables, roles: Roles) -> tuple[Tables, dict[str, pd.DataFrame], Any]:
+    """Divide the tables at their median time. Without a time, both sides get all rows.
+
+    Returns the market's tables, the rows of each site to test on, and the time that divides them.
+    """
+    if roles.time is None:
+        sites = {n: t.iloc[at] for t in tables.values() for n, at in rows_by_site(t[SITE]).items()}
+        return tables, sites, None
+    times = {key: roles.values_in(table, "A table")["time"] for key, table in tables.items()}
+    start, past, sites = _middle(pd.concat(times.values()), roles.time), {}, {}
+    for key, table in tables.items():
+        is_early = np.array(times[key] < start)
+        sites |= {
+            name: table.iloc[at[~is_early[at]]] for name, at in rows_by_site(table[SITE]).items()
+        }
+        sizes = (early := table[is_early])[SITE].value_counts()
+        if (sizes >= LEAST_ROWS).any():
+            large = early[SITE].cat.remove_categories(sizes.index[sizes < LEAST_ROWS].tolist())
+            past[key] = early.assign(**{SITE: large})
+    if not past:
+        raise ValueError(
+            f"No site has {LEAST_ROWS} rows before {start}, the median time. A back-test trains "
+            "only on the rows before it."
+        )
+    return past, sites, start
+
+
+def _middle(times: pd.Series, name: Hashable) -> Any:
+    later = times[times > times.min()]
+    if later.empty:
+        raise ValueError(f"The time {name!r} has one value, so no row is later than another.")
+    return max(times.sort_values().iloc[len(times) // 2], later.min())
+
+
+def split_site(
+    rows: pd.DataFrame, roles: Roles, counts: Sequence[int], seed: int
+) -> tuple[list[int], Array, Array]:
+    """The label counts that a site's rows allow, the rows to label in order, and those to test."""
+    if rows.empty:
+        return [], np.zeros(0, int), np.zeros(0, int)
+    facts = as_facts(roles.values_in(rows, "A site"))
+    blocks = Blocks(len(rows), facts.get("time"), facts.get("groups"))
+    labelled, tested = blocks.first_labels(counts, _LEAST_TESTED, seed)
+    allowed = [count for count in counts if count <= len(labelled) and len(tested)]
+    return allowed, labelled, sample_rows(tested, _MOST_TESTED, seed)
+
+
+def _to_test(
+    sites: dict[str, pd.DataFrame], roles: Roles, counts: list[int], most: int, seed: int
+) -> dict[str, pd.DataFrame]:
+    if len(sites) < 2:
+        raise ValueError(
+            f"A back-test needs two sites or more, and has only {next(iter(sites))!r}."
+        )
+    spared = {name: split_site(rows, roles, counts, seed)[0] for name, rows in sites.items()}
+    able = [name for name in sites if spared[name]]
+    if not able:
+        raise ValueError(
+            f"No site has {counts[0]} rows to label, and {_LEAST_TESTED} more to test."
+        )
+    if short := [name for name, own in spared.items() if own != counts]:
+        warn(
+            "few-rows-to-test",
+            f"{'Some' if len(short) < len(sites) else 'All'} sites have too few rows to label "
+            f"{counts[-1]} and test {_LEAST_TESTED} more. They were tested with fewer labels or "
+            f"not at all: {counted(len(short), 'site')}, "
+            f"{'such as ' * (len(short) > _MOST_NAMED)}{short[:_MOST_NAMED]}.",
+        )
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(able))[:most])
+    return {able[at]: sites[able[at]] for at in chosen}
+
+
+def _only(rows: pd.DataFrame, read: set[Hashable], roles: Roles) -> pd.DataFrame:
+    """The rows with only the columns that are `read`, or have a role."""
+    read = read | set(present_columns(roles.names.values(), rows.columns, "A site").values())
+    return rows[[name for name in rows if name in read]].reset_index(drop=True)
+
+
+def _losses(folds: list[tuple[list[dict[str, Any]], dict[str, str]]]) -> pd.DataFrame:
+    rows = [row for own, _ in folds for row in own]
+    failures = [f"{name!r}: {why}" for _, own in folds for name, why in own.items()]
+    if not rows:
+        raise ValueError(f"No site could be tested. {failures[0]}")
+    for failure in failures:
+        warn("untested-site", f"Could not test the site {failure}")
+    return pd.DataFrame(rows)
+
+
+def _thinned(sites: Mapping[str, Dataset], seed: int) -> dict[str, Dataset]:
+    """The sites, each sampled at one rate, so that no fold is sent rows that it would not read."""
+    share = min(_MOST_POOLED_ROWS / sum(map(len, sites.values())), 1.0)
+    rng, kept = np.random.default_rng(seed), {}
+    for name, data in sites.items():
+        at = np.sort(rng.permutation(len(data))[: int(np.ceil(share * len(data)))])
+        kept[name] = data.take(at).without_frame()
+    return kept
+
+
+def play_fold(
+    space: Space,
+    others: dict[str, Dataset],
+    factors: dict[str, float],
+    learnwares: list[Learnware],
+    newcomers: dict[str, pd.DataFrame],
+    classes: Classes | None,
+    n_labels: Sequence[int],
+    seeds: Sequence[int],
+) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """One fold's losses, and its failures by site. The market is made of the `others` alone."""
+    if not others:
+        return [], dict.fromkeys(newcomers, "no other site has rows to learn from")
+    records, failures = [], {}
+    with one_thread(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # a held-out site is often unlike the others
+        generalist = pooled_generalist(space, others, factors, learnwares)[0]
+        market = market_around(stocked(space, learnwares, generalist))
+        for name, rows in newcomers.items():
+            try:
+                trials = (_trial(market, rows, space.roles, classes, n_labels, s) for s in seeds)
+                records += [{"group": name} | record for trial in trials for record in trial]
+            except ValueError as error:
+                failures[name] = str(error)
+    return records, failures
+
+
+def _trial(
+    market: Market,
+    rows: pd.DataFrame,
+    roles: Roles,
+    classes: Classes | None,
+    n_labels: Sequence[int],
+    seed: int,
+) -> Iterator[dict[str, Any]]:
+    """Each method's mean squared error or log loss, from the very search that a user would run.
+
+    Each record's `size` gives its loss a scale: the mean absolute target, or the accuracy.
+    """
+    counts, labelled, tested = split_site(rows, roles, n_labels, seed)
+    X, y = rows.drop(columns=[roles.target]), rows[roles.target].to_numpy()
+    X_test, targets = X.iloc[tested], as_targets(y[tested], classes)
+    weights = as_facts(roles.values_in(X_test, "A site")).get("weight")
+    options: dict[str, Any] = {"X_unlabelled": X_test, "loss": None if classes is None else "log"}
+    for count in counts:
+        methods = [MARKET, CONSTANT, POOLED, LOCAL, ADAPTED][: 5 if count else 3]
+        for method in methods:
+            if method in (POOLED, ADAPTED) and market.generalist is None:
+                continue
+            found = market.search(X.iloc[labelled[:count]], y[labelled[:count]], method, **options)
+            if classes is None:
+                losses = LOSSES["squared"](found.predict(X_test)[:, None], targets)
+                sizes = np.abs(targets[:, 0])
+            else:
+                chances = classes.spread(found.predict_proba(X_test), found.classes_)
+                chances = np.maximum(chances, _LEAST_PROBABILITY)
+                losses = LOSSES["log"](chances / chances.sum(axis=1, keepdims=True), targets)
+                sizes = 1 - LOSSES["zero-one"](chances, targets)
+            loss, size = (float(np.average(each, weights=weights)) for each in (losses, sizes))
+            yield {"n_labels": count, "method": NAMES[method], "loss": loss, "size": size}

@@ -1,0 +1,120 @@
+"""Comparing predictions with what then happened."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._util import Array, counted, roughly, three_digits
+from ..core.learnwares import LOSSES
+
+# The latest rows are also judged alone, so that a long stable past cannot hide a change.
+_RECENT_ROWS, LEAST_ROWS_TO_CHECK = 14, 5
+# Errors are often correlated, so drift takes this share of rows beyond one end of their 90%
+# intervals, or this share beyond either end.
+_SHARE_ON_ONE_SIDE, _SHARE_OUTSIDE = 0.5, 0.6
+# Noisy rows stay inside their intervals even when a level halves. So drift also counts if the mean
+# is off by all of: this factor, this many standard errors, and this share of half an interval.
+_FACTOR, _STANDARD_ERRORS, _SHARE_OF_THE_WAY = 1.4, 3.0, 0.35
+
+
+@dataclass(frozen=True, repr=False)
+class Checked:
+    """A comparison of predictions with true targets, from `Predictor.check`. It prints a summary.
+
+    Attributes
+    ----------
+    loss : float
+        The root mean squared error or, for classes, the log loss.
+    expected : float
+        The loss that the predictor itself expected on these rows.
+    coverage : float
+        The share of targets inside their 90% intervals. For classification, a row's interval is the
+        smallest set of classes that holds 90% of its predicted probability.
+    drifted : bool
+        Whether the site has changed more than the predictions allowed for.
+    n_rows : int
+    usual : float
+        The targets' mean or, for classes, the share of rows whose likeliest class was right.
+    change : str
+        How the site has drifted, in words, or empty text.
+    """
+
+    __module__ = "anchorware"  # so that a pickle names the class as users do
+
+    loss: float
+    expected: float
+    coverage: float
+    drifted: bool
+    n_rows: int
+    usual: float
+    change: str
+    _figures: str
+
+    def __repr__(self) -> str:
+        verdict = f"The site has drifted: {self.change}." if self.drifted else "No drift shows."
+        if self.n_rows < LEAST_ROWS_TO_CHECK:
+            verdict = f"It takes {LEAST_ROWS_TO_CHECK} rows to tell whether the site has drifted."
+        return f"{verdict} {self._figures}"
+
+
+def check_numbers(y: Array, predicted: Array, ends: Array, expected: float) -> Checked:
+    """Check predictions of numbers, for rows in time order. `ends` bound their 90% intervals."""
+    loss, change = float(np.sqrt(np.mean((y - predicted) ** 2))), ""
+    for count in dict.fromkeys([len(y), min(_RECENT_ROWS, len(y))]):
+        found = _change(y[-count:], predicted[-count:], ends[-count:])
+        if found and count >= LEAST_ROWS_TO_CHECK:
+            change = f"in {'all' if count == len(y) else 'the last'} {count:,} rows, {found}"
+    coverage = float(np.mean((ends[:, 0] <= y) & (y <= ends[:, 1])))
+    figures = (
+        f"In {counted(len(y), 'row')}, the predictions were about {roughly(loss)} off, where "
+        f"{roughly(expected)} was expected, and {coverage:.0%} of the 90% ranges held the truth."
+    )
+    return Checked(loss, expected, coverage, bool(change), len(y), float(y.mean()), change, figures)
+
+
+def _change(y: Array, predicted: Array, ends: Array) -> str:
+    """How these rows differ from their predictions, or empty text if that may be chance."""
+    errors, shares_out = y - predicted, [np.mean(y < ends[:, 0]), np.mean(y > ends[:, 1])]
+    seen, foreseen = y.mean(), predicted.mean()
+    has_other_total = (
+        min(y.min(), predicted.min()) >= 0
+        and max(seen, foreseen) > _FACTOR * min(seen, foreseen)
+        and abs(errors.mean()) > _STANDARD_ERRORS * errors.std() / max(len(y) - 1, 1) ** 0.5
+        and abs(errors.mean()) > _SHARE_OF_THE_WAY * np.ptp(ends, axis=1).mean() / 2
+    )
+    if has_other_total or max(shares_out) >= _SHARE_ON_ONE_SIDE:
+        return (
+            f"the truth averaged {three_digits(seen)} where {three_digits(foreseen)} was predicted"
+        )
+    if sum(shares_out) >= _SHARE_OUTSIDE:
+        return f"the truth was outside its 90% range {sum(shares_out):.0%} of the time"
+    return ""
+
+
+def check_classes(targets: Array, probabilities: Array, labels: Array) -> Checked:
+    """Check predicted probabilities. `targets` are one-hot, with a column for each of `labels`."""
+    surprises, n_rows = -np.log(np.maximum(probabilities, 1e-15)), len(targets)
+    entropies = (probabilities * surprises).sum(axis=1)
+    loss, expected = float(LOSSES["log"](probabilities, targets).mean()), float(entropies.mean())
+    loss_variance = ((probabilities * surprises**2).sum(axis=1) - entropies**2).sum() / n_rows**2
+    change = ""
+    if loss > max(_FACTOR * expected, expected + _STANDARD_ERRORS * max(loss_variance, 0) ** 0.5):
+        change = "far more outcomes were surprises than the probabilities allowed for"
+    # On the scale of square roots, a count's standard error is about a half.
+    seen, foreseen = targets.sum(axis=0), probabilities.sum(axis=0)
+    gaps = 2 * np.abs(np.sqrt(seen + 3 / 8) - np.sqrt(foreseen + 3 / 8))
+    gaps *= np.maximum(seen, foreseen) > _FACTOR * np.minimum(seen, foreseen)
+    if gaps[worst := gaps.argmax()] > _STANDARD_ERRORS:
+        change = (
+            f"{str(labels[worst])!r} happened in {counted(int(seen[worst]), 'row')}, where about "
+            f"{roughly(foreseen[worst])} were expected"
+        )
+    of_truth = (probabilities * targets).sum(axis=1, keepdims=True)
+    coverage = float(((probabilities * (probabilities > of_truth)).sum(axis=1) < 0.9).mean())
+    right = (probabilities.argmax(axis=1) == targets.argmax(axis=1)).mean()
+    figures = (
+        f"In {counted(n_rows, 'row')}, the likeliest outcome was right for {right:.0%}, where "
+        f"{probabilities.max(axis=1).mean():.0%} was expected."
+    )
+    change = change if n_rows >= LEAST_ROWS_TO_CHECK else ""
+    return Checked(loss, expected, coverage, bool(change), n_rows, float(right), change, figures)

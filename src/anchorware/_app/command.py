@@ -1,0 +1,262 @@
+"""The command `anchorware`."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+import oslex
+
+from .. import __version__
+
+# The library takes seconds to load, so each command imports it only once its options are read.
+
+_Command = Callable[..., None]
+
+
+def _option(name: str, **settings: Any) -> Callable[[_Command], _Command]:
+    return click.option(f"--{name.replace('_', '-')}", show_default=True, **settings)
+
+
+def _columns(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    from .job import names_in
+
+    return [name for text in given for name in names_in(text)]
+
+
+_SEVERAL: dict[str, Any] = {"metavar": "COLUMNS", "multiple": True, "callback": _columns}
+
+
+def _counts(_: click.Context, __: click.Parameter, given: str) -> list[int]:
+    from .job import names_in
+
+    if not all(name.isdecimal() for name in names_in(given)):
+        raise click.BadParameter(f"{given!r} is not a list of whole numbers, such as 0,20.")
+    return [int(name) for name in names_in(given)]
+
+
+def _about_the_table(command: _Command) -> _Command:
+    options = [
+        _option(
+            "table",
+            metavar="FILE",
+            multiple=True,
+            help="The known sites' rows. Repeat it for more files, whose columns may differ.",
+        ),
+        _option("target", metavar="COLUMN", help="The column to predict."),
+        _option(
+            "split",
+            **_SEVERAL,
+            help="The column that names the site, or several with commas between. With several "
+            "tables, each is by default one site.",
+        ),
+        _option("ignore", **_SEVERAL, help="Columns not to predict from, with commas between."),
+        _option(
+            "time",
+            metavar="COLUMN",
+            help="Dates or numbers that order the rows. Errors are then measured on later rows "
+            "only. Dates also give their hour, weekday and season.",
+        ),
+        _option(
+            "groups",
+            metavar="COLUMN",
+            help="Rows that share a value in this column, such as a patient ID, are held out "
+            "together. The column is not used as a feature.",
+        ),
+        _option("weight", metavar="COLUMN", help="A row of weight 2 counts like two rows."),
+        _option(
+            "exposure",
+            metavar="COLUMN",
+            help="What the target is proportional to, such as the days that a shop was open.",
+        ),
+        _option(
+            "embed",
+            metavar="COLUMN=MODEL",
+            multiple=True,
+            help="Embed a column of texts or image paths with a pretrained model, by its name on "
+            "the model hub or its folder. Repeat it for more columns.",
+        ),
+        _option(
+            "task",
+            type=click.Choice(["regression", "classification"]),
+            help="By default, a target of text, or with only two values, means classification.",
+        ),
+        _option("models_per_group", default=3, help="Models to train for each known site."),
+        _option(
+            "read_options",
+            metavar="DICT",
+            help="How to read files whose format is ambiguous. This example sets the decimal mark "
+            "of all files, and the sheet of --labelled: "
+            "\"{'decimal': ',', 'labelled': {'sheet': 'May'}}\".",
+        ),
+        _option("seed", default=0, help="Fixes all random choices."),
+        _option("jobs", default=-1, help="Worker processes; -1 uses every core."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="anchorware")
+def _commands() -> None:
+    """Predict for new sites with models trained on known ones.
+
+    Files may be CSV, Excel or Parquet. Start with backtest, which says whether it is worth it.
+    """
+
+
+@_commands.command("run")
+@_about_the_table
+@_option(
+    "market",
+    metavar="FOLDER|URL",
+    help="A saved market, in place of --table. With both, the table's sites join the market.",
+)
+@_option("replace", is_flag=True, help="Let --table retrain sites that are already in --market.")
+@_option(
+    "labelled",
+    metavar="FILE",
+    multiple=True,
+    help="New rows whose target is known, if any. Repeat it for more files.",
+)
+@_option("predict", metavar="FILE", help="The rows to predict, of new sites and known ones.")
+@_option(
+    "method",
+    type=click.Choice(["market", "pooled", "adapted", "local", "constant"]),
+    default="market",
+    help="How to predict new sites. A back-test says which to use.",
+)
+@_option("quantiles", metavar="SHARES", help="Also write these quantiles, such as 0.5,0.95.")
+@_option(
+    "suggest",
+    metavar="COUNT",
+    default=0,
+    help="Write each site's rows that are most worth labelling to to_label.csv.",
+)
+@_option(
+    "positive",
+    metavar="CLASS",
+    help="The class that the report is about; by default the rarer of two.",
+)
+@_option("output", metavar="FOLDER", default="output", help="Where to write.")
+@_option("predictions_format", type=click.Choice(["csv", "xlsx", "parquet"]), default="csv")
+def _run(**options: Any) -> None:
+    """Predict for new and known sites, and write a report.
+
+    If the new files have the --split column, each site is predicted separately.
+
+    \b
+    anchorware run --table sales.csv --target sales --split store \\
+        --labelled new.csv --predict next.csv
+    """
+    from .job import Job
+    from .running import run
+
+    done = run(Job.of(**options, command=_command()), progress=True)
+    answers = [f"{name} has joined the market." for name in done.joined]
+    for site in done.sites:
+        scale = f" Expect them to be {site.evidence.scale()}." if site.evidence else ""
+        answers.append(f"{site.name}: {site.advice.headline}.{scale} {site.advice.reason}")
+    _tell(done.warnings, answers, done.written)
+
+
+@_commands.command("backtest")
+@_about_the_table
+@_option(
+    "n_labels",
+    metavar="COUNTS",
+    default="0,5,20,80",
+    callback=_counts,
+    help="The numbers of labelled rows to try for each site, with commas between.",
+)
+@_option("max_sites", default=48, help="The most sites to test. Fewer are quicker, and less sure.")
+@_option("output", metavar="FOLDER", default="backtest", help="Where to write.")
+def _backtest(n_labels: list[int], max_sites: int, **options: Any) -> None:
+    """Test whether other sites' models help, by treating each known site as new.
+
+    \b
+    anchorware backtest --table sales.csv --target sales --split store
+    """
+    from .job import Job
+    from .running import run_backtest
+
+    if not options["table"]:
+        raise click.UsageError("Missing option '--table'.")
+    done = run_backtest(Job.of(**options, command=_command()), n_labels, max_sites, progress=True)
+    _tell(done.warnings, [str(done.trial)], done.written)
+
+
+@_commands.command("check")
+@_option("predictions", metavar="FILE", required=True, help="As a run wrote them.")
+@_option("actual", metavar="FILE", required=True, help="The same rows with their true target.")
+@_option(
+    "match",
+    **_SEVERAL,
+    help="The columns by which rows are paired; by default all that both files have.",
+)
+@_option("split", **_SEVERAL, help="The columns that name a site; by default the run's.")
+@_option("time", metavar="COLUMN", help="The column that orders the rows; by default the run's.")
+@_option("read_options", metavar="DICT", help="How to read the actual file, as for a run.")
+@_option("output", metavar="FOLDER", default="checked", help="Where to write.")
+def _check(**options: Any) -> None:
+    """Were the predictions right? Has a site drifted?
+
+    \b
+    anchorware check --predictions output/predictions.csv --actual sales.csv
+    """
+    from .checking import check
+
+    done = check(**options, command=_command())
+    _tell(done.notes, [f"{name}: {site}" for name, site in done.sites.items()], done.written)
+
+
+@_commands.command("info")
+@click.argument("market", metavar="FOLDER|URL")
+def _info(market: str) -> None:
+    """Say what a saved market holds."""
+    from .._api import Market
+    from .report import description
+
+    click.echo(description(Market.open(market)))
+
+
+def _command() -> str:
+    return oslex.join(["anchorware", *sys.argv[1:]])
+
+
+def _tell(notes: list[str], answers: list[str], written: list[Path]) -> None:
+    for note in notes:
+        click.echo(f"Note: {_one_line(note)}", err=True)
+    click.echo("\n".join([*answers, f"Wrote {', '.join(map(str, written))}"]))
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text).split())
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    click.echo(f"Error: {_one_line(message)}", err=True)
+    sys.exit(status)
+
+
+def main() -> None:
+    """A user's mistake gets one line, and a status other than 0."""
+    os.environ["MPLBACKEND"] = "agg"  # figures go only into files
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a letter of a site's name
+        sys.stdout.reconfigure(errors="backslashreplace")
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(ending, signal.default_int_handler)  # so that drafts are removed
+    try:
+        _commands(sys.argv[1:] or ["--help"], "anchorware", standalone_mode=False)
+    except click.ClickException as error:
+        _fail(f"{error.format_message()} See --help.", error.exit_code)
+    except click.Abort:
+        _fail("Interrupted. Any earlier output is as it was.", 130)
+    except (ValueError, OSError, ImportError) as error:
+        _fail(error, 1)

@@ -1,0 +1,219 @@
+"""The files of a job: reading them, and the notes on them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from .._data import fold, kind_of, present_columns
+from .._tables import TableFile, read_file
+from .job import Job, names_in, options_for
+from .notes import noting
+
+_MOST_NUMBERED_CLASSES, _MOST_LIKELY_CODES = 20, 10
+KINDS = {
+    "number": "numbers",
+    "boolean": "yes or no",
+    "duration": "durations",
+    "date": "dates",
+    "clock": "clock times",
+}
+_MOST_ROWS = 20_000
+# A file is refused only if over this share of a column's cells are of the wrong kind. Fewer are
+# likely to be a slip in one site's rows.
+_MOST_STRAY = 0.5
+
+
+class File(NamedTuple):
+    """An input file, with its `rows` as they were read, numbered from 1."""
+
+    role: str
+    name: str
+    rows: pd.DataFrame
+
+
+@dataclass
+class Inputs:
+    """The files that were read so far, and the notes on them.
+
+    `as_written` is the file to predict, if it is text and its cells go back into a CSV file.
+    """
+
+    job: Job
+    files: list[File] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    as_written: TableFile | None = None
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The known sites' rows by file name, without the ignored columns."""
+        job, tables = self.job, {}
+        is_split = len(job.tables) == 1 and not job.market
+        expect = [job.target, *job.split] if is_split else [job.target]
+        expect += [job.roles[role] for role in ("weight", "exposure") if role in job.roles]
+        stems = [path.name.split(".")[0] for path in job.tables]
+        for path, stem in zip(job.tables, stems, strict=True):
+            table = self._spelled(self._read("table", path, expect))
+            table[job.target] = _whole(table[job.target])
+            kept = [name for name in job.ignore if name not in (*job.split, *job.roles.values())]
+            tables[stem if stems.count(stem) == 1 else str(path)] = without(table, kept)
+        return tables
+
+    def task_of(self, tables: dict[str, pd.DataFrame]) -> str:
+        if self.job.task:
+            return self.job.task
+        targets = [table[self.job.target] for table in tables.values()]
+        for target in targets:
+            _refuse_stray_text(target)
+        is_number = all(target.dtype.kind in "iuf" for target in targets)
+        task = "regression" if is_number and pd.concat(targets).nunique() > 2 else "classification"
+        if task == "regression" and (count := pd.concat(targets).nunique()) <= _MOST_LIKELY_CODES:
+            self.notes.append(
+                f"The target is taken to be a number, though it has only {count} values. If those "
+                "are codes for classes, use --task classification."
+            )
+        return task
+
+    def labelled(self, as_text: bool) -> pd.DataFrame | None:
+        """All labelled files' rows. With `as_text`, for classes of text, digits stay text."""
+        job, parts = self.job, list[pd.DataFrame]()
+        named = [name for name in job.roles.values() if name not in job.remembered]
+        for path in job.labelled:
+            text = [job.target] if as_text else []
+            rows = self._spelled(self._read("labelled", path, [job.target, *named], text))
+            if (unknown := rows[job.target].isna()).any():
+                self.notes.append(
+                    f"Left out {unknown.sum():,} of the {len(rows):,} rows of {path.name}, whose "
+                    f"target is missing; the first is data row {unknown.idxmax()}."
+                )
+            rows = rows[~unknown]
+            if len(job.labelled) > 1:  # so that a message names the file beside the row
+                rows = rows.set_axis([f"{number} of {path.name}" for number in rows.index])
+            parts.append(self._like(rows, parts[0], path.name) if parts else rows)
+        if not parts:
+            return None
+        rows = pd.concat([part for part in parts if len(part)] or parts)
+        if "time" in job.roles and job.roles["time"] not in rows:
+            self.notes.append(
+                f"The labelled rows lack the market's time {job.roles['time']!r}, so old ones "
+                "count as much as recent ones. Add that column if you have it."
+            )
+        return rows.assign(**{job.target: _whole(rows[job.target])})
+
+    def check_kinds(self, features: Sequence[Hashable], market: pd.DataFrame | None) -> None:
+        """Refuse a column that holds numbers in one place, and dates or words in another.
+
+        `market` is the `Market.columns` of any market that was given.
+        """
+        kinds = {} if market is None else market["kind"]
+        first = {name: (_family(kind), "the market") for name, kind in kinds.items()}
+        for file in self.files:
+            for name, own in present_columns(features, file.rows.columns, file.name).items():
+                values = file.rows[own].dropna()
+                if values.empty:
+                    continue
+                family, where = first.setdefault(name, (_family(kind_of(values)), file.name))
+                if family != "text" and _stray_share(values, family) > _MOST_STRAY:
+                    raise ValueError(
+                        f"The column {own!r} holds {family} in {where}, but "
+                        f"{_family(kind_of(values))} in "
+                        f"{file.name}, such as {str(values.iloc[0])!r}. Make them alike."
+                    )
+
+    def _like(self, rows: pd.DataFrame, first: pd.DataFrame, file: str) -> pd.DataFrame:
+        """The rows, with their columns spelled as in the first labelled file."""
+        found = present_columns(first.columns, rows.columns, file)
+        rows = rows.rename(columns={own: name for name, own in found.items()})
+        differing = list(first.columns.symmetric_difference(rows.columns, sort=False))
+        if lacking := [name for name in differing if name in self.job.split]:
+            raise ValueError(
+                f"Only some labelled files have the columns {lacking}, which name the site."
+            )
+        if differing:
+            self.notes.append(
+                f"{file} and the first labelled file differ in the columns {differing}, which "
+                "count as empty where they are absent."
+            )
+        return rows
+
+    def to_predict(self) -> pd.DataFrame | None:
+        """The rows to predict, without any target column, or None if the job has none."""
+        if self.job.predict is None:
+            return None
+        rows = self._spelled(self._read("predict", self.job.predict, []))
+        return without(rows, [self.job.target])
+
+    def check_ignored(self) -> None:
+        """Refuse an ignored name that no file has, since a typo could leave a leaking column in."""
+        known = list(dict.fromkeys(name for file in self.files for name in file.rows.columns))
+        absent = [name for name in self.job.ignore if fold(name) not in map(fold, known)]
+        if absent and not self.job.market:
+            raise ValueError(f"No file has the columns {absent} to ignore; they have {known}.")
+
+    def _read(
+        self, role: str, path: Path, expect: list[str], text: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Read and record a file. Columns that name sites or groups, or are ignored, stay text."""
+        job, options = self.job, options_for(self.job.read_options, role)
+        typed = [name for role, name in job.roles.items() if role != "groups"]
+        unread = [name for name in job.not_features if name not in typed]
+        text = [*names_in(options.pop("text", None)), *unread, *text]
+        is_echoed = role == "predict" and job.predictions.endswith(".csv")
+        try:
+            with noting(self.notes):
+                file = read_file(path, expect=expect, text=text, keeps_written=is_echoed, **options)
+        except ValueError as error:
+            if "=" not in str(error):
+                raise
+            example = "such as \"{'decimal': ',', 'sheet': 'May'}\""
+            raise ValueError(f"{error} Such settings go in read_options, {example}.") from error
+        if file.written is not None:
+            self.as_written = file
+        rows = file.table.set_axis(pd.RangeIndex(1, len(file.table) + 1))
+        self.files.append(File(role, path.name, rows))
+        return self.files[-1].rows
+
+    def _spelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        found = present_columns(self.job.not_features, rows.columns, self.files[-1].name)
+        return rows.rename(columns={own: name for name, own in found.items()})
+
+
+def without(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return rows.drop(columns=list(present_columns(names, rows.columns, "A file").values()))
+
+
+def _family(kind: str) -> str:
+    """A family of interchangeable kinds of column. The family "text" accepts any value."""
+    families = {"boolean": "numbers", "day": "dates", "clock": "durations"}
+    return families.get(kind) or KINDS.get(kind, "text")
+
+
+def _stray_share(values: pd.Series, family: str) -> float:
+    if _family(kind_of(values)) != "text":
+        return float(_family(kind_of(values)) != family)
+    texts = values.head(_MOST_ROWS).astype(str)
+    if family == "numbers":
+        is_truth = texts.str.strip().str.casefold().isin(["true", "false"])
+        return float((pd.to_numeric(texts, errors="coerce").isna() & ~is_truth).mean())
+    return float((~texts.str.contains(r"\d[-:/.]\d")).mean())
+
+
+def _refuse_stray_text(target: pd.Series) -> None:
+    """Refuse a word among many numbers, which would otherwise turn the target into classes."""
+    if target.dtype.kind in "iufb":
+        return
+    values = target.dropna().drop_duplicates().astype(str)
+    words = values[~values.str.fullmatch(r"[-+($€£¥]*\d[\d., ]*[)%]?")]
+    if len(values) - len(words) > max(_MOST_NUMBERED_CLASSES, len(words)) and len(words):
+        raise ValueError(
+            f"The target {target.name!r} holds numbers, but also {words.iloc[0]!r}. Correct that, "
+            "list it under 'missing' in read_options, or set task to classification."
+        )
+
+
+def _whole(target: pd.Series) -> pd.Series:
+    """The target as integers if all are whole, since a blank cell turns class 1 into 1.0."""
+    if target.dtype.kind == "f" and (target.dropna() % 1 == 0).all():
+        return target.astype("Int64")
+    return target

@@ -1,0 +1,67 @@
+"""The library's warnings as notes for a report's reader, who has not seen the arguments' names."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._util import WORKER_REPLACED, AnchorwareWarning, counted
+
+
+class Remark(str):
+    """A note that asks nothing of the reader, so that a report puts it last."""
+
+
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Add each distinct warning to the notes, in place of showing it."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("ignore", WORKER_REPLACED)
+        try:
+            yield
+        finally:
+            texts = dict.fromkeys(_in_plain_words(each.message) for each in caught)
+            notes += [text for text in texts if text and text not in notes]
+
+
+def _in_plain_words(warning: Warning | str) -> str:
+    if not isinstance(warning, AnchorwareWarning):
+        return str(warning)
+    fields = warning.fields
+    match warning.code:
+        case "lacking-columns":
+            note = (
+                f"This site lacks the columns {fields['columns']}, so they are estimated from "
+                "its other columns"
+            )
+            if fields["left_out"]:
+                note += f", and {counted(fields['left_out'], 'model')} cannot be used"
+            if fields["perhaps"]:
+                note += f". If some only have other names, rename them: perhaps {fields['perhaps']}"
+            return f"{note}."
+        case "extra-columns":
+            return (
+                f"The market does not have the columns {fields['columns']}, but they explain "
+                "some of its errors, so they are used too. Ignore any whose value is not known "
+                "when you predict."
+            )
+        case "foreign-rows":
+            return (
+                f"{fields['share']:.0%} of the rows are unlike those of every known site, and "
+                "there are no labels to show whether the models work on them. Check the columns' "
+                "units, or label "
+                "some rows."
+            )
+        case "sites-copied-rows":
+            sites = fields["sites"]
+            return Remark(
+                f"Before you share the folder named market, know that the summaries of "
+                f"{counted(len(sites), 'site')}, such as {sites[0]!r}, hold rows that repeat "
+                "many times."
+            )
+        case (
+            "nothing-to-ignore"
+        ):  # the command has removed them, and checked them against all files
+            return ""
+    return str(warning)

@@ -1,0 +1,199 @@
+"""The reports, and the description of a market. Templates escape all of the user's text."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import oslex
+import pandas as pd
+from markupsafe import Markup
+
+from .. import Backtest, Checked, Market
+from .._api import LEAST_ROWS_TO_CHECK
+from .._util import counted, roughly, three_digits, without_secrets, write_whole
+from . import figures
+from .advice import Scorecard
+from .job import Job
+from .job_files import Inputs
+from .notes import Remark
+from .predictions import AddedColumns
+from .screening import ColumnRead, made_of
+from .serving import Served
+
+_MOST_NAMED = 20
+# A back-test's headline is for the number of labels nearest to what a new site usually has.
+_USUAL_LABELS = 20
+
+
+def of_run(
+    path: Path,
+    inputs: Inputs,
+    columns: list[ColumnRead],
+    market: Market,
+    sites: Sequence[Served],
+    positive: Any,
+    joined: list[str],
+) -> None:
+    by_advice: dict[str, list[str]] = {}
+    for site in sorted(sites, key=lambda site: site.advice.tone != "good"):
+        by_advice.setdefault(site.advice.headline, []).append(site.name)
+    _write(
+        path,
+        "run.html",
+        **_of_job(inputs, columns, "run"),
+        sites=sites,
+        tones=Counter(site.advice.tone for site in sites),
+        by_advice=by_advice,
+        classify=market.task == "classification",
+        positive=positive,
+        joined=joined,
+        n_known=len(market.sites),
+        figure_of=figure_of,
+    )
+
+
+def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Backtest) -> None:
+    verdicts = trial.verdicts()
+    headline = min(verdicts, key=lambda verdict: abs(verdict.n_labels - _USUAL_LABELS))
+    by_site = trial.table[trial.table["n_labels"] == headline.n_labels]
+    by_site = by_site.pivot(index="group", columns="method", values="loss")
+    by_site = by_site.sort_index(  # site 2 before site 11, and then those with other names
+        key=lambda names: pd.to_numeric(names, errors="coerce"), kind="stable"
+    )
+    _write(
+        path,
+        "backtest.html",
+        **_of_job(inputs, columns, "backtest"),
+        split=inputs.job.split,
+        classify=trial.measure == "log loss",
+        verdicts=verdicts,
+        headline=headline,
+        follow=partial(_command_to_follow, inputs.job),
+        standings=trial.by_method(),
+        methods=trial.methods,
+        start=trial.start,
+        n_sites=trial.n_sites,
+        n_tested=trial.table["group"].nunique(),
+        figure=trial.plot(),
+        by_site=by_site,
+    )
+
+
+def _command_to_follow(job: Job, verdict: Any) -> str:
+    labelled = ["--labelled", "LABELLED.csv"] if verdict.n_labels else []
+    words = [*job.table_options(), *labelled, "--predict", "TO_PREDICT.csv", *verdict.option]
+    return oslex.join(["anchorware", "run", *words])
+
+
+def of_check(
+    path: Path,
+    added: AddedColumns,
+    sites: Mapping[str, Checked],
+    far_off: list[str],
+    files: tuple[str, str],
+    notes: list[str],
+    command: str,
+) -> None:
+    _write(
+        path,
+        "check.html",
+        target=added.target,
+        classify=bool(added.probabilities),
+        sites=sites,
+        drifted=[name for name, site in sites.items() if site.drifted],
+        far_off=far_off,
+        too_few=[name for name, site in sites.items() if site.n_rows < LEAST_ROWS_TO_CHECK],
+        predictions=files[0],
+        actual=files[1],
+        notes=notes,
+        command=command,
+        **{"files": [], "columns": [], "remarks": [], "seed": None},
+    )
+
+
+def figure_of(check: Scorecard, positive: Any = None) -> Any:
+    """A check's figure. For classes it shows the positive one, or else each row's likeliest."""
+    if check.intervals is not None:
+        return figures.against_truth(check.targets[:, 0], check.outputs[:, 0], check.intervals)
+    column = -1 if positive is None else check.column_of(positive)
+    at = np.arange(len(check.targets)), check.outputs.argmax(axis=1) if column < 0 else column
+    return figures.calibration(check.targets[at], check.outputs[at])
+
+
+def _of_job(inputs: Inputs, columns: list[ColumnRead], name: str) -> dict[str, Any]:
+    """What every report of a job shows. A note that asks nothing of the reader is a remark."""
+    job, notes = inputs.job, inputs.notes
+    remarks = [note for note in notes if isinstance(note, Remark)]
+    return {
+        "job": job,
+        "target": job.target,
+        "files": inputs.files,
+        "columns": columns,
+        "notes": [note for note in notes if note not in remarks],
+        "remarks": remarks,
+        "seed": job.seed,
+        "command": job.command or oslex.join(["anchorware", name, *job.options()]),
+    }
+
+
+def _write(path: Path, template: str, **values: Any) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters |= {"number": _number, "percent": _percent, "png": _png, "words": _words}
+    templates.filters |= {"counted": counted, "roughly": roughly}
+    page = templates.get_template(template).render(values, version=version("anchorware"))
+    write_whole(path, page.encode())
+
+
+def _words(command: str) -> Markup:
+    """A command as HTML without secrets, which may wrap between words and never inside one."""
+    words = without_secrets(command).split(" ")
+    return Markup(" ").join(Markup("<span>{}</span>").format(word) for word in words)
+
+
+def _number(value: float) -> str:
+    return "–" if np.isnan(value) else three_digits(value)
+
+
+def _percent(share: float) -> str:
+    return "–" if np.isnan(share) else "under 1%" if 0 < share < 0.005 else f"{round(100 * share)}%"
+
+
+def _png(figure: Any) -> str:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def description(market: Market) -> str:
+    sites, roles = market.sites, market.roles
+    facts = {
+        "Task": market.task,
+        "Target": _listed([roles["target"]] if "target" in roles else []),
+        "Split by": _listed(roles.get("split", [])),
+        "Classes": _listed(market.classes),
+        "Learnwares": f"{len(market):,}",
+        "Sites": f"{len(sites):,}: {_listed(sites)}" if sites else "",
+        "Columns": ", ".join(f"{name} ({_kind(row)})" for name, row in market.columns.iterrows()),
+        "Generalist": market.generalist or "none",
+    }
+    return "\n".join(f"{name + ':':<12}{value}" for name, value in facts.items() if value)
+
+
+def _kind(column: Any) -> str:
+    kind = "text" if column["kind"] in ("category", "content") else column["kind"]
+    return f"{kind}, {made}" if (made := made_of(column)) else kind
+
+
+def _listed(names: Iterable[object]) -> str:
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:_MOST_NAMED]) + (", and more" if len(texts) > _MOST_NAMED else "")

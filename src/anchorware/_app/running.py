@@ -1,0 +1,356 @@
+"""A whole job: from the user's files to a market, each site's predictions, and a report."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from shutil import copytree, rmtree
+from typing import Any
+
+import pandas as pd
+
+from .. import Backtest, Market, backtest
+from .._data import Classes, checked, fold, matches, present_columns, rows_by_site, sites_by
+from .._tables import ENDINGS, check_fits, write_table
+from .._util import as_finished, counted, progress_bar
+from . import report
+from .job import Job
+from .job_files import Inputs, without
+from .new_rows import NewRows, as_names, is_copied, sites_of
+from .notes import Remark, noting
+from .output import MARKET_FOLDER, REPORT, Output, mark_as_example
+from .predictions import conventions_of, predictions_table, write_predictions
+from .screening import GIVES_AWAY, ColumnRead, screen
+from .serving import Served, serve
+
+_LOSSES, _TO_LABEL = "losses.csv", "to_label.csv"
+
+
+@dataclass(frozen=True)
+class Done:
+    """What a job wrote into its report. `notes` are those that concern no single site."""
+
+    notes: list[str]
+    columns: list[ColumnRead]
+    written: list[Path]
+    sites: Sequence[Served] = ()
+    predictions: pd.DataFrame | None = None
+    trial: Backtest | None = None
+    joined: Sequence[str] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        flags = [f"The column {c.name!r} {c.flag}" for c in self.columns if c.flag]
+        of_sites = [f"{site.name}: {note}" for site in self.sites for note in site.notes]
+        failures = [f"{site.name} failed: {site.problem}" for site in self.sites if site.problem]
+        return [*self.notes, *flags, *of_sites, *failures]
+
+
+def run(job: Job, progress: bool = False) -> Done:
+    """Do a job, and write its output. Every file is read and checked before any training."""
+    output = Output(job.output)
+    market = Market.open(job.market, embed=job.embed) if job.market else None
+    inputs = Inputs(job := job if market is None else _with_roles(job, market))
+    tables = inputs.tables()
+    roles = _roles_in_all(job, tables)
+    unused = [column for column in job.roles.values() if column not in roles.values()]
+    tables = {name: without(table, unused) for name, table in tables.items()}
+    task = inputs.task_of(tables) if market is None else market.task
+    features = _features(job, tables) if market is None else list(market.columns.index)
+    classes = _classes(job, task, tables, market)
+    as_text = any(isinstance(label, str) for label in classes)
+    labelled, wanted = inputs.labelled(as_text), inputs.to_predict()
+    inputs.check_kinds(features, None if market is None else market.columns)
+    joining = {} if market is None else _joining_sites(job, market, tables, inputs.notes)
+    sites = sites_of(job, labelled, wanted, features, [], [])
+    inputs.check_ignored()
+    if not sites and not tables:
+        raise ValueError("There is nothing to do: give labelled rows, or rows to predict.")
+    positive = _positive(job, task, classes, [*tables.values(), labelled])
+    extends = _extends_output(job, market)
+    files = _claim(output, inputs, sites, extends)
+    copied = [site.name for site in sites if is_copied(site, job.target, tables.values())]
+    facts: dict[str, Any] = {"split": job.split, "time": job.roles.get("time")}
+    if job.predict is not None:
+        facts["conventions"] = conventions_of(inputs.as_written)
+
+    with output.drafting(facts) as draft:
+        if market is None:
+            market = _stock(inputs, tables, task, roles, draft / MARKET_FOLDER, progress)
+        elif tables:
+            _join(market, joining, draft / MARKET_FOLDER, inputs.notes, progress)
+        # Only now is it known whether the time is a feature too, and which sites are large enough.
+        read = market.columns
+        sites = sites_of(job, labelled, wanted, list(read.index), market.sites, inputs.notes)
+        location = str(draft / MARKET_FOLDER) if tables else job.market
+        served = _serve_all(job, location, sites, files, draft, progress)
+        predictions = _write_rows(inputs, served, task, draft)
+        inputs.notes += output.notes() + _of_leftovers(job.output, draft)
+        if backup := output.place_aside(MARKET_FOLDER) if extends else None:
+            inputs.notes.append(Remark(f"A copy of the earlier market is in {backup.name}."))
+        used = [name for site in served for name in site.columns]
+        columns = screen(job, inputs.files, task, read, used)
+        _cast_doubts(served, columns, copied)
+        report.of_run(draft / REPORT, inputs, columns, market, served, positive, list(joining))
+        written = [job.output / path.name for path in sorted(draft.iterdir())]
+        if extends:  # saving there merges, so whoever has joined meanwhile stays
+            rmtree(draft / MARKET_FOLDER)
+            if backup is not None:
+                copytree(job.output / MARKET_FOLDER, backup)
+            with noting(inputs.notes):
+                market.save(job.output / MARKET_FOLDER)
+    return Done(inputs.notes, columns, written, served, predictions, joined=list(joining))
+
+
+def run_backtest(job: Job, n_labels: Sequence[int], max_sites: int, progress: bool = False) -> Done:
+    job.check_spares_inputs(_LOSSES)
+    output, inputs = Output(job.output), Inputs(job)
+    output.claim(_LOSSES, "the losses of a back-test")
+    output.claim(REPORT, "the report of a back-test")
+    tables = inputs.tables()
+    task = inputs.task_of(tables)
+    inputs.check_kinds(_features(job, tables), None)
+    inputs.check_ignored()
+    with output.drafting() as draft:
+        with noting(inputs.notes):
+            trial = backtest(
+                tables if len(tables) > 1 else next(iter(tables.values())),
+                n_labels=n_labels,
+                max_sites=max_sites,
+                **_training_options(job, task, job.roles, progress),
+            )
+        write_table(trial.table, draft / _LOSSES)
+        inputs.notes += output.notes()
+        columns = screen(job, inputs.files, task, trial.columns)
+        report.of_backtest(draft / REPORT, inputs, columns, trial)
+    return Done(inputs.notes, columns, [job.output / _LOSSES, job.output / REPORT], trial=trial)
+
+
+def _with_roles(job: Job, market: Market) -> Job:
+    """The job, with the target, split and roles that it omits taken from the market."""
+    roles = market.roles
+    if job.task not in ("", market.task):
+        raise ValueError(f"The task is given as {job.task}, but the market's is {market.task}.")
+    if (job.labelled or job.tables) and not job.target and "target" not in roles:
+        raise ValueError("The target is needed too, since this market does not know its name.")
+    if job.roles.get("exposure", roles.get("exposure")) != roles.get("exposure"):
+        raise ValueError(
+            "exposure differs from the one that the market was trained with. Leave it out to use "
+            "the market's own."
+        )
+    target, split, ignored = (
+        roles.pop("target", "value"),
+        roles.pop("split", []),
+        roles.pop("ignore", []),
+    )
+    remembered = {role: str(name) for role, name in roles.items()}
+    for role in ("time", "groups") if job.roles.keys() & {"time", "groups"} else ():
+        remembered.pop(role, None)
+    return replace(
+        job,
+        target=job.target or str(target),
+        split=job.split or list(map(str, split)),
+        roles=remembered | job.roles,
+        remembered=[name for role, name in remembered.items() if role not in job.roles],
+        ignore=list(dict.fromkeys([*job.ignore, *map(str, ignored)])),
+    )
+
+
+def _features(job: Job, tables: dict[str, pd.DataFrame]) -> list[Hashable]:
+    """The tables' feature columns. The time is among them, since its dates may show a cycle."""
+    names: list[Hashable] = []
+    unread = {job.target, *job.not_features} - {job.roles.get("time")}
+    for key, table in tables.items():
+        known = present_columns(names, table.columns, key).values()
+        names += [name for name in table.columns if name not in (*known, *unread)]
+    return names
+
+
+def _roles_in_all(job: Job, tables: dict[str, pd.DataFrame]) -> dict[str, str]:
+    """The roles that the market can learn from. A time or groups must be valid in every table."""
+    roles = {role: job.roles[role] for role in job.roles.keys() & {"weight", "exposure"}}
+    for role in job.roles.keys() & {"time", "groups"}:
+        with suppress(KeyError, ValueError):
+            for table in tables.values():
+                checked(role, table[job.roles[role]], len(table), role)
+            roles[role] = job.roles[role]
+    return {role: column for role, column in roles.items() if column not in job.split}
+
+
+def _classes(
+    job: Job, task: str, tables: dict[str, pd.DataFrame], market: Market | None
+) -> list[Any]:
+    """The known sites' classes, or none for numbers."""
+    if task == "regression":
+        return []
+    if job.quantiles:
+        raise ValueError("quantiles are for a target of numbers, and this one has classes.")
+    if market is not None:
+        return market.classes
+    return pd.concat([table[job.target] for table in tables.values()]).dropna().unique().tolist()
+
+
+def _positive(job: Job, task: str, labels: list[Any], tables: list[pd.DataFrame | None]) -> Any:
+    """The class that the report is about: as asked, or the rarer of two in all files, or None."""
+    if job.positive and task == "regression":
+        raise ValueError("positive names a class, and this target is a number.")
+    y = [value for t in tables if t is not None for value in t[job.target].dropna().tolist()]
+    classes = Classes.joined(y, labels) if task == "classification" else Classes([])
+    if job.positive:
+        if (at := classes.columns([job.positive])[0]) < 0:
+            known = classes.labels.tolist()
+            raise ValueError(f"positive is {job.positive!r}, but the classes are {known}.")
+        return classes.labels[at]
+    if len(classes) != 2:
+        return None
+    return classes.labels[int(2 * (classes.columns(y) == 1).sum() <= len(y))]
+
+
+def _extends_output(job: Job, market: Market | None) -> bool:
+    """Whether sites join a market of which the output holds a version, perhaps a later one."""
+    with suppress(OSError, ValueError):
+        if market is not None and job.tables:
+            return Market.open(job.output / MARKET_FOLDER).id == market.id
+    return False
+
+
+def _claim(output: Output, inputs: Inputs, sites: list[NewRows], extends: bool) -> list[str]:
+    """Reserve all that the run will write. Returns the name of each site's predictor."""
+    job = inputs.job
+    output.claim(REPORT, "the report of a run")
+    if job.tables and not extends:
+        output.claim(MARKET_FOLDER, "the market")
+    if job.predict is not None:
+        check_fits(inputs.files[-1].rows, job.predictions, inputs.files[-1].name)
+        output.claim(job.predictions, "the predictions")
+    if job.suggest:
+        job.check_spares_inputs(_TO_LABEL)
+        output.claim(_TO_LABEL, "the rows to label")
+    return output.claim_predictors(site.name for site in sites)
+
+
+def _training_options(job: Job, task: str, roles: dict[str, str], progress: bool) -> dict[str, Any]:
+    # The families are named, since a missing torch is nothing for a report to warn of.
+    families = ["linear", "lightgbm", *["mlp"] * bool(find_spec("torch"))]
+    return {
+        "target": job.target,
+        "split": [*job.split],
+        "task": task,
+        "models_per_group": job.models_per_group,
+        "random_state": job.seed,
+        "families": families,
+        "n_jobs": job.jobs,
+        "progress": progress,
+        "embed": job.embed,
+        **roles,
+    }
+
+
+def _stock(
+    inputs: Inputs,
+    tables: dict[str, pd.DataFrame],
+    task: str,
+    roles: dict[str, str],
+    folder: Path,
+    progress: bool,
+) -> Market:
+    job = inputs.job
+    build = Market.from_tables if len(tables) > 1 else Market.from_table
+    with noting(inputs.notes):
+        rows = tables if len(tables) > 1 else next(iter(tables.values()))
+        ignored = [name for name in job.ignore if name not in (*job.split, *job.roles.values())]
+        market = build(rows, ignore=ignored, **_training_options(job, task, roles, progress))
+        market.save(folder)
+    if job.is_example:
+        mark_as_example(folder)
+    return market
+
+
+def _joining_sites(
+    job: Job, market: Market, tables: dict[str, pd.DataFrame], notes: list[str]
+) -> dict[str, pd.DataFrame]:
+    """The rows of each site in these tables. A table with no split column is one site."""
+    joining, target = dict[str, pd.DataFrame](), market.roles.get("target", job.target)
+    for key, table in tables.items():
+        names = {name: as_names(table[name]) for name in job.split if name in table}
+        with noting(notes):
+            groups = rows_by_site(sites_by(pd.DataFrame(names or {"table": [key] * len(table)})))
+        for name, at in groups.items():
+            name, rows = (
+                matches([name], market.sites).get(name, name),
+                without(table.iloc[at], job.split),
+            )
+            rows = rows.rename(columns={job.target: target})
+            joining[name] = pd.concat([joining[name], rows]) if name in joining else rows
+    if (again := [name for name in joining if name in market.sites]) and not job.replace:
+        raise ValueError(
+            f"The market already has the sites {again}. Give their new rows with --labelled, or "
+            "all of their rows with --replace to train them again."
+        )
+    return joining
+
+
+def _join(
+    market: Market, sites: dict[str, pd.DataFrame], folder: Path, notes: list[str], progress: bool
+) -> None:
+    with noting(notes):
+        for name, rows in progress_bar(progress, sites.items(), "Training", unit="site"):
+            market.add_site(rows, name, replace=True)
+        market.save(folder)
+
+
+def _serve_all(
+    job: Job, location: str, sites: list[NewRows], files: list[str], draft: Path, progress: bool
+) -> list[Served]:
+    if not sites:
+        return []
+    tasks = [(location, job, site, draft, file) for site, file in zip(sites, files, strict=True)]
+    results = as_finished(serve, tasks, job.jobs if len(sites) > 1 else 1, None)
+    done = dict(iter(progress_bar(progress, results, "Predicting", len(tasks), unit="site")))
+    served = [done[position] for position in range(len(sites))]
+    if all(site.problem for site in served):
+        raise ValueError(f"The search failed for {served[0].name}: {served[0].problem}")
+    return served
+
+
+def _write_rows(
+    inputs: Inputs, served: list[Served], task: str, draft: Path
+) -> pd.DataFrame | None:
+    """Write the predictions, and any rows to label with an empty column for the target."""
+    job, rows = inputs.job, inputs.files[-1].rows
+    if job.predict is None:
+        return None
+    predictions = predictions_table(rows, served, job, task)
+    write_predictions(predictions, inputs.as_written, draft / job.predictions)
+    if job.suggest:
+        chosen = rows.loc[[row for site in served for row in site.to_label]]
+        write_table(without(chosen, [job.target]).assign(**{job.target: None}), draft / _TO_LABEL)
+    return predictions
+
+
+def _cast_doubts(served: list[Served], columns: list[ColumnRead], copied: list[str]) -> None:
+    for site in served:
+        read = [fold(name) for name in site.columns]
+        leaks = [c.name for c in columns if c.flag == GIVES_AWAY and fold(c.name) in read]
+        doubt = None
+        if leaks:
+            doubt = (
+                f"The column {leaks[0]!r} predicts the outcome almost perfectly, so it may be "
+                "known only afterwards, and the errors may be far larger than shown.",
+                f"If it is not known beforehand, run again with --ignore {leaks[0]!r}.",
+            )
+        elif site.name in copied:
+            doubt = (
+                f"Most of its {counted(site.n_labelled, 'labelled row')} are in the table too. "
+                "Models have learned from them, so the errors may be far larger than shown.",
+                "Take those rows out of one of the two files, and run again.",
+            )
+        if site.evidence:
+            site.evidence = replace(site.evidence, doubt=doubt)
+
+
+def _of_leftovers(output: Path, draft: Path) -> list[str]:
+    names = [_TO_LABEL, *(f"predictions{ending}" for ending in ENDINGS)]
+    old = [name for name in names if (output / name).exists() and not (draft / name).exists()]
+    return [f"{name} in the output is from an earlier run." for name in old]

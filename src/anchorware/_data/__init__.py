@@ -1,0 +1,73 @@
+"""Users' tables become arrays here, once: a `Schema` checks and encodes, a `Dataset` holds rows."""
+
+from .columns import (
+    DECIMALS,
+    Category,
+    Column,
+    Quantity,
+    as_category,
+    as_numbers,
+    describe,
+    kind_of,
+)
+from .content import Content, Contents, Vocabulary, Weighting, contents_at
+from .dataset import Dataset
+from .doubts import (
+    column_doubts,
+    other_units,
+    outlying_cells,
+    outlying_labels,
+    text_doubts,
+    undisguised,
+    warn_of,
+)
+from .embedding import Embedder
+from .frames import (
+    as_frame,
+    as_pandas,
+    as_trained_on,
+    find_columns,
+    fold,
+    likely_renamings,
+    matches,
+    present_columns,
+    respelled,
+)
+from .one_row import single_row
+from .recoding import own_coding
+from .roles import Roles, as_facts, check_not_both, checked, checked_labels, is_date
+from .schema import Schema, embedders_of
+from .site_tables import (
+    LEAST_ROWS,
+    SITE,
+    Tables,
+    encoded,
+    feature_names,
+    prepared,
+    prepared_tables,
+    rates_in,
+    rows_by_site,
+    sites_by,
+)
+from .splitting import Blocks, Fold
+from .targets import (
+    TASKS,
+    Classes,
+    as_targets,
+    as_vector,
+    check_target,
+    loss_name,
+    warn_if_reordered,
+)
+from .times import (
+    CYCLES,
+    as_dates,
+    as_moments,
+    cycles_in,
+    in_utc,
+    in_zone,
+    is_offset,
+    usual_step,
+    with_offsets,
+    zone_of,
+)

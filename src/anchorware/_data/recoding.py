@@ -1,0 +1,63 @@
+"""Two codings of one column: a site's own beside its market's, and coordinates from one to another.
+
+Sites share a column's name, but not always its categories or its gaps. Each site's models read the
+site's own coding, and the market's grows to cover them all.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from .._util import Array
+from .columns import MOST_CATEGORIES, Category, Column, Quantity, describe, with_rare_values_hashed
+
+
+def own_coding(markets: Column, values: pd.Series) -> Column:
+    """The market's coding if it can tell all these values apart, and otherwise one that can."""
+    has_new_gaps = values.hasnans and not markets.flags_missing
+    if isinstance(markets, Category):
+        has_new_values = not markets.encode(values.dropna()).any(axis=1).all()
+        return with_rare_values_hashed(values) if has_new_values or has_new_gaps else markets
+    if isinstance(markets, Quantity) and markets.was_never_filled and values.notna().any():
+        return describe(values, markets.scaled)
+    if isinstance(markets, Quantity) and has_new_gaps:
+        return replace(markets, flags_missing=True, blank_share=float(values.isna().mean()))
+    return markets
+
+
+def covering(markets: Column, own: Column) -> Column:
+    """The market's coding, with the categories and the flag for gaps that a site's `own` adds."""
+    if own is markets or (isinstance(markets, Quantity) and markets.was_never_filled):
+        return own
+    if own.flags_missing and not markets.flags_missing and type(own) is type(markets):
+        markets = replace(markets, flags_missing=True, blank_share=own.usual_blank_share)
+    if not (isinstance(markets, Category) and isinstance(own, Category)):
+        return markets
+    known, room = set(markets.meanings), max(MOST_CATEGORIES - len(markets.values), 0)
+    new = [v for v, meaning in zip(own.values, own.meanings, strict=False) if meaning not in known]
+    if not (new := new[:room]):
+        return markets
+    named = [*markets.named, *(value for value in new if value in own.named)]
+    hashes = [value for value in (*markets.values, *new) if value not in named]
+    dtype = markets.dtype if markets.dtype == own.dtype else np.dtype(object)
+    return replace(markets, dtype=dtype, values=(*named, *hashes), n_hashed=len(hashes))
+
+
+def shared_coordinates(one: Column, other: Column) -> Array:
+    """The positions of the coordinates that mean the same in two codings, as (2, shared)."""
+    if one is other or one.signature == other.signature:
+        return np.tile(np.arange(one.width), (2, 1))
+    theirs = {meaning: at for at, meaning in enumerate(other.meanings)}
+    pairs = [(at, theirs[meaning]) for at, meaning in enumerate(one.meanings) if meaning in theirs]
+    return np.array(pairs, int).reshape(-1, 2).T
+
+
+def recoded(block: Array, source: Column, target: Column) -> Array:
+    """One column's coordinates in another coding. A category that the source lacks is 0."""
+    own, theirs = shared_coordinates(target, source)
+    if 0 not in own and not (isinstance(source, Category) and isinstance(target, Category)):
+        return target.encode(source.decode(block).rename(target.name))  # they differ in scale
+    result = np.zeros((len(block), target.width))
+    result[:, own] = block[:, theirs]
+    return result

@@ -1,0 +1,173 @@
+"""Reading a saved market, one file at a time and only on demand."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._catalog import Catalogue, Cluster, Clustering, Learnware, Node, Page, Site, Upkeep
+from .._data import Schema
+from .._model import Generalist, Model
+from .._util.values import from_json
+from ..core import RKME
+from .codec import Unpacker
+from .files import GENERALIST, INDEX, MODELS, SPECS, Source, parsing, read_any, relative_path
+from .packing import old_records, unpack
+
+
+class Reader:
+    """Makes the pages of a catalogue, each of which reads its file from the `source` when needed.
+
+    `copies` are folders that the market was saved to since, in case the source goes away. `models`
+    are those that are in memory already, by the keys of their files.
+    """
+
+    def __init__(self, source: Source, trust: bool, models: dict[str, Model] | None = None) -> None:
+        self.source, self.trust, self._models = source, trust, models or {}
+        self.copies: Sequence[Source] = ()
+        self._saved: dict[str, Learnware] = {}
+        self._schemas: dict[str, Schema] = {}
+        self._specs: dict[tuple[str, str], Page[RKME]] = {}
+        self._generalists: dict[str, Page[Generalist]] = {}
+        self._gamma = 0.0
+
+    def catalogue(self, version: str) -> tuple[Catalogue, str]:
+        """The version with this manifest, and the identity that all versions of a market share."""
+        with self.parsing(INDEX, version):
+            manifest = self.json(version)
+            if "schemas" not in manifest:
+                from .. import _legacy
+
+                unpacker = Unpacker(build=_legacy.Old)
+                return _legacy.saved_catalogue(manifest, unpacker, self), manifest["id"]
+            space, counts = Unpacker()([manifest["space"], manifest["schemas"]])
+            self._gamma, self._schemas = space.gamma, {key: s for key, (s, _) in counts.items()}
+            upkeep = manifest["upkeep"]
+            catalogue = Catalogue(
+                space,
+                Node(Page(None, manifest["root"], self._cluster)),
+                Page(None, manifest["directory"], self._directory),
+                Page(None, manifest["sites"], self._sites),
+                manifest["generalist"] and self._generalist_page(manifest["generalist"]),
+                Upkeep(**upkeep | {"settings": Clustering(**upkeep["settings"])}),
+                int(manifest["size"]),
+                int(manifest["arrivals"]),
+                Counter({from_json(label): n for label, n in manifest["labels"]}),
+                {schema.key: (schema, count) for schema, count in counts.values()},
+                self._saved,
+            )
+            return catalogue, manifest["id"]
+
+    def resume(self, catalogue: Catalogue) -> None:
+        """Become the reader of the pages that a pickled catalogue had not read yet."""
+        self._saved, self._gamma = catalogue.saved, catalogue.space.gamma
+        self._schemas = {schema.key: schema for schema in catalogue.schemas}
+        catalogue.directory.read, catalogue.site_page.read = self._directory, self._sites
+        for bucket in catalogue.directory.held or ():
+            bucket.read = self._bucket
+        partners = [site.partner for site in (catalogue.site_page.held or {}).values()]
+        for page in filter(None, [catalogue.generalist_page, *partners]):
+            page.read, self._generalists[page.key] = self._generalist, page
+        for learnware in filter(None, [*catalogue.saved.values(), *catalogue.changed.values()]):
+            learnware.model_page.read = self.model
+            learnware.spec_page.read = partial(self._spec, learnware.schema, self._gamma)
+        nodes = [catalogue.root]
+        while nodes:
+            (cluster := nodes.pop().page).read = self._cluster
+            nodes += cluster.held.children if cluster.held else []
+
+    def file(self, kind: str, key: str) -> bytes:
+        return read_any([self.source, *self.copies], kind, key)
+
+    def json(self, key: str) -> Any:
+        return json.loads(self.file(INDEX, key))
+
+    def parsing(self, kind: str, key: str) -> Any:
+        return parsing(self.source.where(relative_path(kind, key)))
+
+    def old_generalist(self, key: str) -> Any:
+        with self.parsing(GENERALIST, key):
+            return old_records(self.file(GENERALIST, key), trust=False)
+
+    def model(self, key: str) -> Model:
+        if key not in self._models:
+            with self.parsing(MODELS, key):
+                model = unpack(self.file(MODELS, key), self.trust)
+                if not hasattr(model, "predict"):
+                    raise ValueError("it holds no model")
+            self._models[key] = model
+        return self._models[key]
+
+    def spec_page(self, key: str, schema: Schema, gamma: float) -> Page[RKME]:
+        page = Page(None, key, partial(self._spec, schema, gamma))
+        return self._specs.setdefault((key, schema.key), page)
+
+    def _spec(self, schema: Schema, gamma: float, key: str) -> RKME:
+        with self.parsing(SPECS, key):
+            table = np.frombuffer(self.file(SPECS, key), "<f8").reshape(-1, schema.width + 1)
+            return RKME(table[:, :-1], table[:, -1], gamma, None, schema.fingerprint)
+
+    def _generalist_page(self, key: str) -> Page[Generalist]:
+        return self._generalists.setdefault(key, Page(None, key, self._generalist))
+
+    def _generalist(self, key: str) -> Generalist:
+        with self.parsing(GENERALIST, key):
+            generalist = unpack(self.file(GENERALIST, key), trust=False)
+            if not isinstance(generalist, Generalist):
+                raise ValueError("it holds no generalist")
+            return generalist
+
+    def _sites(self, key: str) -> dict[str, Site]:
+        with self.parsing(INDEX, key):
+            return {
+                site["name"]: Site(
+                    site["name"],
+                    tuple(site["learnwares"]),
+                    site["partner"] and self._generalist_page(site["partner"]),
+                    Unpacker()(site["profile"]),
+                )
+                for site in self.json(key)["sites"]
+            }
+
+    def _cluster(self, key: str) -> Cluster:
+        with self.parsing(INDEX, key):
+            content = self.json(key)
+            children = [
+                Node(
+                    Page(None, child["node"], self._cluster),
+                    self._meet(child),
+                    float(child["radius"]),
+                    int(child["number"]),
+                )
+                for child in content["children"]
+            ]
+            return Cluster(
+                children, {self._meet(m): float(m["offset"]) for m in content["members"]}
+            )
+
+    def _meet(self, listed: dict[str, Any]) -> str:
+        if (name := listed["name"]) not in self._saved:
+            schema = self._schemas[listed["schema"]]
+            self._saved[name] = Learnware(
+                name,
+                schema,
+                Page(None, listed["model"], self.model),
+                self.spec_page(listed["spec"], schema, self._gamma),
+                tuple(map(from_json, listed["labels"])),
+                listed["loss"],
+                listed.get("site"),
+                from_json(listed.get("tags", ())),
+                listed["arrival"],
+            )
+        return name
+
+    def _directory(self, key: str) -> list[Page[dict[str, tuple[int, ...]]]]:
+        with self.parsing(INDEX, key):
+            return [Page(None, bucket, self._bucket) for bucket in self.json(key)["buckets"]]
+
+    def _bucket(self, key: str) -> dict[str, tuple[int, ...]]:
+        with self.parsing(INDEX, key):
+            return {name: tuple(route) for name, route in self.json(key)["routes"].items()}

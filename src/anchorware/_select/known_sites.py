@@ -1,0 +1,115 @@
+"""The model of a site that the market was trained on. It needs none of the site's rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from .._catalog import Catalogue, Learnware, Profile, Site
+from .._data import Classes, Dataset, Schema
+from .._gp import DRIFTS, OWN_FUNCTION, WIDE_VARIANCES, Kernel, Likelihood, Logit, SitePrior
+from .._model import Generalist, Model, Recoded, Scaled, Trained, has_been_negative
+from .choice import fit_site
+from .mixture import BasePredictions, Mixture
+from .mixture_weights import trust_in
+from .selection import in_other_columns
+from .site_model import SiteModel
+from .starting import ONCE_CHOSEN
+
+# A learnware with a smaller share of its site's mixture is not worth running.
+_LEAST_TRUST = 0.02
+# In a known site's intervals, the market's held-out residuals count as this many later labels.
+_WORTH_OF_ERRORS = 100
+# Of a known site's squared error, this share is noise. The rest can be learned from new labels.
+_NOISE = 0.9
+
+
+def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
+    """A known site's own learnwares, blended with its partner if it has one."""
+    space, learnwares = catalogue.space, [catalogue.look_up(name) for name in site.learnwares]
+    spec, schema = learnwares[0].spec, learnwares[0].schema
+    partner = None if site.partner is None else site.partner.content
+    never_negative = not space.classify and not (
+        (partner and partner.has_been_negative)
+        or any(has_been_negative(each.model, spec, schema) for each in learnwares)
+    )
+    learnwares = learnwares if partner is None else trusted(learnwares)
+    own_losses, count = np.array([each.own_loss for each in learnwares], float), len(learnwares)
+    mixture = Mixture(
+        schema,
+        [each.name for each in learnwares],
+        [each.model for each in learnwares],
+        [spec] * count,
+        own_losses,
+        known=np.full(count, float(partner is not None)),
+        base=BasePredictions(*[np.zeros(0)] * 3),
+        log_weights=np.log(np.maximum(trust_in(own_losses), 1e-12)),
+        penalty=0.0,  # the learnwares are as good as chosen, at no cost
+    )
+    labels, prior = [label for each in learnwares for label in each.labels], None
+    if partner is not None and (profile := site.profile) is not None:
+        labels += partner.model.labels
+        importance, prior = in_other_columns(
+            partner,
+            _narrow_prior(partner, profile),
+            schema,
+            1 / profile.factor,
+            np.zeros((2, 0), int),
+        )
+        odds = float(logit(np.clip(profile.share, 1e-6, 1 - 1e-6)))
+        other = _partners_model(partner, profile, schema)
+        mixture = replace(mixture, generalist=other, importance=importance, generalist_odds=odds)
+
+    # The specification's points stand in for the site's rows, which set the columns' scales.
+    points, classes = Dataset.near(schema, spec.points), Classes(labels) if space.classify else None
+    model = SiteModel(
+        replace(mixture, base=mixture.run(points, classes, False, {})),
+        prior,
+        classes,
+        space.roles,
+        space.loss,
+        space.seed,
+        link=space.link,
+        usual_variance=spec.points.var(axis=0),
+        time_step=partner.time_step if partner else space.roles.time_step,
+        never_negative=never_negative,
+    )
+    return fit_site(model, points).to_keep(schema.widened(spec.points))
+
+
+def trusted(learnwares: Sequence[Learnware]) -> list[Learnware]:
+    """Those of a site's learnwares that are worth blending with its partner."""
+    trust = trust_in([each.own_loss for each in learnwares])
+    kept = [each for each, share in zip(learnwares, trust, strict=True) if share > _LEAST_TRUST]
+    return kept or [min(learnwares, key=lambda each: each.weakness)]
+
+
+def noise_power(link: Likelihood, prior: SitePrior | None) -> float:
+    """The exponent with which a known site's noise variance grows with the prediction's size."""
+    return link.powers[0] if prior is None else float(prior.kernel.growth[0])
+
+
+def _partners_model(partner: Generalist, profile: Profile, schema: Schema) -> Model:
+    """The site trees or, without them, the generalist, in this site's columns and unit."""
+    model: Model = partner.model
+    if partner.site_trees is not None:
+        core = replace(partner.site_trees, code=profile.code, mean=profile.mean)
+        model = replace(Trained.around(core, labels=model.labels), content=partner.model.content)
+    if schema.key != partner.schema.key:  # a column that a site lacked was missing in training too
+        model = Recoded(model, partner.schema)
+    return model if profile.factor == 1 else Scaled(model, 1 / profile.factor)
+
+
+def _narrow_prior(partner: Generalist, profile: Profile) -> SitePrior:
+    """Little is left to learn of a known site. The variances sum to about its typical error."""
+    link = profile.link or Logit(1.0, np.zeros(0, int), 0.0, np.zeros(0))
+    market = {} if partner.prior is None else partner.prior.kernel.variances
+    noises = {n: market[n] for n in ("noise", "groups", *DRIFTS) if n in market} or {"noise": 1.0}
+    total = sum(noises.values()) / _NOISE if profile.link else 1.0
+    variances = {name: ONCE_CHOSEN * WIDE_VARIANCES[name] for name in OWN_FUNCTION}
+    variances |= {name: variance / total for name, variance in noises.items()}
+    kernel = Kernel.of_importance(variances, partner.importance, noise_power(link, partner.prior))
+    quantiles = partner.quantiles if profile.quantiles is None else profile.quantiles
+    scores = None if quantiles is None else profile.widening * np.array([quantiles, quantiles])
+    return SitePrior(link, kernel, _WORTH_OF_ERRORS, from_rows=True, scores=scores)

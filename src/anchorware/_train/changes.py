@@ -1,0 +1,99 @@
+"""Adding, replacing and retiring. Each edits a draft of a catalogue, which the caller then adopts.
+
+What was learned from a site's rows stays for as long as that site does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._catalog import Catalogue, Learnware, Page, Site, insert, take_out
+from .._model import Generalist
+from .distilling import schedule
+from .priors import LEAST_SITES
+from .profiles import without_a_learnware
+
+
+def add(draft: Catalogue, learnware: Learnware) -> list[str]:
+    """Add a submitted learnware, in place of any of its name. The result is as for `retire`."""
+    lost = retire(draft, learnware.name, is_replaced=True) if learnware.name in draft else []
+    if insert(draft, learnware):
+        schedule(draft)
+    return lost
+
+
+def join(draft: Catalogue, site: Site, learnwares: Sequence[Learnware]) -> None:
+    """Add a site with its learnwares, in place of any site of its name."""
+    former = draft.sites.get(site.name, Site(site.name)).learnwares
+    if taken := [name for name in site.learnwares if name in draft and name not in former]:
+        raise ValueError(
+            f"The market already has the learnwares {taken}, which were added by `add`. The "
+            "site's models need those names, so retire them first."
+        )
+    for name in former:
+        take_out(draft, name)
+    for learnware in learnwares:
+        insert(draft, learnware)
+    draft.set_site(site)
+    generalist = draft.generalist
+    has_prior = generalist is not None and generalist.prior is not None
+    schedule(draft, at_once=not has_prior and len(draft.sites) >= LEAST_SITES)
+
+
+def retire(draft: Catalogue, name: str, is_replaced: bool = False) -> list[str]:
+    """Remove a learnware. If its owner has no other, remove all that has learned from that owner.
+
+    Returns a phrase for each thing that was lost and cannot be distilled again.
+    """
+    learnware = draft.look_up(name)
+    site = None if learnware.site is None else draft.sites[learnware.site]
+    before = [] if site is None else [draft.look_up(own) for own in site.learnwares]
+    take_out(draft, name)
+    generalist = draft.generalist
+    if generalist is not None and not generalist.pooled and name in generalist.teachers:
+        _set_generalist(draft, None)  # the model may be retired for being wrong
+    if site is None or site.name not in draft.sites:
+        return [] if site is None and is_replaced else _withdraw(draft, learnware)
+    if site.profile is not None:
+        after = [each for each in before if each is not learnware]
+        profile = without_a_learnware(site.profile, before, after)
+        draft.set_site(replace(draft.sites[site.name], profile=profile))
+    return []
+
+
+def _has_taught(learnware: Learnware, generalist: Generalist) -> bool:
+    """Whether the generalist has learned from this learnware's site or, with none, from it."""
+    if learnware.site is None:
+        return generalist.teachers.get(learnware.name, "") is None
+    return learnware.site in generalist.sites
+
+
+def _withdraw(draft: Catalogue, last: Learnware) -> list[str]:
+    """Remove the generalist and the partners that have learned from the owner of this learnware."""
+    kept: dict[Page[Generalist], Page[Generalist] | None] = {}
+    for page in filter(None, [draft.generalist_page, *(s.partner for s in draft.sites.values())]):
+        if page not in kept:
+            generalist = page.content
+            kept[page] = None if _has_taught(last, generalist) else page
+            if (
+                kept[page]
+                and generalist.pooled
+                and generalist.prior
+                and not generalist.prior.from_rows
+            ):
+                # Any learnware may have taught this prior, and it can be learned again.
+                kept[page] = Page(replace(generalist, prior=None, within=None))
+    lost, alone = [], []
+    if (own := draft.generalist_page) is not None and kept[own] is not own:
+        lost += ["the pooled generalist and its prior"] * (own.content.pooled and not kept[own])
+        _set_generalist(draft, kept[own])
+    for site in list(draft.sites.values()):
+        if site.partner is not None and (partner := kept[site.partner]) is not site.partner:
+            draft.set_site(
+                replace(site, partner=partner, profile=site.profile if partner else None)
+            )
+            alone += [site.name] * (partner is None)
+    return lost + [f"the shared model that helped to predict the sites {alone}"] * bool(alone)
+
+
+def _set_generalist(draft: Catalogue, page: Page[Generalist] | None) -> None:
+    draft.generalist_page, draft.upkeep = page, replace(draft.upkeep, taught=0, due=0)

@@ -1,0 +1,138 @@
+"""Training one more site for a market. The site keeps its own columns and categories."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from .._catalog import Catalogue, Learnware, Profile, Site, Space
+from .._data import (
+    LEAST_ROWS,
+    Dataset,
+    Schema,
+    as_frame,
+    encoded,
+    feature_names,
+    find_columns,
+    likely_renamings,
+    other_units,
+    own_coding,
+    prepared,
+    present_columns,
+    respelled,
+    text_doubts,
+    warn_of,
+)
+from .._model import FAMILIES, strictly
+from .._util import warn
+from .pooling import in_one_unit
+from .profiles import profiles_of
+from .sites import Plan, train_sites
+
+
+def trained_site(catalogue: Catalogue, rows: Any, name: str) -> tuple[list[Learnware], Site]:
+    """A new site's learnwares, and the site with its profile. The catalogue does not change."""
+    space, earlier = catalogue.space, catalogue.sites.get(name)
+    if space.roles.target is None or not catalogue.sites:
+        raise ValueError(
+            "add_site needs a market that from_table or from_tables built, since only that knows "
+            "its target column. For any other market, train a model yourself, and pass it to add."
+        )
+    data = _dataset(space, rows, name, catalogue.labels)
+    largest = max(catalogue.sites.values(), key=lambda site: len(site.learnwares))
+    learnwares = train_sites(space, {name: data}, _plan_like(largest))
+    if earlier is not None:
+        tags = catalogue.look_up(earlier.learnwares[0]).tags
+        learnwares = [replace(each, tags=tags) for each in learnwares]
+    profile = _profile(catalogue, name, data, learnwares)
+    names = tuple(each.name for each in learnwares)
+    return learnwares, Site(name, names, catalogue.generalist_page if profile else None, profile)
+
+
+def _dataset(space: Space, rows: Any, name: str, labels: list[Any]) -> Dataset:
+    what, embed = f"The site {name!r}", {c.name: c for c in space.schema.content_columns}
+    split = tuple(present_columns(space.roles.split, as_frame(rows, what).columns, what))
+    table, keys = prepared(rows, space.task, replace(space.roles, split=split), embed, what)
+    if split and len(keys.drop_duplicates()) > 1:
+        raise ValueError(
+            f"The rows of {name!r} have several values of {list(split)}, so they come from "
+            "several sites. Add each site separately."
+        )
+    if len(table) < LEAST_ROWS:
+        raise ValueError(f"{what} has {len(table)} rows with a target, and needs {LEAST_ROWS}.")
+    y = table[space.roles.target]
+    if space.link == "log" and y.min() < 0:
+        raise ValueError(f"The market has link='log', but a target of {name!r} is {y.min():g}.")
+    if space.classify:
+        table[space.roles.target] = respelled(y, labels)
+    data = encoded(table, _own_schema(space, table, embed, what), space.roles, space.task)
+    warn_of(other_units(data))
+    return data
+
+
+def _own_schema(space: Space, table: Any, embed: Any, what: str) -> Schema:
+    """The site's columns: on the market's scale where it has them, with their own categories."""
+    if not (matched := present_columns(space.schema.names, table.columns, what)):
+        find_columns(space.schema.names, table.columns, what)
+    others = table.drop(columns=list(matched.values()))
+    roles = replace(space.roles, time=None)
+    times = present_columns([space.roles.time], others.columns, what).values()
+    # A column that never varies at a site tells its models nothing.
+    new = feature_names({None: others.drop(columns=list(times))}, roles, embed)
+    new = [name for name in new if others[name].nunique(dropna=False) > 1]
+    lacking = [name for name in space.first_schema.names if name not in matched]
+    pairs = likely_renamings(new, lacking)
+    if lacking:
+        advice = f" If some only have other names, rename them: perhaps {pairs}." if pairs else ""
+        message = f"{what} lacks the columns {lacking}, so its models do without them.{advice}"
+        warn("site-lacks-columns", message, columns=lacking, perhaps=pairs)
+    if new:
+        warn(
+            "site-brings-columns",
+            f"{what} brings the new columns {new}, and its models read them. Drop any whose value "
+            "is not known when you predict.",
+            columns=new,
+        )
+        warn_of(text_doubts(others[new]))
+    schema = space.grown_by(others[new]).schema.only([*matched, *new])
+    frame = schema.table(table, what)
+    return schema.recoded({c.name: own_coding(c, frame[c.name]) for c in schema.columns})
+
+
+def _plan_like(site: Site) -> Plan:
+    """The plan that gives a site learnwares of the same kinds as this one has."""
+    kinds = [name.rpartition("/")[2].rpartition("-")[0] for name in site.learnwares]
+    if "mlp" in kinds and find_spec("torch") is None:
+        warn("no-torch", "torch is not installed, so the site gets no MLPs.")
+        kinds = [kind for kind in kinds if kind != "mlp"] or list(FAMILIES)[:1]
+    return Plan(list(dict.fromkeys(kinds)), len(kinds), n_jobs=1)
+
+
+def _profile(
+    catalogue: Catalogue, name: str, data: Dataset, learnwares: list[Learnware]
+) -> Profile | None:
+    """How to blend the site with the market's generalist, if there is one that suits it."""
+    space, generalist, factor = catalogue.space, catalogue.generalist, 1.0
+    # A generalist must not rule out a class that this site has.
+    if generalist is None or not set(learnwares[0].labels) <= set(generalist.model.labels):
+        return None
+    if space.mixed_units:
+        outputs = strictly(generalist.model, data.coded_as(generalist.schema), None)
+        factor = float(np.abs(outputs).mean() / (np.abs(data.y).mean() or 1.0)) or 1.0
+    sites, factors, earlier = {name: data}, {name: factor}, catalogue.sites.get(name, Site(name))
+    # The site trees know a site that they were trained on by its code.
+    is_same = earlier.partner is not None and earlier.partner.content.pooled and generalist.pooled
+    before = earlier.profile if is_same else None
+    wide, code = (
+        in_one_unit(generalist.schema, sites, factors, generalist),
+        before.code if before else np.nan,
+    )
+    profile = profiles_of(generalist, space, sites, wide, factors, learnwares, False, code)[1].get(
+        name
+    )
+    if profile and profile.link and before and before.link:
+        # Those trees may have learned from the rows that were held out now, which hides errors.
+        unit = max(profile.link.unit, before.link.unit)
+        profile = replace(profile, link=replace(profile.link, unit=unit))
+    return profile

@@ -1,0 +1,203 @@
+"""Making a market from tables of sites' rows."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._catalog import SPEC_SIZE, Catalogue, Learnware, Page, Space, recluster
+from .._data import (
+    SITE,
+    TASKS,
+    Dataset,
+    Roles,
+    Schema,
+    Tables,
+    as_facts,
+    as_numbers,
+    embedders_of,
+    encoded,
+    is_date,
+    loss_name,
+    prepared_tables,
+    rates_in,
+    rows_by_site,
+    usual_step,
+)
+from .._model import Generalist
+from .._select import OTHER_UNIT
+from .._util import check_choice, sample_rows, warn
+from ..core.kernels import gamma_from
+from .distilling import renew
+from .pooling import in_one_unit, pooled_generalist
+from .profiles import profiles_of
+from .sites import Plan, train_sites
+
+_ROWS_FOR_GAMMA = 1000
+
+
+def trained_market(
+    given: Any, task: str, roles: Roles, link: str | None, embed: Any, plan: Plan, seed: int
+) -> Catalogue:
+    """The contents of a market for one table, or for a dict of tables by name."""
+    tables, features = prepared_tables(given, check_choice(task, "task", TASKS), roles, embed)
+    space = space_of_tables(tables, features, task, roles, link, seed, plan, embed)
+    sites, factors, tags = site_datasets(space, tables)
+    learnwares = [replace(each, tags=tags[each.site]) for each in train_sites(space, sites, plan)]
+    pooled, wide = None, list[Dataset]()
+    if plan.pooled and len(sites) > 1:
+        pooled, wide = pooled_generalist(space, sites, factors, learnwares)
+    catalogue = stocked(space, learnwares, pooled)
+    if (generalist := catalogue.generalist) is not None:
+        wide = wide if pooled else in_one_unit(generalist.schema, sites, factors, generalist)
+        generalist, profiles = profiles_of(
+            generalist, space, sites, wide, factors, learnwares, pooled is not None
+        )
+        catalogue.generalist_page = partner = Page(generalist)
+        for name, profile in profiles.items():
+            catalogue.set_site(replace(catalogue.sites[name], partner=partner, profile=profile))
+    return catalogue
+
+
+def stocked(
+    space: Space, learnwares: Sequence[Learnware], pooled: Generalist | None = None
+) -> Catalogue:
+    """A catalogue of these learnwares, clustered once they have all arrived."""
+    catalogue = Catalogue(space, generalist_page=Page(pooled) if pooled else None)
+    for learnware in learnwares:
+        catalogue.put(learnware)
+    recluster(catalogue)
+    if pooled is None:
+        renew(catalogue)
+    catalogue.upkeep = replace(catalogue.upkeep, taught=len(learnwares))
+    return catalogue
+
+
+def site_datasets(
+    space: Space, tables: Tables
+) -> tuple[dict[str, Dataset], dict[str, float], dict[Any, Any]]:
+    """By site: its rows, the factor that gives its target the first table's unit, and its tags."""
+    sites, factors, tags = {}, {}, {}
+    sizes = _sizes(tables, space.roles) if space.mixed_units else {}
+    for key, table in tables.items():
+        whole = encoded(table, space.schema.only(table.columns), space.roles, space.task, key)
+        for name, at in rows_by_site(table[SITE]).items():
+            sites[name], tags[name] = whole.take(at), () if key is None else (("table", key),)
+            factors[name] = next(iter(sizes.values())) / sizes.get(key, 1.0) if sizes else 1.0
+    return sites, factors, tags
+
+
+def space_of_tables(
+    tables: Tables,
+    features: list[Hashable],
+    task: str,
+    roles: Roles,
+    link: str | None,
+    seed: int,
+    plan: Plan,
+    embed: Any,
+) -> Space:
+    """The space of these tables' `features`, with the median of the tables' gammas."""
+    if link is not None:
+        links = ("identity", "log") if task == "regression" else ("logit",)
+        check_choice(link, f"The link for {task}", links)
+    if link == "log" and (lowest := min(t[roles.target].min() for t in tables.values())) < 0:
+        raise ValueError(
+            f"link='log' needs a target that is never negative, but one is {lowest:g}."
+        )
+    schema, gammas = _schema(tables, features, embed, plan), []
+    for table in tables.values():
+        some = table.iloc[sample_rows(np.arange(len(table)), _ROWS_FOR_GAMMA, seed=0)]
+        gammas.append(gamma_from(Dataset.read(schema.only(table.columns), some).X))
+    mixed_units = task == "regression" and _have_mixed_units(_sizes(tables, roles))
+    loss, gamma, roles = (
+        loss_name(None, task),
+        float(np.median(gammas)),
+        _measured(roles, tables.values()),
+    )
+    return Space(
+        task, loss, schema, gamma, SPEC_SIZE, seed, tuple(schema.names), roles, mixed_units, link
+    )
+
+
+def _schema(tables: Tables, features: list[Hashable], embed: Any, plan: Plan) -> Schema:
+    """A schema of all the tables' features, each coded from the tables that have it.
+
+    Unless rows may be pooled, a content column's directions come from its largest site alone.
+    """
+    parts = {n: {key: t[n] for key, t in tables.items() if n in t} for n in features}
+    parts = {name: by_table for name, by_table in parts.items() if by_table}
+    for name, by_table in parts.items():
+        for values in (values for values in by_table.values() if values.dtype.kind == "f"):
+            as_numbers(values, "number")  # refuses infinity while the rows still have their index
+        _warn_of_other_ranges(name, by_table)
+    joined = {
+        name: pd.concat(by_table.values(), ignore_index=True) for name, by_table in parts.items()
+    }
+    sites = [(t, at) for t in tables.values() for at in rows_by_site(t[SITE]).values()]
+    of_one_site = {
+        name: max((X[name].iloc[at] for X, at in sites if name in X), key=pd.Series.count)
+        for name in ([] if plan.pooled else joined)
+    }
+    embedders = embedders_of(embed, list(joined), plan.progress)
+    return Schema.of_columns(joined, True, True, embedders, of_one_site)
+
+
+def _warn_of_other_ranges(name: Hashable, by_table: Mapping[Any, pd.Series]) -> None:
+    filled = {key: values for key, values in by_table.items() if values.nunique() > 1}
+    numeric = {key: values for key, values in filled.items() if values.dtype.kind in "iuf"}
+    doubt = ""
+    if numeric and (texts := [key for key in filled if filled[key].dtype.kind == "O"]):
+        doubt = f"holds numbers in {next(iter(numeric))!r}, but text in {texts[0]!r}"
+    elif len(numeric) > 1:
+        ends = pd.DataFrame(
+            {key: v.quantile([0.05, 0.95]).to_numpy(float) for key, v in numeric.items()}
+        )
+        lowest, highest = ends.loc[1].idxmin(), ends.loc[0].idxmax()
+        if ends.at[1, lowest] < ends.at[0, highest]:
+            ranges = (
+                f"{ends.at[0, k]:.4g} to {ends.at[1, k]:.4g} in {k!r}" for k in (lowest, highest)
+            )
+            doubt = "runs from about {}, but from {}".format(*ranges)
+    if doubt:
+        warn(
+            "other-range", f"The column {name!r} {doubt}. Check its meaning and unit.", column=name
+        )
+
+
+def _measured(roles: Roles, tables: Collection[pd.DataFrame]) -> Roles:
+    """The roles with the mean weight of a row and the median time step filled in."""
+    values = [roles.values_in(table, "A table") for table in tables]
+    facts = [as_facts(own) for own in values]
+    if roles.weight is not None or roles.exposure is not None:
+        weights = [own.get("weight", 1.0) * own.get("exposure", 1.0) for own in facts]
+        roles = replace(roles, usual_weight=float(np.hstack(weights).mean()))
+    if roles.time is None:
+        return roles
+    times = [
+        own["time"][at]
+        for own, table in zip(facts, tables, strict=True)
+        for at in rows_by_site(table[SITE]).values()
+    ]
+    return replace(roles, time_step=usual_step(times), time_is_date=is_date(values[0]["time"]))
+
+
+def _sizes(tables: Tables, roles: Roles) -> dict[str | None, float]:
+    """Each table's mean absolute target, per unit of exposure, unless that is 0."""
+    sizes = {key: float(np.abs(rates_in(table, roles)).mean()) for key, table in tables.items()}
+    return {key: size for key, size in sizes.items() if size}
+
+
+def _have_mixed_units(by_table: Mapping[Any, float]) -> bool:
+    sizes = pd.Series(by_table, dtype=float)
+    if not len(sizes) or sizes.max() < OTHER_UNIT * sizes.min():
+        return False
+    warn(
+        "mixed-units",
+        f"The target is about {sizes.min():.3g} in {sizes.idxmin()!r}, but {sizes.max():.3g} in "
+        f"{sizes.idxmax()!r}. If these are different units, a search needs labels to tell "
+        "which one you use.",
+    )
+    return True
