@@ -247,10 +247,8 @@ class Market:
         if not isinstance(tables, Mapping):
             raise ValueError("tables must be a dict of tables by name, such as {'north': table}.")
         plan = Plan(families, models_per_group, n_jobs, scheduler, progress, pooled).checked()
-        roles, seed = (
-            roles_of(target, split, time, groups, weight, exposure, ignore),
-            as_seed(random_state),
-        )
+        roles = roles_of(target, split, time, groups, weight, exposure, ignore)
+        seed = as_seed(random_state)
         return market_around(
             _train.trained_market(tables, task, roles, link, embed, plan, seed), cls
         )

@@ -11,13 +11,11 @@ from .. import _select
 from .._util import BLUE, GREEN, GREY, ORANGE, counted, in_ten, narrow_figure, roughly, three_digits
 
 # These are the methods' names in a back-test's table, by their names in `Market.search`.
-MARKET, CONSTANT, POOLED, LOCAL, ADAPTED_POOLED = (
-    "market",
-    "constant",
-    "pooled",
-    "local",
-    "adapted pooled",
-)
+MARKET = "market"
+CONSTANT = "constant"
+POOLED = "pooled"
+LOCAL = "local"
+ADAPTED_POOLED = "adapted pooled"
 NAMES = {
     _select.MARKET: MARKET,
     _select.CONSTANT: CONSTANT,

@@ -139,11 +139,9 @@ def _with_roles(job: Job, market: Market) -> Job:
             "exposure differs from the one that the market was trained with. Leave it out to use "
             "the market's own."
         )
-    target, split, ignored = (
-        roles.pop("target", "value"),
-        roles.pop("split", []),
-        roles.pop("ignore", []),
-    )
+    target = roles.pop("target", "value")
+    split = roles.pop("split", [])
+    ignored = roles.pop("ignore", [])
     remembered = {role: str(name) for role, name in roles.items()}
     for role in ("time", "groups") if job.roles.keys() & {"time", "groups"} else ():
         remembered.pop(role, None)
@@ -277,10 +275,8 @@ def _joining_sites(
         with noting(notes):
             groups = rows_by_site(sites_by(pd.DataFrame(names or {"table": [key] * len(table)})))
         for name, at in groups.items():
-            name, rows = (
-                matches([name], market.sites).get(name, name),
-                without(table.iloc[at], job.split),
-            )
+            name = matches([name], market.sites).get(name, name)
+            rows = without(table.iloc[at], job.split)
             rows = rows.rename(columns={job.target: target})
             joining[name] = pd.concat([joining[name], rows]) if name in joining else rows
     if (again := [name for name in joining if name in market.sites]) and not job.replace:

@@ -3,7 +3,7 @@
 from .anchoring import insert, recluster, take_out
 from .catalogue import Catalogue, Upkeep
 from .clustering import MOST_PAIRED, Branch, Clustering, as_branch
-from .entries import Learnware, Profile, Site, Tags, as_tags, key_of
+from .entries import Learnware, Profile, Site, Tags, as_tags
 from .pages import Cluster, Node, Page
 from .pairs import Divergences
 from .space import SPEC_SIZE, Space, sorted_rows

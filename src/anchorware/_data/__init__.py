@@ -18,7 +18,6 @@ from .doubts import (
     outlying_cells,
     outlying_labels,
     text_doubts,
-    undisguised,
     warn_of,
 )
 from .embedding import Embedder

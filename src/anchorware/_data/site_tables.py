@@ -88,10 +88,8 @@ def prepared(
     X, keys = table.drop(columns=[target, *split]), table[split]
     X = X.drop(columns=list(present_columns(roles.ignored, X.columns, what).values()))
     among = f"Among its features, {what[0].lower()}{what[1:]}"
-    with_role, values = (
-        find_columns(roles.names.values(), X.columns, among),
-        roles.values_in(X, what),
-    )
+    with_role = find_columns(roles.names.values(), X.columns, among)
+    values = roles.values_in(X, what)
     if "time" in values and is_date(values["time"]):
         X[with_role[0]] = as_moments(X[with_role[0]])  # in its own zone, where its days begin
     X = undisguised(X, [*with_role, *_embedded(X, embed)])

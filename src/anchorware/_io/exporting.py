@@ -74,10 +74,8 @@ def write_package(learnware: Learnware, path: Path) -> None:
             f"A package takes only numbers, so it cannot take the text or images in {names}."
         )
     by_name = {column.name: column for column in schema.columns}
-    columns, points = (
-        [by_name[name] for name in schema.names],
-        schema.decode(schema.ordinary(spec.points)),
-    )
+    columns = [by_name[name] for name in schema.names]
+    points = schema.decode(schema.ordinary(spec.points))
     numbers = _as_matrix(schema, points)
     labels = pd.Series(model.labels).tolist()
     about = {"columns": [_described(column) for column in columns], "classes": labels}

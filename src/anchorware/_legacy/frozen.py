@@ -151,11 +151,9 @@ def _outputs(link: Old, mean: Array, shift: Array) -> Array:
 
 
 def _design(forecast: Old, said: tuple[Array, Array, Array] | None, data: Dataset) -> Old:
-    prior, axes, link = (
-        forecast.posterior.prior,
-        forecast.posterior.prior.axes,
-        forecast.posterior.prior.link,
-    )
+    prior = forecast.posterior.prior
+    axes = forecast.posterior.prior.axes
+    link = forecast.posterior.prior.link
     features = np.ones((len(prior.centre), len(data), 1))
     if said is not None and isinstance(mean := prior.mean, Old):
         outputs, log_gates, general = said
@@ -195,10 +193,8 @@ def _covariance(posterior: Old, a: Old, b: Old) -> Array:
     """As (functions, a, b). The local kernels are linear, smooth, rough and additive."""
     kernel = posterior.covariance
     A, B = a.columns * kernel.weights, b.columns * kernel.weights
-    smooth, additive = (
-        np.exp(-cdist(A, B)) if A.shape[1] else np.ones((len(A), len(B))),
-        np.zeros((len(A), len(B))),
-    )
+    smooth = np.exp(-cdist(A, B)) if A.shape[1] else np.ones((len(A), len(B)))
+    additive = np.zeros((len(A), len(B)))
     for share, ours, theirs in zip(kernel.additive_shares, a.columns.T, b.columns.T, strict=True):
         additive += share * np.exp(-np.abs(ours[:, None] - theirs))
     local = np.tensordot(kernel.local, [A @ B.T, smooth, smooth**3, additive], 1)

@@ -223,11 +223,9 @@ class _Market:
 
     def _upgraded_generalist(self) -> Generalist:
         old, upgrade = self._old_generalist(), self._upgrade
-        model, prior, within = (
-            upgrade(old.model),
-            upgrade(old.get("prior")),
-            upgrade(old.get("within")),
-        )
+        model = upgrade(old.model)
+        prior = upgrade(old.get("prior"))
+        within = upgrade(old.get("within"))
         generalist = Generalist(
             model,
             self._schema(old.get("columns")),

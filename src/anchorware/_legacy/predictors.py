@@ -69,13 +69,11 @@ def _fitted(
 
 def _site_model(upgrade: Upgrader, schema: Schema, models: Sequence[Old], old: Old) -> SiteModel:
     """A predictor of format 3. It had all that today's has, and so can still be updated."""
-    told, kept, basis, reading, posterior = (
-        old.background,
-        old.kept,
-        old.basis,
-        old.reading,
-        old.posterior,
-    )
+    told = old.background
+    kept = old.kept
+    basis = old.basis
+    reading = old.reading
+    posterior = old.posterior
     mixture, prior = (
         _mixture(upgrade, schema, models, old) if isinstance(basis.mean, Old) else (None, None)
     )

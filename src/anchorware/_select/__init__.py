@@ -13,7 +13,6 @@ The default search takes four steps, of which `search.py` has the last three:
 """
 
 from .alignment import align
-from .choice import fit_site
 from .features import FeatureMap
 from .gates import PartialSpec, gate_power, gates_at, users_points
 from .helpers import Helper, toward_helpers

@@ -29,10 +29,8 @@ def with_helpful_columns(
     model = fit(data)
     if not columns or (found := model.validation) is None:
         return model
-    is_there, exposure = (
-        np.isin(found.rows, cells.index),
-        data.fact("exposure", 1.0)[found.rows, None],
-    )
+    is_there = np.isin(found.rows, cells.index)
+    exposure = data.fact("exposure", 1.0)[found.rows, None]
     targets, outputs = ((of / exposure)[is_there] for of in (found.targets, found.predictions))
     if not is_there.any():
         return model

@@ -124,10 +124,8 @@ def _profile(
     # The site trees know a site that they were trained on by its code.
     is_same = earlier.partner is not None and earlier.partner.content.pooled and generalist.pooled
     before = earlier.profile if is_same else None
-    wide, code = (
-        in_one_unit(generalist.schema, sites, factors, generalist),
-        before.code if before else np.nan,
-    )
+    wide = in_one_unit(generalist.schema, sites, factors, generalist)
+    code = before.code if before else np.nan
     profile = profiles_of(generalist, space, sites, wide, factors, learnwares, False, code)[1].get(
         name
     )

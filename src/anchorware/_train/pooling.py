@@ -71,11 +71,9 @@ def pool(
     classes = Classes(data.y) if space.classify else None
     if classes is not None and len(classes) < 2:
         return None
-    X, targets, weights = (
-        inputs_of(data),
-        as_targets(data.y, classes),
-        data.every_weight() / usual_weight,
-    )
+    X = inputs_of(data)
+    targets = as_targets(data.y, classes)
+    weights = data.every_weight() / usual_weight
     kept, tested = data.blocks.held_out(int(_HELD_OUT_SHARE * len(data)), space.seed)
     check = X[tested], targets[tested], weights[tested]
     if len(tested) < _LEAST_HELD_OUT:

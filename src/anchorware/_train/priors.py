@@ -38,10 +38,8 @@ def with_prior(
     """
     if len(sites) < LEAST_SITES:
         return generalist
-    schema, classes = (
-        generalist.schema,
-        Classes(generalist.model.labels) if space.classify else None,
-    )
+    schema = generalist.schema
+    classes = Classes(generalist.model.labels) if space.classify else None
     has_within = classes is None or len(classes) == 2
     visits = visits_to(sites, generalist.time_step, not has_within, space.seed)
     # No model that speaks in an episode has learned from its site.

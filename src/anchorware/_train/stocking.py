@@ -112,11 +112,9 @@ def space_of_tables(
         some = table.iloc[sample_rows(np.arange(len(table)), _ROWS_FOR_GAMMA, seed=0)]
         gammas.append(gamma_from(Dataset.read(schema.only(table.columns), some).X))
     mixed_units = task == "regression" and _have_mixed_units(_sizes(tables, roles))
-    loss, gamma, roles = (
-        loss_name(None, task),
-        float(np.median(gammas)),
-        _measured(roles, tables.values()),
-    )
+    loss = loss_name(None, task)
+    gamma = float(np.median(gammas))
+    roles = _measured(roles, tables.values())
     return Space(
         task, loss, schema, gamma, SPEC_SIZE, seed, tuple(schema.names), roles, mixed_units, link
     )
