@@ -274,3 +274,86 @@ def test_the_targets_origin_does_not_matter_to_a_known_site():
         near.site(0).predict_interval(later) + 50,
         atol=0.25,
     )
+
+
+def withdraw(market, site):
+    for name in market.learnwares_of(site):
+        market.retire(name)
+
+
+@pytest.mark.parametrize("who", ["first", "second"])
+def test_no_merge_brings_back_what_a_withdrawn_site_taught(market, tmp_path, who):
+    market.save(tmp_path)
+    pooled = next(tmp_path.glob("generalist/*/*"))
+    writers = {"first": market, "second": aw.Market.open(tmp_path)}
+    for name, writer in writers.items():
+        if name == who:
+            withdraw(writer, "0")
+        writer.add_site(rows_of(0, seed=3), "0" if name == who else "8")
+        writer.search(rows_of(0))
+    market.save(tmp_path)
+    writers["second"].save(tmp_path, tidy=True)
+    merged = aw.Market.open(tmp_path)
+    assert merged.generalist == "distilled" and len(merged.sites) == 6 and not pooled.exists()
+
+
+def test_two_writers_who_withdraw_a_site_between_them_are_told(market, tmp_path):
+    market.save(tmp_path)
+    other = aw.Market.open(tmp_path)
+    market.retire("0/linear-1")
+    other.retire("0/lightgbm-1")
+    market.save(tmp_path)
+    with pytest.warns(aw.AnchorwareWarning, match="pooled generalist"):
+        other.save(tmp_path)
+
+
+def test_an_emptied_market_takes_a_site_again(market):
+    for site in market.sites:
+        withdraw(market, site)
+    market.add_site(rows_of(7, 300), "7")
+    assert error(market, "7") < 1.5
+
+
+@pytest.mark.parametrize("kinds", [("text", "numbers"), ("numbers", "text")])
+def test_a_retired_column_leaves_its_name_free(market, kinds):
+    def with_column(site, kind, seed=0):
+        rows = with_extras(site, 200, seed)
+        own = rows["boost"] if kind == "numbers" else rows["kind"]
+        effect = 10 * rows["boost"] if kind == "text" else 20 * (rows["kind"] == "special")
+        return rows[COLUMNS].assign(own=own, y=rows["y"] - effect)
+
+    market.add_site(with_column(8, kinds[0]), "8")
+    withdraw(market, "8")
+    market.add_site(with_column(9, kinds[1]), "9")
+    later = with_column(9, kinds[1], seed=1)
+    assert rmse(market.site("9").predict(later), later["y"]) < 3
+
+
+def test_tidy_forgets_a_category_that_only_a_withdrawn_site_had(market, tmp_path):
+    for site, rare in (("8", "stays"), ("9", "leaves")):
+        market.add_site(rows_of(int(site)).assign(own=["shared", rare] * 50), site)
+    withdraw(market, "9")
+    market.save(tmp_path, tidy=True)
+    index = b"".join(path.read_bytes() for path in tmp_path.glob("index/*/*"))
+    assert b'"stays"' in index and b'"leaves"' not in index
+
+
+def test_a_site_far_smaller_than_the_others_joins_under_the_log_link():
+    def counts(site, size, seed=0):
+        rows = rows_of(site, 150, seed)
+        return rows.assign(y=size * np.random.default_rng(seed).poisson(30 * np.exp(rows["a"] / 2)))
+
+    market = from_sites(pd.concat(counts(site, 1.0) for site in range(4)), link="log")
+    market.add_site(counts(9, 0.01), "9")
+    later = counts(9, 0.01, seed=1)
+    assert rmse(market.site("9").predict(later), later["y"]) < 0.7 * later["y"].std()
+
+
+def test_a_new_class_does_not_keep_a_market_from_learning_its_prior():
+    def classes(site, high="up"):
+        return rows_of(site).assign(y=lambda rows: np.where(rows["a"] > 0, high, "down"))
+
+    market = from_sites(pd.concat(map(classes, range(3))), "classification")
+    market.add_site(classes(9, "aside"), "9")
+    market.add_site(classes(8), "8")
+    assert market.prior.source == "models"

@@ -297,8 +297,8 @@ class Market:
 
         Only new files are written, and the folder then switches to the new version in one step. If
         someone else has saved to the folder since you opened it or last saved to it, their changes
-        and yours are merged, both in the folder and in this market. If you have both changed the
-        same site or learnware, the save is refused and names it.
+        and yours are merged, both in the folder and in this market. If you add or replace a site
+        or a learnware that they have added or replaced too, the save is refused and names it.
 
         Parameters
         ----------
@@ -475,7 +475,9 @@ class Market:
             raise TypeError(f"columns must map the model's names to the market's; got {columns!r}.")
         submission = Submission(self._name_to_add(name, replace), model, columns or {}, classes)
         if spec is None:
-            learnware = submission.with_rows(self._space, X_train, self._recent_specs)
+            learnware = submission.with_rows(
+                _train.space_in_use(self._catalogue), X_train, self._recent_specs
+            )
         else:
             learnware = submission.with_spec(self._space, spec, self._catalogue.schemas)
         own = model_of(model) if isinstance(model, Predictor) else None
@@ -584,7 +586,7 @@ class Market:
         """
         with self._changing() as draft:
             lost = _train.retire(draft, name)
-        _warn_of_losses(name, lost)
+        _train.warn_of_losses(name, lost)
 
     def recluster(
         self,
@@ -837,19 +839,8 @@ class Market:
         with self._changing() as draft:
             lost = _train.add(draft, _train.in_markets_spelling(learnware, catalogue.labels))
         self._history.unnamed += [draft[name].arrival] * (not is_named)
-        _warn_of_losses(name, lost)
+        _train.warn_of_losses(name, lost)
         return name
-
-
-def _warn_of_losses(name: str, lost: list[str]) -> None:
-    if lost:
-        warn(
-            "withdrawn",
-            f"Nothing is left of the owner of {name!r}, so what had learned from its rows was "
-            f"removed too: {', and '.join(lost)}. Other sites keep their own learnwares, and the "
-            "next save or recluster distils a generalist from those.",
-            learnware=name,
-        )
 
 
 def market_around(catalogue: Catalogue, kind: type[Market] = Market) -> Market:

@@ -197,9 +197,8 @@ def _note_sources(found: SearchResult, market: Market, served: Served) -> None:
     served.own_share, served.pooled_share = max(1 - shares.sum(), 0.0), shares.sum() * pooled
     if pooled < _NEARLY_ALL:
         owners = {name: site for site in market.sites for name in market.learnwares_of(site)}
-        by_site = shares.groupby([owners.get(n, n) for n in found.table["name"]]).sum() * (
-            1 - pooled
-        )
+        sites = [owners.get(name, name) for name in found.table["name"]]
+        by_site = (1 - pooled) * shares.groupby(sites).sum()
         served.shares = by_site.sort_values(ascending=False).to_dict()
 
 

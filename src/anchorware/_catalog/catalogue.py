@@ -60,6 +60,8 @@ class Catalogue:
     changed: dict[str, Learnware | None] = field(default_factory=dict)
     # The name, arrival and site of each learnware that was retired since, for a merge to go by.
     departures: tuple[tuple[str, int, str | None], ...] = ()
+    # Each site that has withdrawn since, with the number of departures by then.
+    withdrawals: tuple[tuple[str, int], ...] = ()
     # All copies share these. Each entry stays true whatever happens to the catalogue.
     cache: dict[Any, Any] = field(default_factory=dict)
 
@@ -119,6 +121,12 @@ class Catalogue:
     @property
     def generalist(self) -> Generalist | None:
         return None if self.generalist_page is None else self.generalist_page.content
+
+    @property
+    def generalist_pages(self) -> list[Page[Generalist]]:
+        """The generalist, and each earlier one that is still some site's partner."""
+        pages = [self.generalist_page, *(site.partner for site in self.sites.values())]
+        return list(dict.fromkeys(filter(None, pages)))
 
     @property
     def labels(self) -> list[Any]:

@@ -106,11 +106,9 @@ class History:
             if version != current:
                 folder.publish(version)
             adopt(draft)
-            self.latest, self.reader, self.unnamed = (
-                version,
-                reader,
-                self.unnamed * (reader is self.reader),
-            )
+            if reader is not self.reader:  # a merge has numbered the arrivals anew
+                self.unnamed = []
+            self.latest, self.reader = version, reader
             self.homes = homes | {folder.location: (version, Base.of(draft))}
             if reader is not None:
                 reader.copies = self.folders()

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from .._catalog import Catalogue, Clustering, Learnware, Page, Site, recluster
 from .._data import Dataset, other_units, present_columns, warn_of
 from .._model import External, Scaled
-from .._train import add, join, renew, retire, warn_of_renamings
+from .._train import add, join, renew, retire, warn_of_losses, warn_of_renamings
 from .._util import warn
 
 
@@ -39,24 +39,30 @@ def merge(ours: Catalogue, base: Base, theirs: Catalogue, unnamed: Collection[in
     _share_embedders(ours, draft)
 
     renewed = {each.name for each in added if each.site is None and each.arrival not in unnamed}
+    withdrawn = {site for site, at in ours.withdrawals if at > base.departures}
     for name, arrival, site in gone:
         is_unchanged = name in draft and draft.look_up(name).arrival == arrival
-        if site in joined and ours.generalist and site in ours.generalist.sites:
+        if site in joined and site not in withdrawn:
             continue  # the site was replaced, and so keeps what was learned from it
         if name in renewed and not is_unchanged:
             _refuse(
                 f"has retired or replaced the learnware {name!r}, which you replaced", "add yours"
             )
         if is_unchanged:
-            retire(draft, name, is_replaced=name in renewed)
+            lost = retire(draft, name, is_replaced=name in renewed)
+            warn_of_losses(name, [] if site in withdrawn else lost)  # that was said at the time
         elif name in draft and site not in joined:
             message = f"Another writer has replaced {name!r}, which you retired. Theirs stays."
             warn("merge", message, learnware=name)
 
+    untouched = set(joined)
+    if joined:  # only a site that joins needs this, and it reads every site's part of the index
+        untouched |= {name for name in draft.sites if not _has_changed(name, draft, base)}
     for learnware in added:
         if learnware.site is None:
             add(draft, _reconciled(_with_free_name(learnware, draft, unnamed), draft))
         elif (own := joined.pop(learnware.site, None)) is not None:
+            own = _with_valid_partner(own, draft, untouched)
             _join(own, [each for each in added if each.site == own.name], draft)
     if base.clustering is not None:
         recluster(draft, base.clustering)
@@ -76,16 +82,27 @@ def _check_site(name: str, was_there: bool, theirs: Catalogue, base: Base) -> No
     if name not in theirs.sites:
         if was_there:
             _refuse(f"has retired the site {name!r}, which you replaced", "add it")
-    elif any(theirs.look_up(own).arrival >= base.arrivals for own in theirs.sites[name].learnwares):
+    elif _has_changed(name, theirs, base):
         _refuse(f"has saved a site named {name!r}", "add yours with replace=True")
 
 
+def _has_changed(site: str, theirs: Catalogue, base: Base) -> bool:
+    names = theirs.sites[site].learnwares
+    return any(theirs.look_up(name).arrival >= base.arrivals for name in names)
+
+
+def _with_valid_partner(site: Site, draft: Catalogue, untouched: Collection[str]) -> Site:
+    """The site, without its partner if one of that model's sources may have withdrawn since."""
+    held = {page.key for page in draft.generalist_pages if page.key}
+    if site.partner is None or site.partner.key in held:
+        return site
+    teachers = site.partner.content.teachers.items()
+    if all(name in draft if own is None else own in untouched for name, own in teachers):
+        return site
+    return replace(site, partner=None, profile=None)
+
+
 def _join(site: Site, learnwares: list[Learnware], draft: Catalogue) -> None:
-    if site.partner is not None:
-        teachers = site.partner.content.teachers.items()
-        present = {*draft.sites, site.name}
-        if not all(name in draft if own is None else own in present for name, own in teachers):
-            site = replace(site, partner=None, profile=None)  # one of its sources has withdrawn
     try:
         join(draft, site, [_reconciled(each, draft) for each in learnwares])
     except ValueError as error:

@@ -101,7 +101,7 @@ class FeatureMap:
         within-site model would erase real differences between its rows.
         """
         outputs, features = _from_market(mixture, link, mixture.base)
-        weights = link.sensitivity(outputs)[..., None]
+        weights = np.maximum(link.sensitivity(outputs)[..., None], 1e-300)
         centres = {
             name: (weights * values).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
             for name, values in features.items()

@@ -8,14 +8,17 @@ from dataclasses import replace
 
 from .._catalog import Catalogue, Learnware, Page, Site, insert, take_out
 from .._model import Generalist
+from .._util import warn
 from .distilling import schedule
 from .priors import LEAST_SITES
 from .profiles import without_a_learnware
+from .tidying import space_in_use
 
 
 def add(draft: Catalogue, learnware: Learnware) -> list[str]:
     """Add a submitted learnware, in place of any of its name. The result is as for `retire`."""
     lost = retire(draft, learnware.name, is_replaced=True) if learnware.name in draft else []
+    draft.space = space_in_use(draft)
     if insert(draft, learnware):
         schedule(draft)
     return lost
@@ -31,6 +34,7 @@ def join(draft: Catalogue, site: Site, learnwares: Sequence[Learnware]) -> None:
         )
     for name in former:
         take_out(draft, name)
+    draft.space = space_in_use(draft)
     for learnware in learnwares:
         insert(draft, learnware)
     draft.set_site(site)
@@ -60,6 +64,18 @@ def retire(draft: Catalogue, name: str, is_replaced: bool = False) -> list[str]:
     return []
 
 
+def warn_of_losses(name: str, lost: list[str]) -> None:
+    """Say what `retire` or `add` has removed along with the learnware of this name."""
+    if lost:
+        warn(
+            "withdrawn",
+            f"Nothing is left of the owner of {name!r}, so what had learned from its rows was "
+            f"removed too: {', and '.join(lost)}. Other sites keep their own learnwares, and the "
+            "next save or recluster distils a generalist from those.",
+            learnware=name,
+        )
+
+
 def _has_taught(learnware: Learnware, generalist: Generalist) -> bool:
     """Whether the generalist has learned from this learnware's site or, with none, from it."""
     if learnware.site is None:
@@ -69,19 +85,15 @@ def _has_taught(learnware: Learnware, generalist: Generalist) -> bool:
 
 def _withdraw(draft: Catalogue, last: Learnware) -> list[str]:
     """Remove the generalist and the partners that have learned from the owner of this learnware."""
+    if last.site is not None:
+        draft.withdrawals += ((last.site, len(draft.departures)),)
     kept: dict[Page[Generalist], Page[Generalist] | None] = {}
-    for page in filter(None, [draft.generalist_page, *(s.partner for s in draft.sites.values())]):
-        if page not in kept:
-            generalist = page.content
-            kept[page] = None if _has_taught(last, generalist) else page
-            if (
-                kept[page]
-                and generalist.pooled
-                and generalist.prior
-                and not generalist.prior.from_rows
-            ):
-                # Any learnware may have taught this prior, and it can be learned again.
-                kept[page] = Page(replace(generalist, prior=None, within=None))
+    for page in draft.generalist_pages:
+        generalist, prior = page.content, page.content.prior
+        kept[page] = None if _has_taught(last, generalist) else page
+        if kept[page] and generalist.pooled and prior and not prior.from_rows:
+            # Any learnware may have taught this prior, and it can be learned again.
+            kept[page] = Page(replace(generalist, prior=None, within=None))
     lost, alone = [], []
     if (own := draft.generalist_page) is not None and kept[own] is not own:
         lost += ["the pooled generalist and its prior"] * (own.content.pooled and not kept[own])

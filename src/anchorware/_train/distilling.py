@@ -69,7 +69,8 @@ def distilled(catalogue: Catalogue, n_arrivals: int) -> Generalist | None:
         return None
     sharing: dict[tuple[str, str], list[Learnware]] = {}
     for learnware in catalogue.learnwares():
-        if learnware.arrival < n_arrivals:
+        is_covered = pooled is None or set(learnware.labels) <= set(pooled.model.labels)
+        if learnware.arrival < n_arrivals and is_covered:
             sharing.setdefault(learnware.spec_id, []).append(learnware)
     # A generalist could only blur a single task. Drawn rows have no content to learn words from.
     has_content = any(own[0].schema.content_columns for own in sharing.values())

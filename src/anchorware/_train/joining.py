@@ -1,5 +1,6 @@
 """Training one more site for a market. The site keeps its own columns and categories."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
@@ -24,24 +25,27 @@ from .._data import (
     text_doubts,
     warn_of,
 )
+from .._gp import Log
 from .._model import FAMILIES, strictly
 from .._util import warn
 from .pooling import in_one_unit
 from .profiles import profiles_of
 from .sites import Plan, train_sites
+from .tidying import space_in_use
+
+_LEAST_SHARE_OF_MEAN = 0.01
 
 
 def trained_site(catalogue: Catalogue, rows: Any, name: str) -> tuple[list[Learnware], Site]:
     """A new site's learnwares, and the site with its profile. The catalogue does not change."""
-    space, earlier = catalogue.space, catalogue.sites.get(name)
-    if space.roles.target is None or not catalogue.sites:
+    space, earlier = space_in_use(catalogue), catalogue.sites.get(name)
+    if space.roles.target is None:
         raise ValueError(
             "add_site needs a market that from_table or from_tables built, since only that knows "
             "its target column. For any other market, train a model yourself, and pass it to add."
         )
     data = _dataset(space, rows, name, catalogue.labels)
-    largest = max(catalogue.sites.values(), key=lambda site: len(site.learnwares))
-    learnwares = train_sites(space, {name: data}, _plan_like(largest))
+    learnwares = train_sites(space, {name: data}, _plan_like(catalogue.sites.values()))
     if earlier is not None:
         tags = catalogue.look_up(earlier.learnwares[0]).tags
         learnwares = [replace(each, tags=tags) for each in learnwares]
@@ -100,8 +104,11 @@ def _own_schema(space: Space, table: Any, embed: Any, what: str) -> Schema:
     return schema.recoded({c.name: own_coding(c, frame[c.name]) for c in schema.columns})
 
 
-def _plan_like(site: Site) -> Plan:
-    """The plan that gives a site learnwares of the same kinds as this one has."""
+def _plan_like(sites: Collection[Site]) -> Plan:
+    """The plan for the kinds of learnware that the fullest site has, or else for one of each."""
+    if not sites:
+        return Plan(None, len(FAMILIES), n_jobs=1).checked()
+    site = max(sites, key=lambda each: len(each.learnwares))
     kinds = [name.rpartition("/")[2].rpartition("-")[0] for name in site.learnwares]
     if "mlp" in kinds and find_spec("torch") is None:
         warn("no-torch", "torch is not installed, so the site gets no MLPs.")
@@ -126,9 +133,14 @@ def _profile(
     before = earlier.profile if is_same else None
     wide = in_one_unit(generalist.schema, sites, factors, generalist)
     code = before.code if before else np.nan
-    profile = profiles_of(generalist, space, sites, wide, factors, learnwares, False, code)[1].get(
-        name
-    )
+    if (prior := generalist.prior) and isinstance(prior.link, Log) and wide[0].y.mean() > 0:
+        # The link's floor suits the earlier sites, and may lie above all of this one's targets.
+        least = min(prior.link.least, _LEAST_SHARE_OF_MEAN * float(wide[0].y.mean()))
+        generalist = replace(
+            generalist, prior=replace(prior, link=replace(prior.link, least=least))
+        )
+    _, profiles = profiles_of(generalist, space, sites, wide, factors, learnwares, False, code)
+    profile = profiles.get(name)
     if profile and profile.link and before and before.link:
         # Those trees may have learned from the rows that were held out now, which hides errors.
         unit = max(profile.link.unit, before.link.unit)

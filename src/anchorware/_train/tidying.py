@@ -3,9 +3,19 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from .._catalog import Catalogue, Learnware, Page
+from .._catalog import Catalogue, Learnware, Page, Space
 from .._data import Category, Schema, matches
 from .._model import ModelError, innermost
+
+
+def space_in_use(catalogue: Catalogue) -> Space:
+    """The space without columns that nothing reads any more, so that their names are free again."""
+    space = catalogue.space
+    read = {*space.first_columns, *(name for own in catalogue.schemas for name in own.names)}
+    if read.issuperset(space.schema.names):
+        return space
+    read |= {name for page in catalogue.generalist_pages for name in page.content.schema.names}
+    return replace(space, schema=space.schema.only(read))
 
 
 def tidy(draft: Catalogue) -> None:
@@ -19,9 +29,7 @@ def tidy(draft: Catalogue) -> None:
         kept |= set(first)
     schema, learnwares = space.schema.only(kept), draft.learnwares()
     brought = [c for c in schema.columns if isinstance(c, Category) and c.name not in first]
-    in_use = {
-        c.name: values for c in brought if (values := _values_in_use(c, learnwares)) is not None
-    }
+    in_use = {column.name: _values_in_use(column, learnwares) for column in brought}
 
     def tidied(own: Schema) -> Schema:
         columns = [c for c in own.columns if isinstance(c, Category) and c.name in in_use]
@@ -38,8 +46,8 @@ def tidy(draft: Catalogue) -> None:
                 replace(learnware, schema=own, spec_page=Page(spec, learnware.spec_page.key))
             )
     pages = {}
-    for page in filter(None, [draft.generalist_page, *(s.partner for s in draft.sites.values())]):
-        if page not in pages and (own := tidied(page.content.schema)) is not page.content.schema:
+    for page in draft.generalist_pages:
+        if (own := tidied(page.content.schema)) is not page.content.schema:
             pages[page] = Page(replace(page.content, schema=own))
     draft.generalist_page = draft.generalist_page and pages.get(
         draft.generalist_page, draft.generalist_page
@@ -48,15 +56,14 @@ def tidy(draft: Catalogue) -> None:
         draft.set_site(replace(site, partner=site.partner and pages[site.partner]))
 
 
-def _values_in_use(column: Category, learnwares: Sequence[Learnware]) -> set[Hashable] | None:
-    """The column's values that some model knows, or None if one of its models does not say."""
+def _values_in_use(column: Category, learnwares: Sequence[Learnware]) -> set[Hashable]:
+    """The column's values that some model knows. Without `inputs`, it knows all in its schema."""
     known: set[Hashable] = set()
     for learnware in (each for each in learnwares if column.name in each.schema.names):
         try:
             inputs = getattr(innermost(learnware.model), "inputs", None)
         except ModelError:  # an untrusted pickle
             inputs = None
-        if inputs is None:
-            return None
-        known.update(value for each in inputs if each.name == column.name for value in each.values)
+        for each in learnware.schema.columns if inputs is None else inputs:
+            known.update(getattr(each, "values", ()) if each.name == column.name else ())
     return {*known, *matches(list(known), column.values).values()}
