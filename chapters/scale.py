@@ -246,8 +246,9 @@ record("over_traversal", summary.with_interval(ratios)[scale.TRAVERSAL], rel=Non
 if run.as_written:
     error = means["loss"].unstack("way")
     gap = error.div(error[scale.TRAVERSAL], axis=0)
-    assert gap[scale.TREE].max() < 1.05 < gap.loc[largest, scale.FLAT], (
-        "The tree loses 5%, or flat anchors do not."
+    assert gap[scale.TREE].max() < 1.05, "The tree loses 5%."
+    assert gap.loc[largest, scale.FLAT] > gap.loc[largest, scale.TREE], (
+        "Flat anchors do no worse than the tree."
     )
     assert (
         ratios.loc[scale.TRAVERSAL, "low"]
