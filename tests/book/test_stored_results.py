@@ -6,7 +6,7 @@ import pytest
 
 from anchorbook.catalogue import DESCRIBED, stored_stages
 from anchorbook.evaluation.methods import Searches
-from anchorbook.evaluation.sites import SearchesWithIntervals, Sites
+from anchorbook.evaluation.sites import MODELS_ONLY, WITH_ROWS, SearchesWithIntervals, Sites
 from anchorbook.notebooks.records import PROJECT
 from anchorbook.stages.gathering import with_needs
 from anchorbook.stages.sampling import sample_and_stored
@@ -59,7 +59,10 @@ ON_ANOTHER_MACHINE = {
 # With no networks among the models, a search moves far less.
 WITHOUT_NETWORKS = 0.03
 # The sample of these tables holds hundreds of searches, so their geometric mean hardly moves.
-SUITE_SAMPLE, SUITE_TOLERANCE = ("films", "riders", "strikes", "texas", "vocabulary"), 0.01
+SUITE_SAMPLE = "films", "riders", "strikes", "texas", "vocabulary"
+# Without rows, the generalist learns from points drawn around the specifications, whose last digits
+# depend on the processor. That alone moves `riders` by 1.1% between AMD's Zen 3 and Zen 5.
+SUITE_TOLERANCES = {WITH_ROWS: 0.01, MODELS_ONLY: 0.02}
 # Training a data set's market takes minutes, so unless every table is asked for, each kind of table
 # is sampled only on these data. The suite's sample stands in for the two kinds that only other data
 # sets have, `ungrouped_search` and `calibration`, which run the same search.
@@ -115,4 +118,4 @@ def test_the_present_code_gives_a_sample_of_the_table(stage):
         assert (now - was).abs().median() <= tolerance * was.abs().mean()
         if isinstance(stage, SearchesWithIntervals):
             means = np.log(now / was).groupby(stored["method"]).mean()
-            assert means.abs().max() <= SUITE_TOLERANCE, means
+            assert (means.abs() <= means.index.map(SUITE_TOLERANCES)).all(), means
