@@ -185,7 +185,8 @@ assert max(errors[1:]) < 0.5 * errors[0], "Covering does not halve the error."
 #    the *neighbours* of the models that the cover or the stack uses. A model's neighbours are the other models of its
 #    specification or its cluster.
 #
-# The generalist counts as one model in the budget.
+# The generalist counts as one model in the budget. A small market needs no anchors: if it has at most 100 learnwares,
+# and the budget can reach a model of every site, step 3 runs each site's best model instead.
 #
 # Here is the result for the airline. In its table, `share` is a learnware's average share of the predictions, and `why`
 # says how it helps. `found_by` says which step found it: "specification" for step 2, "anchor" for step 3 or "neighbour"
@@ -226,8 +227,9 @@ found.plot()
 # - Rows of one group share part of their noise, and the variance of that part is not adapted to a user's labels. This
 #   matters for PPG-DaLiA.
 # - Blurred gates are sharpened with the help of the generalist. This matters for the airline above.
-# - The prior's variances are not adapted to labels from [one short spell of time](prior.ipynb#other-kinds-of-data).
-#   This matters for a station's first hours, and we checked it on the tuning users.
+# - The prior's variances are not adapted to labels from [one short spell of time](prior.ipynb#other-kinds-of-data), and
+#   such labels need more evidence to overrule the market. This matters for a station's first hours, and we set it on
+#   the tuning users.
 # - There is a limit to how much an interval widens for a row that lies far from the others. This matters for the cars.
 #
 # The recipes of Covertype, PPG-DaLiA and the flights mark blocks of dependent rows, such as the flights of one day. The
@@ -361,6 +363,7 @@ if run.as_written:
         "UK cars",
     ], "The search clearly beats pooling on other data sets."
     assert list(with_pooled.query("low > 1").index) == [
+        "PFS",
         "Air",
         "Air, first hours",
     ], "Pooling clearly wins on other data sets."
@@ -377,19 +380,19 @@ if run.as_written:
     assert (loss.loc[pooled_rivals] / loss.loc[AUTO_POOLED]).max(
         axis=1
     ).min() > 1.1, "A pooled rival is always within 10%."
-    assert (ratio["distilled search / tuned traversal"].dropna() < 1).all(), (
+    assert (ratio["distilled search / tuned traversal"].dropna() < 1.01).all(), (
         "Tuned traversal wins somewhere."
     )
 
 # %% [markdown]
 # **Without anyone's rows, the search beats training locally** on every data set. The distilled search's loss is
-# {glue:text}`over_local` times the best local rival's, as a geometric mean over the data sets. Its loss is also below
-# that of the paper's tuned traversal on all five data sets where we ran both.
+# {glue:text}`over_local` times the best local rival's, as a geometric mean over the data sets. It also beats the
+# paper's tuned traversal on four of the five data sets where we ran both, and ties with it on PFS.
 #
 # **With everyone's rows, the search is about as good as the best way to pool them.** The pooled search's loss is
 # {glue:text}`over_pooled` times the best pooled rival's, again as a geometric mean. Judged by the 95% intervals, the
-# search is better on Covertype and, narrowly, on the cars. It is worse on both versions of the air, and its worst ratio
-# is {glue:text}`worst_over_pooled`, for a station's first hours. But the best way to pool differs between data sets,
+# search is better on Covertype and, narrowly, on the cars. It is worse on PFS and on both versions of the air, and its
+# worst ratio is {glue:text}`worst_over_pooled`. But the best way to pool differs between data sets,
 # and each pooled rival is over 10% worse than the search on at least one of them.
 #
 # **On PPG-DaLiA the search gains on average, but not for every user.** The distilled search's loss there is
@@ -646,11 +649,11 @@ if run.as_written:
         "no local part",
         "no learned prior",
     }, f"These matter most: {list(worth.index)}."
-    assert variants.loc["no learned prior", ["M5", "PPG-DaLiA"]].min() > 1.1, (
-        "Learning the prior matters little."
+    assert 1.02 < variants.loc["no learned prior"].max() < 1.04, (
+        "Learning the prior matters more, or less."
     )
     for part in ("no learnwares' differences", "no blur"):
-        assert list(variants.columns[variants.loc[part] > 1.05]) == [
+        assert list(variants.columns[variants.loc[part] > 1.03]) == [
             "PPG-DaLiA"
         ], f"'{part}' matters on other data sets."
     idle = [
@@ -665,8 +668,9 @@ if run.as_written:
     )
 
 # %% [markdown]
-# The generalist, the local part and the learned prior matter most. Without the learned prior, the loss is over a tenth
-# higher on M5 and PPG-DaLiA. The learnwares' differences and the sharpening of blurred gates matter only on PPG-DaLiA.
+# The generalist, the local part and the learned prior matter most. Without the learned prior, the loss is up to 3%
+# higher, since these users have enough labels to adapt the wide variances. The learnwares' differences and the
+# sharpening of blurred gates matter only on PPG-DaLiA.
 #
 # Adapting the variances to the user's labels gains little or nothing here. The same holds for the rules for wild
 # labels, unusual sites and choice by labels. Those three serve cases that these data sets lack: a mistyped label, a

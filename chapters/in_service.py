@@ -118,7 +118,7 @@ print(f"Between {low:,.0f} and {high:,.0f} riders")
 # ## Which days to count
 #
 # Suppose that we can afford to count riders on only five of the next 28 days. `suggest` chooses the five days whose
-# labels would remove the most uncertainty about all 28. We then pass those days' counts to `update`, which returns a
+# labels would remove the most uncertainty about all 28, although on many tables random rows do as well. We then pass those days' counts to `update`, which returns a
 # new predictor that has learned from them. A predictor keeps the models that the search chose, so you can update it
 # without the market.
 
@@ -196,17 +196,17 @@ plots.legend_below(figure)
 
 # %% [markdown]
 # Twice that spring, the station lost more than half of its riders for about a week, and both weeks raised an alarm. We
-# updated the predictor with the low counts anyway, so its predictions for the following week were too low. They soon
-# recovered, because older labels count for less than recent ones. If you know that an event will not recur, leave its
-# rows out of the update. The two counts near zero at the end of June raised no alarm, because the rest of that week was
-# normal.
+# updated the predictor with the low counts anyway, so its predictions for the following week were too low, and that
+# raised a second alarm each time. They soon recovered, because older labels count for less than recent ones. If you
+# know that an event will not recur, leave its rows out of the update. The two counts near zero at the end of June
+# raised no alarm, because the rest of that week was normal.
 #
 # ## Joining the market
 #
 # By July the station has enough rows to become a known site. `add_site` trains models for it in the way that
 # `from_table` trained the other stations' models, and leaves the rest of the market unchanged. We then check the
-# station's new predictor on the next four weeks. Its RMSE is higher than expected, but that alone is not a drift: the
-# rules for an alarm, given below, look at the intervals and at the total count.
+# station's new predictor on the next four weeks. A higher RMSE than expected is not by itself a drift: the rules for an
+# alarm, given below, look at the intervals and at the total count.
 
 # %% tags=["nbval-ignore-output"]
 market.add_site(spring, station)
@@ -303,8 +303,11 @@ if run.as_written:
     assert (
         reported["Chosen over 10 random"] < 1 < reported["Chosen over 20 random"]
     ), "Chosen labels are worth something else."
-    assert (updated - 1).abs().max(axis=None) < 0.02, "An update is far off."
-    assert len(alarms) == 2, "The station has other alarms."
+    assert (
+        ratios.loc[part == means.index[-1], "Chosen over 10 random"] > 0.98
+    ).mean() > 0.5, "Chosen labels help on most tables."
+    assert (updated - 1).abs().max(axis=None) < 0.03, "An update is far off."
+    assert len(alarms) == 4, "The station has other alarms."
 
 # %% [markdown]
 # **Knowing a site helps a great deal.** Over all eighteen tables, a known site's loss is
@@ -314,7 +317,8 @@ if run.as_written:
 #
 # **Ten chosen labels are worth a little more than ten random ones, and less than twenty.** On the reported tables, the
 # loss with ten chosen labels is {glue:text}`over_ten` times the loss with ten random ones, and {glue:text}`over_twenty`
-# times the loss with twenty.
+# times the loss with twenty. The gain comes from a few tables whose sites differ greatly. On most of the reported
+# tables, chosen rows are no better than random ones.
 #
 # A search also estimates its own loss from the labelled rows. Chosen rows are harder to predict than most, so the
 # search corrects for that, and estimates the loss on the whole pool. On average over all eighteen tables, the estimate

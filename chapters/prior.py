@@ -161,7 +161,8 @@ record("errors", pd.Series(errors, name="RMSE").reset_index(), abs=0.05)
 # $$
 #
 # where the generalist's weight $b$ is 0.6 if it is pooled and 0.45 if it is distilled. The weight is 0.9 if the rows
-# hold [words or images](text_and_images.ipynb).
+# hold [words or images](text_and_images.ipynb). It falls to 0 in rows whose inputs are covered only by learnwares that
+# were added after the generalist was trained.
 #
 # The search also raises $b$ if $F$ and $G$ differ by far more than the models' own errors. Such a gap means that the
 # gates are *blurred*: they mix models of different tasks in one row. In that case the search sharpens the gates too, by
@@ -338,9 +339,7 @@ if run.as_written:
 # of 0.5 and the measured spread of levels.
 #
 # The library does a little more than the code above. In the same optimisation it fits the fraction $q$, the columns'
-# weights and the noise factor $N$. It then tries two more cautious priors, in which all variances except those of the
-# level, the size and the noise are divided by 2.5 and by 6. Of the three priors, it keeps the one that best predicts
-# the later half of each episode from earlier rows.
+# weights and the noise factor $N$. It uses Newton's method, which needs only a few steps.
 #
 # A market that holds no one's rows makes its episodes from points that it draws from each specification. That
 # specification's own models label the points, and the market adds noise as large as those models' held-out error. With
@@ -352,7 +351,8 @@ if run.as_written:
 # A search first adapts the market's variances to the user's own labels, by the same likelihood, so that an unusual site
 # can overrule its market. The fit normally starts from the market's variances. But the search also tries two other
 # starting points: the wide default variances, and a much larger variance for the level. It uses one of those if that
-# makes the labels at least 20 times as probable.
+# makes the labels at least 20 times as probable. It then tries a much larger variance for the size as well, which suits
+# a target in another unit, such as euros in a market of cents.
 #
 # The rest is standard Gaussian-process regression. Let $A = C^{-1}$ on the labelled rows $X$, and let $e$ be those
 # rows' errors after the mean has moved toward $H$. The prediction at $x$ is that moved mean plus $\kappa(x, X) \, A e$.
@@ -443,11 +443,26 @@ found.experts.round(2)
 #
 # The verdict is "reuse" if the weight of "local" is under a quarter, and otherwise "blend".
 #
-# There is a third verdict, "train-locally", under which no learnware is used. The search gives it in three cases:
+# The third verdict, "train-locally", means that no learnware is used. The next section says when it is given.
 #
-# - The labels are unrelated to the market's predictions, so the fitted corrections cancel the prior mean.
-# - A Gaussian process with no market does about as well on held-out rows, and makes the labels clearly more probable.
-# - A local model that is mixed in, as under "Many labels" below, earns over three quarters of the weight.
+# ## The market, or the site's own model
+#
+# The market may not help a site at all. So the search can also fit a Gaussian process with no market, and mix the two
+# predictions. The weight of the process with no market is the probability that it is the better one. Before any label,
+# the odds against it are 20 to 1. The labels then multiply the odds in its favour by the largest of three likelihood
+# ratios:
+#
+# - how much lower its errors on held-out rows are, of which only the square root counts, since those errors are noisy;
+# - how much more probable it makes the labels, by the marginal likelihood above;
+# - how much better a constant fits the labels than the market's predictions do, unless the two are correlated.
+#
+# A model with no market needs two labels to set its level and its scale, so with $n$ labels the ratio is raised to the
+# power $1 - 2/n$. A probability under 10% gives a weight of 0, and one over 90% gives a weight of 1, which is the
+# verdict "train-locally". In between, the weight rises in a straight line.
+#
+# Often the market plainly helps: it predicts the held-out labels much better than a constant, and the weight of "local"
+# is under a quarter. The search then fits the process with no market only if you read `found.estimates` or
+# `found.experts`, as printing the result does.
 #
 # ## Other kinds of data
 #
@@ -459,6 +474,11 @@ found.experts.round(2)
 #   market whose target is never negative fits its prior both with the log link and without it, and keeps the log link
 #   if that predicts the episodes clearly better. A market that holds no one's rows tries the log link only if no target
 #   was 0. Pass `link=` to make the choice yourself.
+#
+# Labels that are equal
+# : Twenty days with no sale say nothing about how large a sale is. So labels that repeat the commonest value are no
+#   evidence about the noise, or against the market. They still move the level, as far as the events that were due
+#   justify.
 #
 # Classes
 # : The site's departures are added to the log odds of $m$, for each class against the rest. The posterior then has no
@@ -476,7 +496,9 @@ found.experts.round(2)
 # Labels from a short period
 # : Labels that span under 300 steps, such as 80 hours of hourly rows, are one *spell*. Within one spell, a lasting
 #   feature of the site looks the same as a passing one. So the search does not adapt the variances to such labels, and
-#   does not use their errors to set the intervals.
+#   does not use their errors to set the intervals. It also takes much more evidence to call the site unusual, or to
+#   turn the market down. Only held-out errors count against the market, and only as far as they exceed three times both
+#   the local model's squared error and the one that the market expected.
 #
 # Weights and exposure
 # : The variance of a label's noise is divided by the row's weight, so a row of weight 2 has half the variance. With an
@@ -486,7 +508,8 @@ found.experts.round(2)
 # Wild labels
 # : A label is *wild*, or an outlier, if its residual is over four times the upper quartile of the residuals' sizes. The
 #   variance of its noise is multiplied by the square of the residual's ratio to that limit. For example, a residual at
-#   three times the limit gets nine times the variance, so that label moves the fit much less.
+#   three times the limit gets nine times the variance, so that label moves the fit much less. The limit is higher if
+#   many labels are equal, so that a rare event is not an outlier.
 #
 # Tasks that differ only in their labelling
 # : If all sites have similar inputs but label them differently, the inputs cannot tell the learnwares apart, and $m$ is
@@ -494,9 +517,9 @@ found.experts.round(2)
 #   few that fit the labels best. It keeps that mean if the labels are clearly more probable under it.
 #
 # Many labels
-# : With 200 labels or more, or after the verdict "train-locally", the search also cross-validates ridge regression, a
-#   forest and LightGBM on the user's rows. It mixes them into the prediction as far as they help. It does the same with
-#   any estimator that you pass as `local`.
+# : With 200 labels or more, or if the process with no market has over half of the weight, the search also
+#   cross-validates LightGBM on the user's rows. It mixes that into the prediction as far as it helps. If you pass an
+#   estimator as `local`, that takes LightGBM's place, from five labels on.
 #
 # [The next chapter](many_tables.ipynb) measures the default search on real tables.
 #

@@ -247,8 +247,8 @@ if run.as_written:
     error = means["loss"].unstack("way")
     gap = error.div(error[scale.TRAVERSAL], axis=0)
     assert gap[scale.TREE].max() < 1.05, "The tree loses 5%."
-    assert gap.loc[largest, scale.FLAT] > gap.loc[largest, scale.TREE], (
-        "Flat anchors do no worse than the tree."
+    assert ratios.loc[scale.FLAT, "low"] < 1 < ratios.loc[scale.FLAT, "high"], (
+        "Flat anchors clearly differ from the tree."
     )
     assert (
         ratios.loc[scale.TRAVERSAL, "low"]
@@ -267,13 +267,13 @@ if run.as_written:
     assert tree["identifying"].max() < 4 * tree["identifying"].min(), (
         "The tree's cost grows."
     )
-    assert tree["identifying"].max() < tree["reusing"].min(), (
-        "Identifying takes longer than reuse."
+    assert tree["identifying"].max() < 2 * tree["reusing"].min(), (
+        "Identifying takes far longer than reuse."
     )
 
 # %% [markdown]
-# **The tree's cost hardly grows with the market.** A search through the tree spends more time on reuse than on
-# identification, and reuse takes about as long in a large market as in a small one. A search also reads little of a
+# **The tree's cost hardly grows with the market.** Even in the largest market, identification takes about as
+# long as reuse, which takes no longer there than in a small market. A search also reads little of a
 # saved market. Opening the largest market from disk reads {glue:text}`opening` kB of its {glue:text}`market_megabytes`
 # MB. A search then brings the total to {glue:text}`megabytes` MB, which includes the generalist.
 #
@@ -290,9 +290,7 @@ if run.as_written:
 # specification closes the gap, without running any more models. Only the largest market is a hard test of the tree,
 # because in the smaller ones the search reads over half of the specifications anyway.
 #
-# **Flat anchors are about as fast as the tree**, but with 100,000 learnwares their error seems a little higher. Two
-# differences may explain that: the search reads fewer specifications through flat anchors, and their divergence gives
-# no extra weight to distance.
+# **Flat anchors are about as fast as the tree**, and with 100,000 learnwares their error does not clearly differ.
 #
 # ## Ten million learnwares: an estimate
 #

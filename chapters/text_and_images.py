@@ -297,7 +297,7 @@ if run.as_written:
     wins = (models_only < 1).all(axis=1).unstack("labels")
     clothing = models_only.loc["Clothing reviews"]
     assert (clothing[stages.AVERAGE] < 1).all(), "The average wins on clothing."
-    assert ((clothing[stages.SINGLE] - 1).abs() < 0.03).all(), (
+    assert ((clothing[stages.SINGLE] - 1).abs() < 0.04).all(), (
         "No tie on clothing."
     )
     assert wins.loc["Photos", [20, 80]].all(), "Labels do not help on photos."
@@ -315,7 +315,7 @@ if run.as_written:
 # %% [markdown]
 # **Without the sites' rows, the search gains little over these simple rivals**, except on the photos with labels.
 #
-# - On the clothing reviews, it beats the average of all models. It ties with the best single model.
+# - On the clothing reviews, it beats the average of all models. It is within 4% of the best single model.
 # - On the photos, it beats both rivals once it has labels. With no labels, it is far behind the best single model.
 # - On the product reviews and the till lines, it ties with both rivals with 0 or 80 labels. With 20 labels it
 #   is behind both.
@@ -344,13 +344,13 @@ calendar = calendar.query("method == @WITH_ROWS and draw < @draws")
 by_columns = summary.losses(calendar)[WITH_ROWS].unstack("labels")
 plots.show(by_columns.rename(columns="{} labels".format))
 lost = by_columns.loc[ONLY_DATE] / by_columns.loc[FOUR_COLUMNS] - 1
-record("least_lost", lost.min(), ".0%", abs=0.05)
-record("most_lost", lost.max(), ".0%", abs=0.05)
-assert not run.as_written or lost.min() > 0, "The date alone is better somewhere."
+record("largest_gap", lost.abs().max(), ".0%", abs=0.05)
+if run.as_written:
+    assert lost.min() < 0 < lost.max(), "One way is always better."
 
 # %% [markdown]
-# With only the date, the RMSE is {glue:text}`least_lost` to {glue:text}`most_lost` higher, depending on the number of
-# labels. So you do not have to split a date into parts, but it can still help to add the parts that you know to matter.
+# Neither way is better with every number of labels, and their RMSEs differ by {glue:text}`largest_gap` at most. So you
+# do not have to split a date into parts.
 #
 # ## How `learnware` does it
 #

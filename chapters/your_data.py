@@ -59,7 +59,9 @@ exposure = ""  # optional: the column that the target is proportional to
 embed = ""  # a column, an equals sign, and a pretrained model's name or folder
 method = "market"  # or "pooled", "adapted", "local" or "constant"
 quantiles = ""  # such as "0.5,0.95"
-suggest = 0  # how many rows of each site to list for labelling
+suggest = (
+    0  # rows of each site to list for labelling; random ones often do as well
+)
 positive = ""  # the class that the report is about
 replace = False  # whether table may train a site of market again
 seed = 0

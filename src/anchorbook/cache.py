@@ -20,8 +20,8 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm", "torch", "
 LIBRARY_VERSIONS = {library: version(library) for library in _LIBRARIES}
 # Training a market, with its generalist and its prior, runs none of this code.
 _ONLY_SEARCHING = """
-    alignment choice cross_validation estimates helpers matching methods own_columns paper retrieval
-    routing search selection site_model starting updating validation verdict
+    alignment choice cross_validation estimates helpers intervals matching methods own_columns paper
+    retrieval routing search selection site_model starting updating validation verdict weighing
 """
 _OF_THE_SEARCH = {
     ("anchorbook", "versions.py"),

@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import anchorware as aw
-from anchorware._model import Forest
 from anchorware._select import gates_at
 from anchorware.core.kernels import gaussian
 
@@ -35,15 +33,3 @@ def test_inner_products_keep_their_digits_for_compact_points_and_scattered_ones(
     B, (a, b) = A + 0.1 * rng.normal(size=A.shape), rng.dirichlet(np.ones(60), 2)
     exact = a @ np.exp(-0.7 * cdist(A, B, "sqeuclidean")) @ b
     assert aw.RKME(A, a, 0.7).inner(aw.RKME(B, b, 0.7)) == pytest.approx(exact, abs=1e-15, rel=0)
-
-
-@pytest.mark.parametrize("weights", [None, 1.0 + np.arange(80) % 3])
-def test_a_forest_of_arrays_is_scikit_learns_random_forest(weights):
-    X, X_new = np.random.default_rng(0).normal(size=(2, 80, 3))
-    for y in (X[:, 0] ** 2, X[:, :2] ** 2):
-        theirs = RandomForestRegressor(max_features=0.7, random_state=3).fit(X, y, weights)
-        ours = Forest.grown(X, y, False, 3, weights, max_features=0.7)
-        np.testing.assert_allclose(ours(X_new).squeeze(), theirs.predict(X_new))
-    theirs = RandomForestClassifier(random_state=3).fit(X, X.argmax(axis=1), weights)
-    ours = Forest.grown(X, X.argmax(axis=1), True, 3, weights, max_features="sqrt")
-    np.testing.assert_allclose(ours(X_new), theirs.predict_proba(X_new))

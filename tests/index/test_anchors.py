@@ -81,6 +81,20 @@ def test_an_upload_meets_only_the_anchors_then_joins_or_founds():
     assert anchor_of["twin"].startswith("3/") and anchor_of["stranger"] == "stranger"
 
 
+def test_a_small_market_finds_the_same_anchors_whenever_they_are_read(tmp_path):
+    X, y = (rows := np.random.default_rng(0).normal(size=(60, 2))), rows.sum(axis=1)
+    early, late = (aw.Market(X, "regression", spec_size=5) for _ in range(2))
+    for number in range(23):
+        for market in (early, late):
+            market.add(Ridge().fit(X, X @ [number % 5, 1]), X + number % 3, name=str(number))
+        assert early.tree.children
+    before = late.search(X, y).predict(X)
+    assert "directed" not in late._catalogue.cache  # no divergence has been computed yet
+    late.save(tmp_path)
+    assert aw.Market.open(tmp_path).tree == late.tree == early.tree
+    np.testing.assert_allclose(aw.Market.open(tmp_path).search(X, y).predict(X), before)
+
+
 @pytest.mark.parametrize("U", [0.0, 1.0, 30.0, 1e4])
 def test_an_upload_joins_the_anchor_of_least_divergence(U):
     toy = Regions(radius=1.5)

@@ -24,8 +24,9 @@ def test_the_variances_and_the_effects_are_those_of_a_mixed_model(monkeypatch):
     oracle = model.fit(reml=False, free=independent)
 
     monkeypatch.setattr("anchorware._gp.fitting._OF_GROWTH", 0.0)
+    monkeypatch.setattr("anchorware._gp.fitting._LEAST_GAIN", 1e-6)
     # So many degrees of freedom make the process Gaussian, and so much freedom a flat prior.
-    for module in ("process", "fitting"):
+    for module in ("process", "marginal", "fitting"):
         monkeypatch.setattr(f"anchorware._gp.{module}.TAILS", 1e7)
     start = Kernel(
         dict.fromkeys(["level", "slope", "noise"], 1.0), *np.ones((2, 1)), np.zeros(2), 0

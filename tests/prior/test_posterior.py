@@ -20,7 +20,7 @@ from anchorware._gp import (
     at_score,
     scores_of,
 )
-from anchorware._gp.fitting import kernel_from, marginal_cost, parameters_of
+from anchorware._gp.marginal import kernel_from, marginal_cost, parameters_of
 from anchorware._gp.process import _MARGIN, TAILS
 
 condition = GaussianProcess.condition

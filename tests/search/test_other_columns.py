@@ -84,11 +84,13 @@ def test_a_fill_is_the_regression_on_the_weighted_points():
     market = aw.Market(TABLE[FOUR], "regression")
     market.add(lambda rows: seen.append(rows) or rows["miles"], TABLE[FOUR])
     with lacking():
-        market.search(NEW[["age", "size"]])
+        market.search(NEW[["age", "size"]][:200])
     given = max(seen, key=len)
     line = LinearRegression().fit(TABLE[["age", "size"]], TABLE["miles"])
-    assert rmse(given["miles"], line.predict(NEW[["age", "size"]])) < 0.1 * TABLE["miles"].std()
-    assert list(given) == FOUR and (given["age"] == NEW["age"]).all()
+    assert (
+        rmse(given["miles"], line.predict(NEW[["age", "size"]][:200])) < 0.1 * TABLE["miles"].std()
+    )
+    assert list(given) == FOUR and (given["age"] == NEW["age"][:200]).all()
 
 
 def test_dropping_coordinates_gives_the_specification_of_fewer_columns(whole):

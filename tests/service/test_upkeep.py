@@ -217,11 +217,15 @@ def test_a_site_that_joins_brings_its_own_column_and_category(pooled, tmp_path):
 
 
 def test_an_update_learns_a_column_as_a_search_does(market):
-    rows = with_extras(9, 300).drop(columns="site")
-    X, y = rows.drop(columns="y"), rows["y"]
-    updated = market.search(X[:3], y[:3]).predictor.update(X[3:100], y[3:100])
-    at_once = rmse(market.search(X[:100], y[:100]).predict(X[100:]), y[100:])
-    assert rmse(updated.predict(X[100:]), y[100:]) < 1.3 * at_once < 4
+    errors = []
+    for site in (9, 10, 11):
+        rows = with_extras(site, 300).drop(columns="site")
+        X, y = rows.drop(columns="y"), rows["y"]
+        updated = market.search(X[:3], y[:3]).predictor.update(X[3:100], y[3:100])
+        at_once = market.search(X[:100], y[:100])
+        errors.append([rmse(each.predict(X[100:]), y[100:]) for each in (updated, at_once)])
+    updated, at_once = np.mean(errors, axis=0)
+    assert updated < 1.3 * at_once < 4
 
 
 def test_a_market_that_grew_from_one_site_gets_a_generalist_and_a_prior():

@@ -47,18 +47,14 @@ def test_a_saved_market_and_a_saved_predictor_answer_the_same(shops, method, tmp
     assert_same_numbers(getattr(loaded, predict)(table), getattr(before, predict)(table))
 
 
-@pytest.mark.parametrize("kind", ["ridge", "forest", "lightgbm"])
-def test_a_predictor_that_trained_locally_can_be_saved(kind, tmp_path, monkeypatch):
-    from anchorware._model import KINDS
-
-    monkeypatch.setattr("anchorware._select.helpers.KINDS", {kind: KINDS[kind]})
-    X = np.random.default_rng(0).normal(size=(80, 2))
+@pytest.mark.parametrize("method", ["auto", "local"])
+def test_a_predictor_with_local_trees_can_be_saved(method, tmp_path):
+    X = np.random.default_rng(0).normal(size=(300, 8))
     market = aw.Market(X, "regression", spec_size=5)
     market.add(linear_model.Ridge().fit(X, X[:, 1]), X)
-    monkeypatch.setattr("anchorware._select.verdict.helper_weight", lambda *outputs: 0.9)
-    found = market.search(X, 5 * X[:, 0])
+    found = market.search(X, 9.0 * (X[:, 0] > 0) * (X[:, 2] > 0) + X[:, 1], method)
     found.predictor.save(tmp_path / "p")
-    assert f"a local {kind} model" in repr(found)
+    assert found.predictor._model.helpers
     assert_same_numbers(aw.Predictor.load(tmp_path / "p").predict(X), found.predict(X))
 
 
@@ -173,6 +169,7 @@ def test_a_skops_file_with_an_unlisted_type_is_not_loaded(tmp_path, monkeypatch)
     model.mark = str(tmp_path / "ran")
     market.add(model, X, name="mine")
     with monkeypatch.context() as careless:
+        careless.setattr("anchorware._io.safe_models._of_trusted_types", lambda data: data)
         careless.setattr("anchorware._io.safe_models._load_safely", lambda *parts: None)
         careless.setattr("anchorware._io.packing.stored_difference", lambda *models: None)
         market.save(tmp_path / "m")

@@ -10,6 +10,7 @@ from toys import site_table
 
 import anchorware as aw
 from anchorware._api import backtesting
+from anchorware._api.market import market_around
 from anchorware._api.standings import backtest_of
 from anchorware._data import Blocks
 
@@ -138,14 +139,26 @@ def test_bad_arguments_are_named():
         backtest(table.assign(day=3), [0], time="day")
 
 
-def test_each_method_is_tested_by_the_search_that_a_user_would_run(monkeypatch):
-    asked, search = [], aw.Market.search
+def test_each_method_has_the_loss_of_the_search_that_a_user_would_run(monkeypatch):
+    seen, trial_of = [], backtesting._trial
 
-    def watched(market, X, y=None, method="auto", **options):
-        asked.append(method)
-        return search(market, X, y, method, **options)
+    def watched(catalogue, rows, roles, classes, counts, seed):
+        seen.append(
+            (market_around(catalogue), rows, backtesting.split_site(rows, roles, counts, seed))
+        )
+        records = list(trial_of(catalogue, rows, roles, classes, counts, seed))
+        seen[-1] += (records,)
+        return records
 
-    monkeypatch.setattr(aw.Market, "search", watched)
-    trial = backtest(site_table(240, 0), [20])
-    assert set(asked) == {"auto", "pooled", "adapted", "local", "constant"}
-    assert len(asked) == len(trial.table) == 4 * 5
+    monkeypatch.setattr(backtesting, "_trial", watched)
+    backtest(site_table(240, 0), [20])
+    market, rows, (_, labelled, tested), records = seen[0]
+    X, y = rows.drop(columns="y"), rows["y"]
+    for method, record in zip(
+        ["auto", "constant", "pooled", "local", "adapted"], records, strict=True
+    ):
+        found = market.search(
+            X.iloc[labelled], y.iloc[labelled], method, X_unlabelled=X.iloc[tested]
+        )
+        errors = found.predict(X.iloc[tested]) - y.iloc[tested]
+        assert record["loss"] == pytest.approx((errors**2).mean())

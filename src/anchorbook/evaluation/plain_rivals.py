@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from anchorware._data import Classes, Dataset, Schema, Weighting, as_targets
-from anchorware._model import KINDS, Forest, fit_local
+from anchorware._model import fit_local
 from anchorware._select import SiteModel
 from anchorware._util import Array
+
+from .local_models import KINDS, forest
 
 OWN_AVERAGE, PROCESS = "Constant", "Gaussian process"
 _KINDS = {"Ridge": "ridge", "Forest": "forest", "LightGBM": "lightgbm"}
@@ -69,7 +71,7 @@ def local_outputs(
     kind: str,
     weights: Array | None = None,
 ) -> Array:
-    model = fit_local(kind, known, as_targets(y, classes), classes, 0, weights)
+    model = fit_local(KINDS[kind], known, as_targets(y, classes), classes, 0, weights)
     return model.predict(Dataset.of_numbers(test), classes)
 
 
@@ -161,10 +163,10 @@ def _fit_ridge(X: Array, y: Array, weights: Array | None) -> Any:
 def _on_residuals(
     X: Array, residuals: Array, X_new: Array, new: Array, weights: Array | None
 ) -> dict[str, Array]:
-    forest = Forest.grown(X, residuals, False, 0, weights, min_samples_leaf=5, max_features=0.5)
+    trees = forest(X, residuals, False, 0, weights, min_samples_leaf=5, max_features=0.5)
     ridge = _fit_ridge(X, residuals[:, 0] if new.shape[1] == 1 else residuals, weights)
     return {
-        "Pooled + residual forest": new + forest(X_new),
+        "Pooled + residual forest": new + trees(X_new),
         "Pooled + residual ridge": new + ridge.predict(X_new).reshape(new.shape),
     }
 

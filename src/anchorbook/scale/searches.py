@@ -27,14 +27,13 @@ def search(market: Market, user: User, way: type[Retrieval] = Retrieval) -> dict
     with one_thread():
         model, reusing = processor_timed(partial(fit_candidates, retrieval))
     view = retrieval.view
-    assert model.validation is not None
     return {
         "identifying": identifying,
         "reusing": reusing,
         "models_run": len(view.models_run) + view.ran_generalist,
         "specs_read": len(view.specs_read),
         "loss": float((Predictor(model).predict(user.X_test) != user.y_test).mean()),
-        "local_weight": float(model.validation.experts.loc["local", "weight"]),
+        "local_weight": float(model.summary.weights["local"]),
     }
 
 

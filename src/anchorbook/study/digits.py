@@ -16,6 +16,7 @@ from anchorware import Market
 from anchorware._util import Array
 
 from ..stages.stage import Rows, Stage
+from ..versions import SEARCH
 
 _PAPERS_SEARCH: dict[str, Any] = {"method": "anchor", "n_open": 2, "k": 2}
 _SEARCHES: dict[str, dict[str, Any]] = {
@@ -71,7 +72,7 @@ class Digits(Stage):
     n_seeds: int
     n_labels: int
 
-    name, version, unit = "digits", 5, ("seed",)
+    name, version, unit = "digits", SEARCH, ("seed",)
 
     def paths(self) -> list[Path]:
         return [Path(str(files("sklearn.datasets.data") / "digits.csv.gz"))]

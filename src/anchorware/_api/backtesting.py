@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._catalog import Learnware, Space
+from .._catalog import Catalogue, Learnware, Space, find_anchors
 from .._data import (
     LEAST_ROWS,
     SITE,
@@ -23,7 +23,19 @@ from .._data import (
     present_columns,
     rows_by_site,
 )
-from .._select import ADAPTED, CONSTANT, LOCAL, MARKET, POOLED
+from .._select import (
+    ADAPTED,
+    CONSTANT,
+    LOCAL,
+    MARKET,
+    POOLED,
+    Retrieval,
+    align,
+    by_owner,
+    default_budget,
+    fit_candidates,
+    rows_to_predict,
+)
 from .._train import Plan, pooled_generalist, site_datasets, space_of_tables, stocked, train_sites
 from .._util import (
     Array,
@@ -40,7 +52,6 @@ from .._util import (
 )
 from ..core.learnwares import LOSSES
 from .descriptions import columns_table, roles_of
-from .market import Market, market_around
 from .standings import NAMES, Backtest, backtest_of
 
 # These bound the time. Each fold trains a generalist, and fewer sites get more draws of labels.
@@ -253,7 +264,9 @@ def play_fold(
     with one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # a held-out site is often unlike the others
         generalist = pooled_generalist(space, others, factors, learnwares)[0]
-        market = market_around(stocked(space, learnwares, generalist))
+        market = stocked(space, learnwares, generalist)
+        if by_owner(market, None) is None:
+            find_anchors(market)
         for name, rows in newcomers.items():
             try:
                 trials = (_trial(market, rows, space.roles, classes, n_labels, s) for s in seeds)
@@ -264,14 +277,14 @@ def play_fold(
 
 
 def _trial(
-    market: Market,
+    market: Catalogue,
     rows: pd.DataFrame,
     roles: Roles,
     classes: Classes | None,
     n_labels: Sequence[int],
     seed: int,
 ) -> Iterator[dict[str, Any]]:
-    """Each method's mean squared error or log loss, from the very search that a user would run.
+    """Each method's mean squared error or log loss, from the very fit that a search makes.
 
     Each record's `size` gives its loss a scale: the mean absolute target, or the accuracy.
     """
@@ -279,19 +292,25 @@ def _trial(
     X, y = rows.drop(columns=[roles.target]), rows[roles.target].to_numpy()
     X_test, targets = X.iloc[tested], as_targets(y[tested], classes)
     weights = as_facts(roles.values_in(X_test, "A site")).get("weight")
-    options: dict[str, Any] = {"X_unlabelled": X_test, "loss": None if classes is None else "log"}
+    loss_name, read = None if classes is None else "log", dict[str, Dataset]()
     for count in counts:
-        methods = [MARKET, CONSTANT, POOLED, LOCAL, ADAPTED][: 5 if count else 3]
-        for method in methods:
+        given = X.iloc[labelled[:count]], y[labelled[:count]], {"X_unlabelled": X_test}
+        # The methods share one view of the market, so each model runs once.
+        view = align(market, *given, fills=True, loss=loss_name)
+        (retrieval := Retrieval(view, default_budget(len(market)))).explore()
+        for method in [MARKET, CONSTANT, POOLED, LOCAL, ADAPTED][: 5 if count else 3]:
             if method in (POOLED, ADAPTED) and market.generalist is None:
                 continue
-            found = market.search(X.iloc[labelled[:count]], y[labelled[:count]], method, **options)
+            model = fit_candidates(retrieval, method)
+            if (key := model.schema.key) not in read:
+                read[key] = rows_to_predict(model, X_test)
+            outputs = model.outputs(read[key], {}) * read[key].fact("exposure", 1.0)[:, None]
             if classes is None:
-                losses = LOSSES["squared"](found.predict(X_test)[:, None], targets)
-                sizes = np.abs(targets[:, 0])
+                losses, sizes = LOSSES["squared"](outputs, targets), np.abs(targets[:, 0])
             else:
-                chances = classes.spread(found.predict_proba(X_test), found.classes_)
-                chances = np.maximum(chances, _LEAST_PROBABILITY)
+                chances = np.maximum(
+                    classes.spread(outputs, np.asarray(model.labels)), _LEAST_PROBABILITY
+                )
                 losses = LOSSES["log"](chances / chances.sum(axis=1, keepdims=True), targets)
                 sizes = 1 - LOSSES["zero-one"](chances, targets)
             loss, size = (float(np.average(each, weights=weights)) for each in (losses, sizes))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace as changed
 from os import PathLike
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,7 @@ from .._catalog import (
     Space,
     as_branch,
     as_tags,
+    find_anchors,
     recluster,
 )
 from .._data import (
@@ -39,7 +41,7 @@ from .._data import (
 )
 from .._io import History, attributes_but, market_from, market_state, write_package
 from .._model import External, innermost
-from .._select import Routed, align, checked_options, known_site
+from .._select import Routed, align, by_owner, checked_options, known_site
 from .._train import Plan, Submission
 from .._util import (
     Array,
@@ -389,7 +391,7 @@ class Market:
 
         If the learnwares' columns differ, it also lists each one's `columns`.
         """
-        catalogue, rows = self._catalogue, []
+        catalogue, rows = self._anchored(), []
         anchors = {name: leaf.anchor for leaf in catalogue.root.leaves() for name in leaf.members}
         has_other_columns = catalogue.has_other_columns
         for learnware in catalogue.learnwares():
@@ -402,13 +404,13 @@ class Market:
     @property
     def tree(self) -> Branch:
         """The anchors and their clusters, from the root down."""
-        return as_branch(self._catalogue.root)
+        return as_branch(self._anchored().root)
 
     def __len__(self) -> int:
         return len(self._catalogue)
 
     def __repr__(self) -> str:
-        anchors = counted(len(self._catalogue.root.children), "anchor")
+        anchors = counted(len(self._anchored().root.children), "anchor")
         return f"Market({counted(len(self), 'learnware')}, {anchors}, task={self.task!r})"
 
     def encode(self, X: Any) -> Array:
@@ -444,7 +446,8 @@ class Market:
 
         The model joins the cluster of its nearest anchor, or starts a new cluster if no anchor is
         near (Algorithm 1). From time to time, adding a model also reclusters the market; see
-        `every` in `recluster`. With over 200 learnwares, that clustering uses a sample of them.
+        `every` in `recluster`. With over 200 learnwares, that clustering uses a sample of them. A
+        market of up to 100 learnwares puts this work off until its anchors are needed.
 
         Parameters
         ----------
@@ -632,6 +635,7 @@ class Market:
         )
         with self._changing() as draft:
             recluster(draft, settings)
+            find_anchors(draft)
             _train.renew(draft)
         self._history.note_clustering(settings)
 
@@ -642,7 +646,7 @@ class Market:
                 f"divergences compares all pairs, so it takes at most {_MOST_IN_DIVERGENCES:,} "
                 "learnwares."
             )
-        names, U = self._catalogue.names(), self._catalogue.upkeep.U
+        names, U = self._catalogue.names(), self._anchored().upkeep.U
         values = Divergences(self._catalogue).terms.divergences(names, names, U) if names else None
         return pd.DataFrame(values, index=names, columns=names)
 
@@ -718,7 +722,8 @@ class Market:
             the reported losses but not the predictions, with one exception: a classifier's own
             decision threshold is used only with "zero-one".
         X_unlabelled : DataFrame or array, optional
-            More of the user's rows, which help "auto" to match specifications.
+            More of the user's rows, which help "auto" to match specifications. It uses a sample of
+            200.
         budget : int, optional
             The most models that "auto" runs, counting the generalist. The default is 5% of the
             market, but at least 40 and at most 100.
@@ -770,6 +775,8 @@ class Market:
         )
         fills, seed = is_a_fit(method), as_seed(random_state)
         catalogue = self._up_to_date() if fills else self._catalogue
+        if not fills or map_columns is not None or by_owner(catalogue, budget) is None:
+            catalogue = self._anchored()
         with one_thread():
             view = align(catalogue, X, y, options, fills=fills, loss=loss, where=where, seed=seed)
             return search(view, method, options, seed)
@@ -777,10 +784,10 @@ class Market:
     def examine(self, X: Any, y: Any, *, loss: str | None = None) -> MarketView:
         """A `MarketView`, which runs and scores single learnwares on the labelled rows (X, y)."""
         with one_thread():
-            return MarketView(align(self._catalogue, X, y, loss=loss))
+            return MarketView(align(self._anchored(), X, y, loss=loss))
 
     def __getstate__(self) -> dict[str, Any]:
-        others = attributes_but(self, "_catalogue", "_history", "_recent_specs")
+        others = attributes_but(self, "_catalogue", "_history", "_recent_specs", "_catching_up")
         return market_state(self._catalogue, self._history) | {"attributes": others}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -795,6 +802,7 @@ class Market:
     def _hold(self, catalogue: Catalogue, history: History) -> None:
         self._catalogue, self._history = catalogue, history
         self._recent_specs: LRUCache[bytes, RKME] = LRUCache(_RECENT_SPECS)
+        self._catching_up = Lock()  # threads that search at once may all find some work due
 
     def _adopt(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
@@ -807,9 +815,18 @@ class Market:
 
     def _up_to_date(self) -> Catalogue:
         """The contents, after distilling any generalist that is due."""
-        if self._catalogue.upkeep.due:
-            with self._changing() as draft:
-                _train.renew_if_due(draft)
+        with self._catching_up:
+            if self._catalogue.upkeep.due:
+                with self._changing() as draft:
+                    _train.renew_if_due(draft)
+        return self._catalogue
+
+    def _anchored(self) -> Catalogue:
+        """The contents, after any clustering that was put off."""
+        with self._catching_up:
+            if self._catalogue.to_cluster is not None:
+                with self._changing() as draft:
+                    find_anchors(draft)
         return self._catalogue
 
     def _site_named(self, name: Any) -> Site:
@@ -852,7 +869,7 @@ def market_around(catalogue: Catalogue, kind: type[Market] = Market) -> Market:
 
 def contents_of(market: Market) -> tuple[Catalogue, History]:
     """A market taken apart, for the book's experiments."""
-    return market._catalogue, market._history
+    return market._anchored(), market._history
 
 
 __test__ = {"Market": Market}  # doctest finds a class by its `__module__`

@@ -74,7 +74,8 @@ class Predictor:
     @property
     def validation(self) -> Validation | None:
         """How it did on its labelled rows. It is None for the paper's methods, and once stored."""
-        return getattr(self._model, "validation", None)
+        summary = getattr(self._model, "summary", None)
+        return summary and summary.validation
 
     def predict(self, X: Any) -> Array:
         """The predicted number or label for each row. Labels are spelled as they were given."""
@@ -162,8 +163,11 @@ class Predictor:
     def suggest(self, X_pool: Any, n: int = 10) -> Array:
         """The positions of the `n` rows of `X_pool` that are most worth labelling, best first.
 
-        Their labels are expected to improve the predictions on the whole pool the most. When you
-        search with them, pass the pool as `X_unlabelled`, so that the estimated loss is the pool's.
+        Their labels are expected to improve the predictions on the whole pool the most. That helps
+        where a site differs much from its market. On many tables, random rows do just as well.
+
+        When you search with the chosen rows, pass the pool as `X_unlabelled`, so that the estimated
+        loss is the pool's.
         """
         model, n, rows = self._site("suggest"), check_count(n, "n"), self._rows(X_pool)
         order, failures = np.random.default_rng(0).permutation(len(rows)), Failures()

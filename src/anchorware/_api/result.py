@@ -1,6 +1,7 @@
 """What a search returns, and how it is shown as text, as HTML and as a picture."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -50,12 +51,14 @@ class SearchResult:
     specs_read : int
         How many distinct specifications the search read.
     verdict : {"reuse", "blend", "train-locally"} or None
-        How much the predictions rely on the market. Its share is over 75% for "reuse", 25% to 75%
-        for "blend", and zero for "train-locally". The rest comes from the local model, which is
-        trained on the user's labelled rows. None for the paper's methods, which always reuse.
+        How much the predictions rely on the market. Its share is over 75% for "reuse", smaller for
+        "blend", and zero for "train-locally". The rest comes from the local model, which is trained
+        on the user's labelled rows. None for the paper's methods, which always reuse.
     estimates : DataFrame or None
         The cross-validated `loss` with its 90% interval (`low`, `high`), for this predictor
-        ("found") and for the local model ("local"); NaN without labels. Default search only.
+        ("found") and for the local model ("local"); NaN without labels. Default search only. If
+        the labels come from one short period, the local model's loss is raised toward this
+        predictor's, since a lead within one period seldom lasts.
     experts : DataFrame or None
         One row for each part of the prediction. Default search only.
 
@@ -107,13 +110,20 @@ class SearchResult:
     columns: pd.DataFrame | None = None
     left_out: int = 0
     verdict: str | None = None
-    estimates: pd.DataFrame | None = None
-    experts: pd.DataFrame | None = None
     generalist: str | None = None
     generalist_share: float = 0.0
     _shares: Any = None  # each learnware's share of each row
     _local_kind: str = ""
     _is_checked: bool = False
+
+    # These two may need a model with no market, so they wait until they are read.
+    @cached_property
+    def estimates(self) -> pd.DataFrame | None:
+        return getattr(self.predictor.validation, "estimates", None)
+
+    @cached_property
+    def experts(self) -> pd.DataFrame | None:
+        return getattr(self.predictor.validation, "experts", None)
 
     @property
     def classes_(self) -> Array:
@@ -144,7 +154,7 @@ class SearchResult:
         return self.predictor.explain(X, label)
 
     def suggest(self, X_pool: Any, n: int = 10) -> Array:
-        """The positions of the rows that are most worth labelling; see `Predictor`."""
+        """The positions of rows to label, which often do no better than random; see `Predictor`."""
         return self.predictor.suggest(X_pool, n)
 
     def plot(self) -> Any:
@@ -163,7 +173,7 @@ class SearchResult:
         return figure
 
     def __getstate__(self) -> dict[str, Any]:
-        return as_state(vars(self))
+        return as_state(vars(self) | {"estimates": self.estimates, "experts": self.experts})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(result_from(state))

@@ -34,13 +34,8 @@ def search(
     model: Any
     if is_a_fit(method):
         model, found = default_search(view, method, options, seed, without)
-        checked = model.validation
-        found |= {
-            "verdict": checked.verdict,
-            "estimates": checked.estimates,
-            "experts": checked.experts,
-        }
-        found |= {"_local_kind": checked.local_kind, "_is_checked": checked.n_labels > 0}
+        found |= {"verdict": model.summary.verdict, "_local_kind": model.summary.local_kind}
+        found |= {"_is_checked": model.holds_rows}
         found |= {"U": None, "examined": view.table(view.working())}
     else:
         scorer = Scorer(view)

@@ -136,7 +136,7 @@ def _commands() -> None:
     "suggest",
     metavar="COUNT",
     default=0,
-    help="Write each site's rows that are most worth labelling to to_label.csv.",
+    help="List rows of each site to label, in to_label.csv. Random rows often do as well.",
 )
 @_option(
     "positive",

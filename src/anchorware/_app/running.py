@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from math import ceil
 from pathlib import Path
 from shutil import copytree, rmtree
 from typing import Any
@@ -13,7 +14,7 @@ import pandas as pd
 from .. import Backtest, Market, backtest
 from .._data import Classes, checked, fold, matches, present_columns, rows_by_site, sites_by
 from .._tables import ENDINGS, check_fits, write_table
-from .._util import as_finished, counted, progress_bar
+from .._util import as_finished, blocks, counted, progress_bar
 from . import report
 from .job import Job
 from .job_files import Inputs, without
@@ -25,6 +26,7 @@ from .screening import GIVES_AWAY, ColumnRead, screen
 from .serving import Served, serve
 
 _LOSSES, _TO_LABEL = "losses.csv", "to_label.csv"
+_MOST_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -301,10 +303,16 @@ def _serve_all(
 ) -> list[Served]:
     if not sites:
         return []
-    tasks = [(location, job, site, draft, file) for site, file in zip(sites, files, strict=True)]
+    # Each batch opens the market once. They are small enough to share out, and to show progress.
+    pairs, size = list(zip(files, sites, strict=True)), ceil(len(sites) / _MOST_BATCHES)
+    tasks = [(location, job, dict(pairs[at]), draft) for at in blocks(len(sites), size)]
     results = as_finished(serve, tasks, job.jobs if len(sites) > 1 else 1, None)
-    done = dict(iter(progress_bar(progress, results, "Predicting", len(tasks), unit="site")))
-    served = [done[position] for position in range(len(sites))]
+    done: dict[int, list[Served]] = {}
+    with progress_bar(progress, desc="Predicting", total=len(sites), unit="site") as bar:
+        for position, batch in results:
+            done[position] = batch
+            bar.update(len(batch))
+    served = [site for position in range(len(tasks)) for site in done[position]]
     if all(site.problem for site in served):
         raise ValueError(f"The search failed for {served[0].name}: {served[0].problem}")
     return served

@@ -64,12 +64,18 @@ class Served:
         return self.evidence.verdict if self.evidence else None
 
 
-def serve(location: str, job: Job, site: NewRows, folder: Path, file: str) -> Served:
+def serve(location: str, job: Job, sites: dict[str, NewRows], folder: Path) -> list[Served]:
+    """Serve these sites from one market. Each is under the name of its predictor's file."""
+    market = Market.open(location, embed=job.embed if job.market else {})
+    with one_thread():
+        return [_served(market, job, site, folder, file) for file, site in sites.items()]
+
+
+def _served(market: Market, job: Job, site: NewRows, folder: Path, file: str) -> Served:
     """Fit a site's predictor, predict its new rows, and save it as `file` in `folder`."""
     served = Served(site.name, len(site.y), site.X_new.index, file)
     try:
-        with noting(served.notes), one_thread():
-            market = Market.open(location, embed=job.embed if job.market else {})
+        with noting(served.notes):
             site = _without_idle_rows(_recorded(site), job)
             predictor = _fitted(market, job, site, served)
             if len(site.X_new):
@@ -133,8 +139,9 @@ def _fitted(market: Market, job: Job, site: NewRows, served: Served) -> Predicto
     served.estimates = held_out and held_out.estimates
     some = rows.iloc[sample_rows(np.arange(len(rows)), _ROWS_TO_DESCRIBE, job.seed)]
     with noting([]):  # predicting all of them gives the warnings, with the right counts
-        expectation = _expectation(predictor, some)
-        served.importance = _importance(predictor, some, served.columns)
+        outputs = _with_each_shuffled(predictor, some, served.columns)
+        expectation = _expectation(predictor, some, outputs[0])
+    served.importance = _importance(outputs, served.columns)
     served.evidence = Evidence(
         n_labelled=len(y),
         is_known=is_known,
@@ -202,25 +209,28 @@ def _note_sources(found: SearchResult, market: Market, served: Served) -> None:
         served.shares = by_site.sort_values(ascending=False).to_dict()
 
 
-def _expectation(predictor: Predictor, rows: pd.DataFrame) -> Expectation:
+def _expectation(predictor: Predictor, rows: pd.DataFrame, outputs: Array) -> Expectation:
     if not hasattr(predictor, "classes_"):
-        predicted, error = predictor.predict(rows), predictor.expected_error(rows)
-        return Expectation(error, float(predicted.mean()), largest=float(np.abs(predicted).max()))
-    probabilities = predictor.predict_proba(rows)
-    shares = probabilities.mean(axis=0)
-    right = float(probabilities.max(axis=1).mean())
+        error = predictor.expected_error(rows)
+        return Expectation(error, float(outputs.mean()), largest=float(np.abs(outputs).max()))
+    shares = outputs.mean(axis=0)
+    right = float(outputs.max(axis=1).mean())
     return Expectation(right, float(shares.max()), predictor.classes_[shares.argmax()])
 
 
-def _importance(predictor: Predictor, rows: pd.DataFrame, columns: list[Any]) -> dict[str, float]:
-    """Each column's permutation importance: its share of how far shuffling moves predictions."""
+def _with_each_shuffled(predictor: Predictor, rows: pd.DataFrame, columns: list[Any]) -> Array:
+    """The outputs on these rows, and then with one column after another shuffled."""
     order = np.random.default_rng(0).permutation(len(rows))
-    tables = [rows]
+    table = rows.take(np.tile(in_order := np.arange(len(rows)), 1 + len(columns)))
     for name in columns:
-        tables.append(shuffled := rows.copy())
-        shuffled[name] = rows[name].array[order]
+        at = [in_order, *(order if other == name else in_order for other in columns)]
+        table[name] = rows[name].array[np.concatenate(at)]
     predict = predictor.predict_proba if hasattr(predictor, "classes_") else predictor.predict
-    outputs = predict(pd.concat(tables, ignore_index=True)).reshape(len(tables), -1)
-    moves = pd.Series(np.abs(outputs[1:] - outputs[0]).mean(axis=1), map(str, columns))
+    return predict(table.reset_index(drop=True)).reshape(1 + len(columns), len(rows), -1)
+
+
+def _importance(outputs: Array, columns: list[Any]) -> dict[str, float]:
+    """Each column's permutation importance: its share of how far shuffling moves predictions."""
+    moves = pd.Series(np.abs(outputs[1:] - outputs[0]).mean(axis=(1, 2)), map(str, columns))
     is_flat = moves.sum() <= 1e-9 * np.abs(outputs[0]).mean()
     return {} if is_flat else (moves / moves.sum()).sort_values(ascending=False).to_dict()

@@ -62,6 +62,9 @@ class Catalogue:
     departures: tuple[tuple[str, int, str | None], ...] = ()
     # Each site that has withdrawn since, with the number of departures by then.
     withdrawals: tuple[tuple[str, int], ...] = ()
+    # While this is a number, the tree is one cluster, and stands in for the one that `find_anchors`
+    # will grow from that many first arrivals.
+    to_cluster: int | None = None
     # All copies share these. Each entry stays true whatever happens to the catalogue.
     cache: dict[Any, Any] = field(default_factory=dict)
 
@@ -231,7 +234,7 @@ class Catalogue:
 
     def plant(self, root: Node) -> None:
         """Replace the whole tree."""
-        self.root = root
+        self.root, self.to_cluster = root, None
         self.directory = Page([Page({}) for _ in range(isqrt(self.size) // 4 + 1)])
         for name, route in root.routes():
             self._bucket(name).content[name] = route

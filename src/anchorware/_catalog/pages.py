@@ -1,6 +1,6 @@
 """Parts of a market that are read on first use, so that opening a large one is quick."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -60,6 +60,14 @@ class Node(anchors.Node):
     @classmethod
     def empty(cls, anchor: str = "", number: int = 0) -> "Node":
         return cls(Page(Cluster([], {})), anchor, number=number)
+
+    @classmethod
+    def of_clusters(cls, clusters: Iterable[list[str]]) -> "Node":
+        """A root over these clusters, whose first names are their anchors. No distance is known."""
+        root = cls.empty()
+        for names in clusters:
+            root.found_child(names[0]).members.update(dict.fromkeys(names, 0.0))
+        return root
 
     @property
     def children(self) -> list["Node"]:  # type: ignore[override]

@@ -1,5 +1,6 @@
 """Users' tables become arrays here, once: a `Schema` checks and encodes, a `Dataset` holds rows."""
 
+from .codes import as_ranks, with_codes_as_text
 from .columns import (
     DECIMALS,
     Category,

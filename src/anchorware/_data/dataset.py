@@ -168,10 +168,12 @@ class Dataset:
 
     def for_keeping(self) -> "Dataset":
         """A copy of arrays and plain values. Of texts and images only the `contents` are kept."""
+        # With no rows there is no need to decode the table that these were taken from.
+        frame = self.frame if len(self) else pd.DataFrame(columns=self.schema.names)
         categories = {
-            column.name: self.frame[column.name].to_numpy(object, na_value=None).tolist()
+            column.name: frame[column.name].to_numpy(object, na_value=None).tolist()
             for column in self.schema.columns
             if isinstance(column, Category)
         }
-        blanks = self.frame.isna().to_numpy(bool)
+        blanks = frame.isna().to_numpy(bool)
         return replace(self, make_frame=None, blanks=blanks, categories=categories)

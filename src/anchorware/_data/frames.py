@@ -154,7 +154,7 @@ def matches(values: Iterable[Any], known: Iterable[Any]) -> dict[Any, Any]:
 
 def respelled(values: pd.Series, known: Sequence[Any]) -> pd.Series:
     """The values as `known` spells them. If `known` is all text, other numbers become text too."""
-    distinct = values.dropna().unique().tolist()
+    distinct = (found := values.unique())[~pd.isna(found)].tolist()
     changes = matches(distinct, known)
     if len(known) and all(isinstance(option, str) for option in known):
         numbers = [value for value in distinct if type(value) in (int, float)]

@@ -194,7 +194,9 @@ class Schema:
         frame = frame.set_axis(self.names, axis=1)
         for column in self.columns:
             if not isinstance(column, Quantity):
-                frame[column.name] = respelled(frame[column.name], column.values)
+                values = frame[column.name]
+                if (spelled := respelled(values, column.values)) is not values:
+                    frame[column.name] = spelled
         return frame
 
     def encode(self, frame: pd.DataFrame) -> tuple[Array, Contents]:

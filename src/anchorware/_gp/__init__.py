@@ -8,4 +8,4 @@ from .kernel import Kernel
 from .learning import Episode, learn
 from .likelihoods import Identity, Likelihood, Log, Logit, frequencies_of
 from .parts import DRIFTS, EXPERTS, LOCAL_VARIANCES, OWN_FUNCTION, PARTS, WIDE_VARIANCES
-from .process import GaussianProcess
+from .process import GaussianProcess, untied_share

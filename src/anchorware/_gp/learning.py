@@ -17,18 +17,24 @@ from .design import Design
 from .fitting import fit
 from .kernel import Kernel
 from .likelihoods import Identity, Likelihood, Logit
-from .parts import WIDE_VARIANCES
+from .parts import OWN_FUNCTION, WIDE_VARIANCES
 from .process import GaussianProcess
 
 # A prior is judged on an episode's later half, given this many of its first rows as labels.
 _LABELS_TRIED = (5, 30)
 # The prior deviations of a market's log variances from the wide ones, and of its pull from 0.
 _OF_VARIANCE, _OF_PULL = 2.0, 0.5
-# The shrinkage that predicts best in the episodes is kept. Patterns within one short period may not
-# last, so for labels of such a period the larger ones are tried too.
-_SHRINKAGES, _BRIEF_SHRINKAGES = (1.0, 2.5, 6.0), (40.0, 400.0)
-# The log link must beat the identity by this many standard errors, as its mistakes are larger.
-_CLEARLY_BETTER = 2.0
+# Patterns within one short period may not last. For labels of such a period, the one of these
+# shrinkages that predicts best in the episodes is kept.
+_SHRINKAGES = (1.0, 2.5, 6.0, 40.0, 400.0)
+# The log link's mistakes are larger than the identity's. So it must lower the logarithm of the
+# squared error by _LEAST_GAIN, and by one standard error, or by two if the target has zeros.
+_LEAST_GAIN = 0.03
+# The optimiser's steps in the first round, and in the second. Two links share the first's steps,
+# and each sees half of the episodes.
+_FIRST_STEPS, _SECOND_STEPS = 6, 5
+# The variances of two classes' log odds are raised by this factor at most.
+_MOST_CORRECTION = 4.0
 
 
 class Episode(NamedTuple):
@@ -45,33 +51,38 @@ def learn(by_link: Sequence[Sequence[Episode]], importance: Array) -> SitePrior:
     for episodes in by_link:
         designs = [episode.rows for episode in episodes]
         start = Kernel.starting(episodes[0].link, designs, importance, WIDE_VARIANCES)
-        kernel = fit(start, _given(episodes, start), _OF_VARIANCE, _OF_PULL)[0]
+        if (link := episodes[0].link).name == "log" and link.unit > 1:
+            # Rare counts scatter widely about their mean, but that does not set sites far apart.
+            narrow = {n: v / link.unit**2 for n, v in start.variances.items() if n != "noise"}
+            start = replace(start, variances=start.variances | narrow)
+        some, steps = _given(episodes[:: len(by_link)], start), _FIRST_STEPS // len(by_link)
+        kernel = fit(start, some, _OF_VARIANCE, _OF_PULL, steps=steps)[0]
         drafts.append((episodes, start, kernel))
     episodes, start, kernel = drafts[0]
     if len(drafts) > 1:
         first, second = (_losses(own, fitted.shrunk(_SHRINKAGES[1])) for own, _, fitted in drafts)
-        gains = first - second
-        if gains.mean() > _CLEARLY_BETTER * gains.std() / len(gains) ** 0.5:
+        gains, has_zeros = first - second, not all(each.targets.all() for each in episodes)
+        if gains.mean() > max((1 + has_zeros) * gains.std() / len(gains) ** 0.5, _LEAST_GAIN):
             episodes, start, kernel = drafts[1]
 
     # The second round linearises the link, and finds outliers, under a kernel that fits.
-    link, processes = episodes[0].link, _given(episodes, kernel)
-    kernel = fit(start, processes, _OF_VARIANCE, _OF_PULL)[0]
-    has_time = any(np.isfinite(episode.rows.time).all() for episode in episodes)
-    losses = {
-        shrinkage: _losses(episodes, kernel.shrunk(shrinkage)).mean()
-        for shrinkage in _SHRINKAGES + _BRIEF_SHRINKAGES * has_time
-    }
-    shrinkage = min(_SHRINKAGES, key=losses.__getitem__)
+    link, processes, shrinkage = episodes[0].link, _given(episodes, kernel), 1.0
+    kernel = fit(start, processes, _OF_VARIANCE, _OF_PULL, steps=_SECOND_STEPS)[0]
+    if episodes[0].targets.shape[1] == 2:
+        # Linearising two classes underestimates variances, and large ones the most (Breslow and
+        # Lin, 1995). This correction was set on the development tables.
+        total = sum(kernel.variances[name] for name in OWN_FUNCTION)
+        kernel = kernel.shrunk(1 / min(1 + total, _MOST_CORRECTION))
+    if any(np.isfinite(episode.rows.time).all() for episode in episodes):
+        shrinkage = min(_SHRINKAGES, key=lambda by: _losses(episodes, kernel.shrunk(by)).mean())
     return SitePrior(
         link,
         kernel,
-        shrinkage=shrinkage,
-        brief_shrinkage=min(losses, key=losses.__getitem__),
+        brief_shrinkage=shrinkage,
         usual_gap=_usual_spread(episodes, "within sites"),
         usual_spread=_usual_spread(episodes, "slope"),
         sizes=_usual_sizes(processes, kernel),
-        scores=None if isinstance(link, Logit) else _scores(episodes, kernel.shrunk(shrinkage)),
+        scores=None if isinstance(link, Logit) else _scores(episodes, kernel),
     )
 
 

@@ -66,7 +66,7 @@ class GaussianProcess:
         Each step is a Gaussian regression on the labels, linearised about the present shift.
         """
         K, pull, diagonal = kernel(rows, rows), kernel.expected_shift(rows), np.arange(len(rows))
-        shift = _levelled(link, rows, targets, pull) if start is None else start
+        shift = levelled(link, rows, targets, pull) if start is None else start
         for _ in range(2 if isinstance(link, Identity) else _MOST_STEPS):
             residuals, noise = working_labels(link, kernel, rows, targets, shift, is_robust)
             noise = noise + JITTER * K[:, diagonal, diagonal]
@@ -87,10 +87,17 @@ class GaussianProcess:
             losses = link.log_losses(rows.mean, mode, targets) * rows.weights
             cost += losses.sum() + squares / 2 - np.log(noise).sum() / 2
         else:
-            squares += float((coefficients**2 * noise).sum())
-            scale = (TAILS + squares) / (TAILS + len(rows))
-            cost += (TAILS + len(rows)) / 2 * np.log1p(squares / TAILS)
-            cost += np.log(link.sensitivity(link.outputs(rows.mean, mode))).sum()
+            squares += float(
+                (coefficients**2 * noise * _to_deviance(link, rows, mode, targets)).sum()
+            )
+            tails = TAILS / untied_share(targets)
+            scale = (tails + squares) / (tails + len(rows))
+            cost += (tails + len(rows)) / 2 * np.log1p(squares / tails)
+            # Under the log link, a 0 would gain without limit from a mean, and so a noise, that
+            # vanishes. So its density keeps the width that it had before any label.
+            at = np.where(targets.T == 0, pull, mode)
+            narrowing = kernel.noise(link, rows, at) / kernel.noise(link, rows, mode)
+            cost += np.log(link.sensitivity(link.outputs(rows.mean, at)) * narrowing**0.5).sum()
         fitted = coefficients, precisions, mode, scale, float(cost)
         return cls(link, kernel, rows, targets, *fitted, is_robust)
 
@@ -205,6 +212,16 @@ class GaussianProcess:
         return replace(self, labelled=labelled, coefficients=coefficients, precisions=precisions)
 
 
+def untied_share(targets: Array) -> float:
+    """The share of the labels after the first that do not repeat the commonest value.
+
+    Twenty days with no sale do not show how large sales are, so only this share of the labels is
+    evidence of the noise. For [0, 0, 0, 5, 7] it is a half. It is never quite 0.
+    """
+    n_repeats = np.unique(targets, return_counts=True)[1].max(initial=1) - 1
+    return float(max(1 - n_repeats / max(len(targets) - 1, 1), 1e-6))
+
+
 def working_labels(
     link: Likelihood, kernel: Kernel, rows: Design, targets: Array, shift: Array, is_robust: bool
 ) -> tuple[Array, Array]:
@@ -212,11 +229,23 @@ def working_labels(
     residuals, noise = link.linearised(rows.mean, shift, targets)
     noise = noise * kernel.noise(link, rows, shift)
     if is_robust and not isinstance(link, Logit):
-        noise *= outlier_factors(residuals[0] / np.sqrt(noise[0]))
+        # An event in one row of p lies sqrt(p) deviations out, and is no outlier for that.
+        noise *= outlier_factors(residuals[0] * np.sqrt(untied_share(targets) / noise[0]))
     return residuals, noise
 
 
-def _levelled(link: Likelihood, rows: Design, targets: Array, pull: Array) -> Array:
+def _to_deviance(link: Likelihood, rows: Design, mode: Array, targets: Array) -> Array | float:
+    """What turns squared residuals into Poisson deviances, by Anscombe's approximation.
+
+    For counts, squares overstate how surprising one event is, and understate how surprising a 0 is.
+    """
+    if not (isinstance(link, Log) and link.has_zeros):
+        return 1.0
+    root = np.cbrt(targets / link.outputs(rows.mean, mode)).T
+    return (1.5 * (root + 1) / (root**2 + root + 1)) ** 2
+
+
+def levelled(link: Likelihood, rows: Design, targets: Array, pull: Array) -> Array:
     """The first shift to try: the pull, under the log link rescaled to match the labels' total."""
     if link.name != "log" or not len(rows):
         return pull

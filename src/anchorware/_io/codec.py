@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def _records_of_old_predictors() -> Records:
     return RECORDS
 
 
+@lru_cache(maxsize=4)  # the predictors of a market's sites all hold the same large trees
+def _dumped_trees(booster: Any) -> list[Any]:
+    return dump_fitted(booster, "", trust=False)
+
+
 class Packer:
     """Turns objects into a tree. An object that occurs twice is stored once.
 
@@ -39,6 +45,7 @@ class Packer:
         records: Records = RECORDS,
     ) -> None:
         self.name, self.trust, self.inline, self.pickles = name, trust, inline, pickles
+        self.has_users_model = False
         self.arrays: dict[str, Array] = {}
         self._kinds = {kind: (name, fields) for name, (kind, fields) in records.items()}
         self._numbers: dict[int, tuple[int, Any]] = {}
@@ -97,11 +104,11 @@ class Packer:
         if is_users and (model := model_in(fitted)) is not None:
             return {"predictor": self(model)}
         name = self.name or "local"
-        parts = (
-            pickled(fitted, name)
-            if self.pickles and is_users
-            else dump_fitted(fitted, name, self.trust)
-        )
+        self.has_users_model |= is_users
+        if not is_users:
+            parts = _dumped_trees(fitted)
+        else:
+            parts = pickled(fitted, name) if self.pickles else dump_fitted(fitted, name, self.trust)
         return {"foreign": [name, *map(self._part, parts)]}
 
     def _part(self, part: Any) -> Any:

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from .._catalog import Catalogue, Clustering
+from .._catalog import Catalogue, Clustering, find_anchors
 from .._train import renew_if_due, schedule_if_removed, tidy
 from .files import HEAD, INDEX, Folder, Remote, Source
 from .merging import Base, merge
@@ -98,6 +98,7 @@ class History:
                 tidy(draft)
             schedule_if_removed(draft)
             renew_if_due(draft)
+            find_anchors(draft)
 
             own = [] if self.reader is None else [self.reader.source]
             sources = [*own, folder, *self.folders()]

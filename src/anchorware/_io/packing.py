@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from .._catalog import Learnware
 from .._data import Dataset
-from .._model import External, Model, innermost, made_up_rows, stored_difference
+from .._model import External, Model, ModelError, innermost, made_up_rows, stored_difference
 from .._util import write_whole
 from .codec import Packer, Unpacker
 from .files import DamagedFile, checksum, header, parsing, read_header
@@ -26,8 +26,8 @@ def json_bytes(content: Any) -> bytes:
     return json.dumps(content, separators=(",", ":"), allow_nan=False).encode()
 
 
-def pack(value: Any, name: str = "", trust: bool = False, pickles: bool = False) -> bytes:
-    packer = Packer(name, trust, pickles=pickles)
+def pack(value: Any, packer: Packer | None = None) -> bytes:
+    packer = packer or Packer()
     tree = np.frombuffer(json_bytes(packer(value)), np.uint8)
     return safetensors.numpy.save({**packer.arrays, _TREE: tree})
 
@@ -80,9 +80,9 @@ def load_predictor(path: Path, trust: bool) -> Any:
 
 
 def _checked(value: Any, name: str, trust: bool, rows: Dataset | None) -> bytes:
-    """Pack a model or a predictor, and raise if a user's model then answers `rows` otherwise."""
-    data = pack(value, name, trust)
-    if rows is None:
+    """Pack a model or a predictor. A user's model must load again, and answer `rows` as before."""
+    data = pack(value, packer := Packer(name, trust))
+    if rows is None and not packer.has_users_model:
         return data
 
     def models_in(held: Any) -> dict[str, Model]:
@@ -90,12 +90,18 @@ def _checked(value: Any, name: str, trust: bool, rows: Dataset | None) -> bytes:
         return {name: held} if name else dict(zip(owner.names, owner.models, strict=True))
 
     def difference(packed: bytes) -> str | None:
-        stored = models_in(unpack(packed, trust))
+        try:
+            loaded = unpack(packed, trust)
+        except ModelError as error:
+            return f"a stored model would not open again ({str(error).rstrip('.')})"
+        if rows is None:
+            return None
+        stored = models_in(loaded)
         own = ((n, model) for n, model in models_in(value).items() if _is_users(model))
         return next(filter(None, (stored_difference(n, m, stored[n], rows) for n, m in own)), None)
 
     if (found := difference(data)) and trust:
-        found = difference(data := pack(value, name, trust, pickles=True))
+        found = difference(data := pack(value, Packer(name, trust, pickles=True)))
     if found:
         advice = "" if trust else " Pass trust=True to pickle it instead."
         raise TypeError(f"Nothing was saved, because {found}.{advice}")

@@ -23,7 +23,6 @@ from .._model import (
     ContentModel,
     Dated,
     External,
-    Forest,
     Generalist,
     Imputed,
     Input,
@@ -35,7 +34,16 @@ from .._model import (
     Trees,
     WithinSites,
 )
-from .._select import BasePredictions, FeatureMap, Helper, Mixture, PartialSpec, Routed, SiteModel
+from .._select import (
+    Alone,
+    BasePredictions,
+    FeatureMap,
+    Helper,
+    Mixture,
+    PartialSpec,
+    Routed,
+    SiteModel,
+)
 from ..core import RKME
 
 Records = dict[str, tuple[type, str]]
@@ -66,7 +74,6 @@ RECORDS: Records = {
     "content model": (ContentModel, "weighting centre scale weights bias target_scale"),
     "network": (Network, "layers classify"),
     "trees": (Trees, "booster"),
-    "forest": (Forest, "roots branches features thresholds values depth"),
     "dated": (Dated, "within beyond dates first last"),
     "site trees": (SiteTrees, "trees dates centre unit multiplies code mean"),
     "within sites": (WithinSites, "link trees offset unit patterns content"),
@@ -81,7 +88,7 @@ RECORDS: Records = {
     ),
     "prior": (
         SitePrior,
-        "link kernel n_sites from_rows shrinkage brief_shrinkage usual_gap usual_spread sizes "
+        "link kernel n_sites from_rows brief_shrinkage usual_gap usual_spread sizes "
         "scores positions",
     ),
     "kernel": (Kernel, "variances column_weights column_shares growth pull"),
@@ -93,7 +100,7 @@ RECORDS: Records = {
     "site model": (
         SiteModel,
         "mixture prior classes roles loss seed method link usual_variance time_step never_negative "
-        "data features process helpers helper_weight quantiles blank_variances",
+        "data features process alone helpers helper_weight quantiles blank_variances",
     ),
     "mixture": (
         Mixture,
@@ -114,6 +121,7 @@ RECORDS: Records = {
         GaussianProcess,
         "link kernel labelled targets coefficients precisions mode scale cost",
     ),
+    "process alone": (Alone, "features process weight"),
     "helper": (Helper, "model reads_table limits share"),
     "selector": (Routed, "schema roles names models classes shown class_of selector coordinates"),
 }

@@ -78,9 +78,7 @@ _OF_NUMPY = np.clip, np.max, np.mean, np.median, np.min, np.nan_to_num, np.std, 
 def dump_fitted(fitted: Any, name: str, trust: bool) -> list[Any]:
     """A fitted model as [format name, *parts]. With `trust`, a pickle is the fallback."""
     try:
-        parts = _dump_safely(fitted)
-        _load_safely(*parts)  # what is saved must open again
-        return parts
+        return _dump_safely(fitted)
     except Exception as error:
         if not trust:
             raise TypeError(
@@ -122,9 +120,16 @@ def _dump_safely(fitted: Any) -> list[Any]:
     import skops.io
 
     rest, recipes = taken_apart(fitted)
-    if recipes:
-        return ["skops with recipes", skops.io.dumps((rest, recipes))]
-    return ["skops", skops.io.dumps(fitted)]
+    data = _of_trusted_types(skops.io.dumps((rest, recipes) if recipes else fitted))
+    return ["skops with recipes" if recipes else "skops", data]
+
+
+def _of_trusted_types(data: bytes) -> bytes:
+    import skops.io
+
+    if unknown := sorted(set(skops.io.get_untrusted_types(data=data)) - trusted_names()):
+        raise ValueError(f"it holds {', '.join(unknown)}, which is not known to be safe to load")
+    return data
 
 
 def _load_safely(kind: str, *parts: Any) -> Any:
@@ -145,9 +150,7 @@ def _load_safely(kind: str, *parts: Any) -> Any:
         raise ValueError(f"{kind!r} is not a known format")
     import skops.io
 
-    if unknown := sorted(set(skops.io.get_untrusted_types(data=parts[0])) - trusted_names()):
-        raise ValueError(f"it holds {', '.join(unknown)}, which is not known to be safe to load")
-    loaded = skops.io.loads(parts[0], trusted=list(trusted_names()))
+    loaded = skops.io.loads(_of_trusted_types(parts[0]), trusted=list(trusted_names()))
     return loaded if kind == "skops" else put_together(*loaded)
 
 

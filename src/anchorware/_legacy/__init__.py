@@ -4,14 +4,16 @@ Old files and pickles are first read as plain `Old` records, and then upgraded t
 The default search's predictors of formats 1 and 2 cannot be, so frozen code evaluates them.
 """
 
+from .forest import Forest
 from .frozen import FrozenPredictor
 from .markets import pickled_market, saved_catalogue
 from .old import Old, tree_in
 from .old_modules import old_module
 from .predictors import pickled_predictor, pickled_result, upgraded_file
 
-# Such a predictor is saved again as these records.
+# What has no successor is saved again as these records.
 RECORDS: dict[str, tuple[type, str]] = {
     "old predictor": (FrozenPredictor, "schema names models classes shown reuser"),
+    "forest": (Forest, "roots branches features thresholds values depth"),
     "old record": (Old, "record fields"),
 }

@@ -22,7 +22,6 @@ from .._model import (
     ContentModel,
     Dated,
     External,
-    Forest,
     Imputed,
     Input,
     Model,
@@ -37,6 +36,7 @@ from .._model import (
 )
 from .._select import BasePredictions, Helper, PartialSpec
 from ..core import RKME
+from .forest import Forest
 from .old import Old
 
 # These records have kept their fields' names. A field that was added since has a default.
@@ -147,10 +147,9 @@ class Upgrader:
     def _prior(self, old: Old) -> SitePrior:
         return SitePrior(
             self(old.link),
-            self(old.kernel),
+            self(old.kernel).shrunk(old.caution),
             old.n_sites,
-            shrinkage=old.caution,
-            brief_shrinkage=old.caution_if_brief,
+            brief_shrinkage=old.caution_if_brief / old.caution,
             usual_gap=old.usual_gap,
             usual_spread=old.usual_spread,
             sizes=old.sizes,

@@ -6,7 +6,7 @@ from .external import External
 from .generalist import Generalist, has_been_negative
 from .inputs import Input, inputs_like
 from .libraries import is_instance
-from .local_models import KINDS, Forest, fit_local
+from .local_models import Trainer, fit_local, local_trees, small_trees
 from .package import Package
 from .protocol import Model, ModelError, failure, outlandish, strictly
 from .recovery import Failures, answers, note_failure, run_all, stand_ins, warn_of_failures
@@ -23,6 +23,7 @@ from .zoo import (
     Trees,
     boost,
     dated,
+    linear_network,
     standardise_target,
     train,
     with_content,

@@ -9,7 +9,7 @@ The default search takes four steps, of which `search.py` has the last three:
 1. `align` checks the user's rows, and matches their columns to the market's.
 2. `Retrieval.explore` picks the few models that are worth running.
 3. `pruned` mixes them by the inputs, and `chosen_by_labels` by the labels. Each is a prior mean.
-4. `fit_site` lets the labels correct each mean, fits a local model too, and keeps the best.
+4. `fit_site` lets the labels correct the better mean, and weighs that against a local model.
 """
 
 from .alignment import align
@@ -37,10 +37,10 @@ from .mixture_weights import (
     with_failures_filled,
 )
 from .paper import Scorer, identify, reused
-from .retrieval import BY_NEIGHBOUR, Retrieval, default_budget
+from .retrieval import BY_NEIGHBOUR, Retrieval, by_owner, default_budget
 from .routing import Routed, selector_for
 from .search import default_search, fit_candidates, warn_of_problems
-from .site_model import SiteModel
+from .site_model import Alone, SiteModel
 from .updating import rows_to_predict, updated
 from .validation import Validation
 from .view import OTHER_UNIT, View

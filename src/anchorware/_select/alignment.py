@@ -29,7 +29,7 @@ from .own_columns import usable_extras
 from .view import View
 
 # Every model that is run also runs on the unlabelled rows, and more would hardly change weights.
-_MOST_UNLABELLED = 1000
+_MOST_UNLABELLED = 200
 _MOST_NAMED = 10
 
 
@@ -125,7 +125,8 @@ def unlabelled_sample(
     if name is not None and present_columns([name], getattr(X, "columns", ()), what):
         data = replace(data, facts=Roles(exposure=name).facts_of(X, what))
     at = sample_rows(np.arange(len(data)), _MOST_UNLABELLED, seed)
-    return data.take(at), at
+    frame = data.frame.iloc[at]  # so that a result does not keep the whole table alive
+    return replace(data.take(at), make_frame=lambda: frame), at
 
 
 def _in_all(names: list[Hashable], given: dict[str, Any]) -> pd.DataFrame:

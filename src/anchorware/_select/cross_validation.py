@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._data import Blocks, Dataset, Fold
-from .._gp import Design, GaussianProcess, SitePrior
+from .._gp import Design, GaussianProcess, SitePrior, untied_share
 from .._util import Array
 from ..core.learnwares import LOSSES
 from .estimates import Estimate, estimate, expected_loss
@@ -52,10 +52,13 @@ class CrossValidation:
     floor: float
     seed: int
 
-    @property
-    def neg_log_evidence(self) -> float:
-        """Minus the labels' log marginal likelihood, plus the penalties for what they chose."""
-        return self.process.cost + self.penalty
+    def evidence_for(self, other: "CrossValidation") -> float:
+        """The log Bayes factor of another fit to the same labels, with each one's penalties.
+
+        Tied labels can be fitted with no noise at all, so they count as one.
+        """
+        gain = self.process.cost + self.penalty - other.process.cost - other.penalty
+        return gain * (1.0 if self.process.link.name == "logit" else untied_share(self.targets))
 
     @property
     def optimism(self) -> float:
@@ -92,6 +95,11 @@ class CrossValidation:
     def tested(self) -> Array:
         """The positions of the rows that were held out. With a time, the first never are."""
         return self._held_out[0]
+
+    @property
+    def clusters(self) -> Array:
+        """A code for each tested row, which the rows that depend on each other share."""
+        return (self.blocks.codes if self._are_dependent else self.copy_of)[self.tested]
 
     @property
     def shifts(self) -> Array:
@@ -133,8 +141,7 @@ class CrossValidation:
         if len(losses) and "weight" in self.data.labelled.facts:
             weights = self.data.facts["weight"][self.tested]
             losses = losses * weights / weights.mean()
-        clusters = self.blocks.codes if self._are_dependent else self.copy_of
-        mean, low, high = estimate(losses, clusters[self.tested], loss == "zero-one")
+        mean, low, high = estimate(losses, self.clusters, loss == "zero-one")
         if 0 < len(losses) <= _ROWS_TO_TRUST:
             # A small sample may hold only easy rows, such as those of the common class.
             expected = hardness * self._expected_loss(loss) * (1 + _ROOM / len(losses) ** 0.5)

@@ -1,39 +1,32 @@
-"""Local models beside the process, weighted by cross-validation: trees, or the user's own."""
+"""A helper beside the Gaussian process: the user's own estimator, or else boosted trees."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Classes, Dataset, Fold, as_targets
+from .._data import Classes, Dataset, as_targets
 from .._gp import Design
-from .._model import (
-    KINDS,
-    External,
-    Failures,
-    Input,
-    Model,
-    answers,
-    fit_local,
-    note_failure,
-    strictly,
-)
-from .._util import Array
-from .mixture_weights import convex_weights
+from .._model import External, Failures, Input, Model, answers, local_trees, note_failure, strictly
+from .._util import Array, warn
+from .cross_validation import CrossValidation
 
 # Trees give probabilities of exactly 0, so this share of each row is spread over all classes.
 _DOUBT = 0.005
-# A helper with less than this share is dropped, and so is a process with less.
-_LEAST_SHARE = 0.1
 _MORE_DEVIATIONS = 2.0
+# Cross-validating a helper takes _ROWS_FOR_HELPER labels. Beside a market that helps, trees add
+# nothing until there are _ROWS_FOR_TREES, so with fewer they are not worth their time.
+_ROWS_FOR_HELPER, _ROWS_FOR_TREES = 5, 200
 
 
 @dataclass(frozen=True)
 class Helper:
     """A fitted local model. It reads the rows' table if `reads_table`, else `helper_columns`.
 
-    Its predictions stay within `limits`, and it has this `share` among the helpers.
+    Its predictions stay within `limits`. A predictor of an earlier format may have several
+    helpers, each with its `share`.
     """
 
     model: Model
@@ -44,33 +37,31 @@ class Helper:
     @classmethod
     def fit(
         cls,
-        kind: Any,
+        estimator: Any,
         reads_table: bool,
         data: Dataset,
         columns: Array,
         classes: Classes | None,
         seed: int,
     ) -> "Helper":
-        """A helper of one of KINDS, or from the user's estimator."""
+        """A clone of the user's estimator or, with None, trees."""
         targets = as_targets(data.y, classes)
         # Outputs are limited, since a linear model on a date would extrapolate without bound.
         reach = float(np.ptp(targets))
         limits = float(targets.min()) - reach, float(targets.max()) + reach
-        if isinstance(kind, str) or (classes is not None and not np.ptp(targets, axis=0).any()):
-            return cls(
-                fit_local(kind, columns, targets, classes, seed, data.weights), False, limits
-            )
+        if estimator is None or (classes is not None and not np.ptp(targets, axis=0).any()):
+            return cls(local_trees(columns, targets, classes, seed, data.weights), False, limits)
 
         from sklearn.base import clone
         from sklearn.utils.validation import has_fit_parameter
 
-        takes_weights = data.weights is not None and has_fit_parameter(kind, "sample_weight")
+        takes_weights = data.weights is not None and has_fit_parameter(estimator, "sample_weight")
         options = {"sample_weight": data.weights} if takes_weights else {}
         X, inputs = data.given if reads_table else columns.copy(), None
         if reads_table and data.schema.named:
             inputs = tuple(Input(name, name, dtype) for name, dtype in data.frame.dtypes.items())
         y = targets[:, 0].copy() if classes is None else classes.labels[targets.argmax(axis=1)]
-        fitted = clone(kind).fit(X, y, **options)
+        fitted = clone(estimator).fit(X, y, **options)
         labels = () if classes is None else tuple(getattr(fitted, "classes_", Classes(y).labels))
         return cls(External(fitted, labels, inputs), reads_table, limits)
 
@@ -105,71 +96,54 @@ def toward_helpers(
     return step
 
 
-def best_blend(
-    estimator: Any,
-    with_trees: bool,
-    data: Dataset,
-    columns: Array,
-    classes: Classes | None,
-    folds: Sequence[Fold],
-    seed: int,
-) -> tuple[Array, str, Callable[[], tuple[Helper, ...]]] | None:
-    """The blend of the user's estimator and our KINDS that is best on the folds' test rows.
+class Candidate(NamedTuple):
+    """A helper's `outputs` on the held-out rows, and a function to `fit` it to all the labels."""
 
-    Returns its outputs on those rows, the name of its main member, and a function that fits it to
-    all the rows. None if there is nothing to try.
-    """
-    targets, tested = as_targets(data.y, classes), np.sort(np.hstack([test for _, test in folds]))
+    name: str
+    outputs: Array
+    fit: Callable[[], Helper]
 
-    def held_out(kind: Any, reads_table: bool) -> tuple[Any, bool, Array]:
-        outputs = np.empty(targets.shape)
-        for train, test in folds:
-            helper = Helper.fit(kind, reads_table, data.take(train), columns[train], classes, seed)
-            rows = helper.rows(data.take(test), columns[test])
-            outputs[test] = helper.held_back(strictly(helper.model, rows, classes), classes)
-        return kind, reads_table, outputs[tested]
 
-    tried = [] if estimator is None else [_on_table_or_numbers(held_out, estimator)]
-    tried += [held_out(kind, False) for kind in KINDS if with_trees and columns.shape[1]]
-    if not tried:
+def cross_validated_helper(
+    held_out: CrossValidation, classes: Classes | None, estimator: Any, is_mostly_local: bool
+) -> Candidate | None:
+    """The user's estimator or else trees, on the process's folds. None if neither is tried."""
+    if len(held_out.distinct) < _ROWS_FOR_HELPER:
+        if estimator is not None:
+            needs = f"needs {_ROWS_FOR_HELPER} labelled rows or more"
+            warn(
+                "unused-option",
+                f"The estimator passed as local {needs}, so it is not used.",
+                option="local",
+            )
         return None
-    shares = convex_weights(np.array([outputs for *_, outputs in tried]), targets[tested])
-    kept = np.flatnonzero(shares >= _LEAST_SHARE)
-    tried, shares = [tried[at] for at in kept], shares[kept] / shares[kept].sum()
-
-    def fit() -> tuple[Helper, ...]:
-        return tuple(
-            replace(Helper.fit(kind, reads_table, data, columns, classes, seed), share=float(share))
-            for (kind, reads_table, _), share in zip(tried, shares, strict=True)
-        )
-
-    main = tried[shares.argmax()][0]
-    name = main if isinstance(main, str) else type(main).__name__
-    return np.tensordot(shares, [outputs for *_, outputs in tried], 1), name, fit
-
-
-def _on_table_or_numbers(held_out: Callable[[Any, bool], Any], estimator: Any) -> Any:
-    """Cross-validate the user's estimator on the table or, if it refuses that, on numbers."""
+    tried = partial(_tried, held_out, classes, estimator)
+    if estimator is None:
+        is_worth_it = is_mostly_local or len(held_out.targets) >= _ROWS_FOR_TREES
+        return tried("lightgbm", False) if is_worth_it else None
+    name = type(estimator).__name__
     try:
-        return held_out(estimator, True)
+        return tried(name, True)
     except (TypeError, ValueError) as on_table:
         try:
-            return held_out(estimator, False)
+            return tried(name, False)
         except (TypeError, ValueError):
-            name = type(estimator).__name__
-            raise ValueError(
-                f"The {name} passed as local could not be fitted: {on_table}"
-            ) from on_table
+            message = f"The {name} passed as local could not be fitted: {on_table}"
+            raise ValueError(message) from on_table
 
 
-def helper_weight(main: Array, helper: Array, targets: Array) -> float:
-    """The least-squares weight of the helper's held-out outputs, less half its standard error."""
-    gap, errors = helper - main, targets - main
-    size = (gap**2).sum()
-    if not size:
-        return 0.0
-    weight = (gap * errors).sum() / size
-    doubt = np.linalg.norm((gap * (errors - weight * gap)).sum(axis=1)) / size
-    if weight < doubt:
-        return 0.0
-    return 1.0 if weight - doubt / 2 > 1 - _LEAST_SHARE else float(weight - doubt / 2)
+def _tried(
+    held_out: CrossValidation, classes: Classes | None, estimator: Any, name: str, reads_table: bool
+) -> Candidate:
+    data, outputs = held_out.data.labelled, np.empty(held_out.targets.shape)
+    columns = helper_columns(held_out.rows)[: len(data)]
+
+    def fit(rows: Array | slice = slice(None)) -> Helper:
+        own = data.take(rows), columns[rows]
+        return Helper.fit(estimator, reads_table, *own, classes, held_out.seed)
+
+    for train, test in held_out.folds:
+        helper = fit(train)
+        rows = helper.rows(data.take(test), columns[test])
+        outputs[test] = helper.held_back(strictly(helper.model, rows, classes), classes)
+    return Candidate(name, outputs[held_out.tested], fit)

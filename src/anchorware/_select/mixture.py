@@ -63,8 +63,8 @@ class Mixture:
     Learnware k has outputs f_k, and the generalist G. The share s_k is proportional to
     exp(log_weights[k]) gate_k^power. With a `tolerance`, each gate is first multiplied by exp(-(f_k
     - G)^2 / tolerance). The generalist's share b is expit(generalist_odds) times the total share of
-    the learnwares that it has learned from, which are 1 in `known`. So it has no weight in rows
-    that only newer learnwares cover.
+    the learnwares, each counted as far as its inputs are `known` to the generalist. So that has no
+    weight in rows that only newer learnwares cover.
 
     Attributes
     ----------

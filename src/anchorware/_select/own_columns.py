@@ -27,14 +27,14 @@ def with_helpful_columns(
     `cells` has the columns' values by the rows' positions. The first rows may be absent from it.
     """
     model = fit(data)
-    if not columns or (found := model.validation) is None:
+    if not columns:
         return model
-    is_there = np.isin(found.rows, cells.index)
-    exposure = data.fact("exposure", 1.0)[found.rows, None]
-    targets, outputs = ((of / exposure)[is_there] for of in (found.targets, found.predictions))
+    tested = model.held_out.tested
+    is_there = np.isin(tested, cells.index)
+    targets, outputs = model.held_out.targets[tested[is_there]], model.held_out.outputs[is_there]
     if not is_there.any():
         return model
-    if not (helpful := that_explain(columns, cells.loc[found.rows[is_there]], targets, outputs)):
+    if not (helpful := that_explain(columns, cells.loc[tested[is_there]], targets, outputs)):
         return model
     names, cells = [column.name for column in helpful], cells.reindex(range(len(data)))
     if not is_there.all():  # the coding must then tell a value from a gap

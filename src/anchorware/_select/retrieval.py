@@ -7,7 +7,7 @@ from math import ceil
 
 import numpy as np
 
-from .._catalog import Node
+from .._catalog import SMALL, Catalogue, Learnware, Node
 from .._util import Array
 from .gates import foreign_rows, gates_at
 from .mixture import LEAST_WEIGHT
@@ -38,11 +38,27 @@ def default_budget(market_size: int) -> int:
     return min(max(40, market_size // 20), 100)
 
 
+def by_owner(catalogue: Catalogue, budget: int | None) -> Node | None:
+    """A cluster for each owner, if the budget reaches them all. A search then needs no anchors.
+
+    An owner is a site, whose strongest learnware stands for it, or else a single learnware.
+    """
+    if len(catalogue) > SMALL:
+        return None
+    owned: dict[str | Learnware, list[str]] = {}
+    for learnware in catalogue.learnwares():
+        owned.setdefault(learnware.site or learnware, []).append(learnware.name)
+    if len(owned) >= _LABEL_FREE * (budget or default_budget(len(catalogue))):
+        return None
+    return Node.of_clusters(map(catalogue.strongest_first, owned.values()))
+
+
 class Retrieval:
     """Explores the tree of anchors for one user. `found_by` says how each candidate came up."""
 
     def __init__(self, view: View, budget: int) -> None:
         self.view, self.catalogue = view, view.catalogue
+        self.root = by_owner(self.catalogue, budget) or self.catalogue.root
         has_generalist = self.catalogue.generalist_page is not None
         self.has_room_for_generalist = has_generalist and budget >= _BUDGET_FOR_GENERALIST
         self.budget = budget - self.has_room_for_generalist
@@ -109,8 +125,8 @@ class Retrieval:
 
     def _descend(self) -> None:
         """At each level, open the clusters whose anchors best explain the inputs."""
-        level = self.catalogue.root.children
-        self._open(self.catalogue.root)
+        level = self.root.children
+        self._open(self.root)
         while level:
             weights, _ = match_inputs(self.log_gates(node.anchor for node in level))
             limit, opened = len(self._by_spec) + _SPECS_PER_LEVEL, []
@@ -132,7 +148,7 @@ class Retrieval:
         self.found_by = dict.fromkeys(list(dict.fromkeys(favourites + matched))[:room], BY_SPEC)
         rank = dict(zip(self._by_spec, np.argsort(order).tolist(), strict=True))
         reached = {self._homes[name] for name in self.found_by}
-        for node in sorted(self.catalogue.root.children, key=lambda n: rank[self._key(n.anchor)]):
+        for node in sorted(self.root.children, key=lambda n: rank[self._key(n.anchor)]):
             if len(self.found_by) < room and node not in reached:
                 self._open(node)  # the descent may have left it shut
                 alike = [n for n in node.members if self._key(n) == self._key(node.anchor)]

@@ -40,7 +40,7 @@ def default_search(
     An ablation names the parts of the kernel, or the rules, to do `without`.
     """
     retrieval = Retrieval(view, options.get("budget") or default_budget(len(view.catalogue)))
-    if method != LOCAL and not (method == CONSTANT and len(view.targets)):
+    if _needs_models(method, view):
         retrieval.explore()
     model = fit_candidates(retrieval, method, options.get("local"), seed, without)
     if not len(view.targets) and (share := retrieval.foreign_share()) > _MOSTLY:
@@ -63,7 +63,9 @@ def fit_candidates(
 ) -> SiteModel:
     """Fit the site, with a mixture of the retrieved candidates as its prior mean."""
     view, has_labels = retrieval.view, len(retrieval.view.targets) > 0
-    everyone, prior = candidates(retrieval, corrects_overlap="blur" not in without)
+    everyone, prior = None, None
+    if _needs_models(method, view):
+        everyone, prior = candidates(retrieval, corrects_overlap="blur" not in without)
     if method == LOCAL and not has_labels:
         raise ValueError("The method 'local' needs labelled rows.")
     if everyone is None and not has_labels:
@@ -86,6 +88,10 @@ def fit_candidates(
     if view.matching.lacking or view.matching.mapped or view.catalogue.has_other_columns:
         return fit(with_columns(view.data, *view.spare))
     return with_helpful_columns(fit, view.data, *view.spare)
+
+
+def _needs_models(method: str, view: View) -> bool:
+    return method != LOCAL and not (method == CONSTANT and len(view.targets))
 
 
 def _blank_model(view: View, mixtures: list[Mixture]) -> SiteModel:
@@ -139,8 +145,7 @@ def _account(retrieval: Retrieval, model: SiteModel) -> dict[str, Any]:
     The generalist's share goes to the learnwares that it is averaged with.
     """
     view, mixture, n_labelled = retrieval.view, model.mixture, len(model.data)
-    assert model.validation is not None
-    weights = model.validation.experts["weight"]
+    weights = model.summary.weights
     largest = weights.drop("local").idxmax()
     names, shares, of_generalist = [], np.zeros((0, n_labelled)), 0.0
     if mixture is not None:

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from .._data import Classes, Schema
-from .._gp import SitePrior
+from .._gp import SitePrior, untied_share
 from .._model import (
     Generalist,
     Network,
@@ -59,8 +59,22 @@ def candidates(
     mixture, prior = Mixture(view.schema, names, models, specs, own_losses, known, base), None
     if generalist and known.any():
         mixture, prior = _with_generalist(mixture, generalist, view)
+        mixture = replace(mixture, known=_covered(known > 0, base.log_gates))
     power = gate_power(list(dict.fromkeys(specs))[:_SPECS_FOR_POWER])
     return mixture.fit(power, generalist.share if generalist else 0.5, corrects_overlap), prior
+
+
+def _covered(has_taught: Array, log_gates: Array) -> Array:
+    """How far each learnware's inputs are known to the generalist, from 0 to 1.
+
+    A learnware that was added later counts as known as far as the generalist's teachers have gates
+    as high as its own. So it lowers the generalist's share only in rows that are new to that.
+    """
+    if has_taught.all():
+        return 1.0 * has_taught
+    own = np.exp(log_gates - log_gates.max(axis=1, keepdims=True))
+    shared = np.exp(np.minimum(log_gates[has_taught].max(axis=0) - log_gates, 0.0))
+    return np.where(has_taught, 1.0, (own * shared).sum(axis=1) / own.sum(axis=1))
 
 
 def _with_generalist(
@@ -163,7 +177,8 @@ def only_the_generalist(method: str, mixture: Mixture | None, classes: Classes |
         mixture = replace(mixture, generalist=always, base=base)
     everyone = np.ones(len(mixture.names))
     mixture = replace(mixture, known=everyone, generalist_odds=_ALL_THE_SAY, tolerance=None)
-    return mixture.without_within()
+    # One learnware is left to carry the generalist, so that the others need not run.
+    return mixture.without_within().only(mixture.shares(mixture.base).mean(axis=1).argmax()[None])
 
 
 def misfit(outputs: Array, targets: Array) -> Array:
@@ -171,7 +186,12 @@ def misfit(outputs: Array, targets: Array) -> Array:
     if targets.shape[1] > 1:
         return -np.log((outputs * targets).sum(axis=-1) + _LEAST_PROBABILITY).sum(axis=-1)
     squares = ((outputs - targets) ** 2).sum(axis=(-1, -2))
-    return len(targets) / 2 * np.log(squares + 1e-14 * (targets**2).sum() + 1e-300)
+    return (
+        len(targets)
+        * untied_share(targets)
+        / 2
+        * np.log(squares + 1e-14 * (targets**2).sum() + 1e-300)
+    )
 
 
 def _skip_outlandish(view: View, names: list[str]) -> None:

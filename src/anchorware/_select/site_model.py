@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,18 @@ from .helpers import Helper, helper_columns, toward_helpers
 from .methods import MARKET
 from .mixture import Mixture
 from .starting import left_out_by, start_alone, start_with_market
-from .validation import Validation
+
+
+@dataclass(frozen=True)
+class Alone:
+    """The process of a site's labels with no market, and its `weight` beside the market's."""
+
+    features: FeatureMap
+    process: GaussianProcess
+    weight: float
+
+    def predict(self, data: Dataset) -> Array:
+        return self.process.predict(self.features.design(data, self.process.link, None, None))
 
 
 @dataclass(frozen=True)
@@ -63,15 +75,16 @@ class SiteModel:
     data: Dataset = None  # type: ignore[assignment]
     features: FeatureMap = None  # type: ignore[assignment]
     process: GaussianProcess = None  # type: ignore[assignment]
-    # `fit_site` adds any helpers. For intervals, it adds the quantiles of standardised residuals,
-    # and the latent variance that a row gains from each empty cell.
+    # `fit_site` adds any local models to blend with. For intervals, it adds the quantiles of
+    # standardised residuals, and the latent variance that a row gains from each empty cell.
+    alone: Alone | None = None
     helpers: tuple[Helper, ...] = ()
     helper_weight: float = 0.0
     quantiles: Array | None = None
     blank_variances: dict[Hashable, float] = field(default_factory=dict)
-    # These describe the fit, and are not stored.
+    # These describe the fit, and are not stored. The second is a `Summary`.
     held_out: CrossValidation = None  # type: ignore[assignment]
-    validation: Validation | None = None
+    summary: Any = None
 
     def fit(self, data: Dataset) -> "SiteModel":
         """A copy that has learned from these rows. The mixture's `base` must be of them too."""
@@ -122,6 +135,7 @@ class SiteModel:
             data=data.labelled,
             features=features,
             process=process,
+            alone=None,
             helpers=(),
             helper_weight=0.0,
             held_out=held_out,
@@ -212,6 +226,8 @@ class SiteModel:
 
     def variance_of_blanks(self, data: Dataset) -> Array:
         """What each row's empty cells add to its latent variance. Unknown content is as empty."""
+        if not len(data):
+            return np.zeros(0)
         is_blank = data.frame.isna().to_numpy(bool, copy=True)
         for column, at in data.schema.places:
             if isinstance(column, Content):
@@ -237,14 +253,16 @@ class SiteModel:
         return np.maximum(np.column_stack(values), self.floor)
 
     def _helped(self, main: Array, rows: Design, data: Dataset, failures: Failures) -> Array:
-        """Blend `main` with the helpers. They ignore time, so any drift is left as it is."""
+        """Blend `main` with the local models. Helpers ignore time, so drift is left as it is."""
+        drift: Array | float = 0.0
+        if self.helpers and self.classes is None and rows.are_dependent:
+            drift = main - self.process.predict(rows.independent())
+        if self.alone is not None:
+            main = main + self.alone.weight * (self.alone.predict(data) - main)
         if not self.helpers:
             return main
-        timeless = main
-        if self.classes is None and rows.are_dependent:
-            timeless = self.process.predict(rows.independent())
         columns = helper_columns(rows)
-        step = toward_helpers(timeless, self.helpers, data, columns, self.classes, failures)
+        step = toward_helpers(main - drift, self.helpers, data, columns, self.classes, failures)
         return main + self.helper_weight * step
 
 

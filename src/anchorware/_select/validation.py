@@ -22,7 +22,7 @@ class Validation:
     loss : str
         The name of the loss that `estimates` and `experts` give.
     local_kind : str
-        The kind of the local model, such as "Gaussian process" or "forest".
+        The kind of the local model, such as "Gaussian process" or "lightgbm".
     n_labels : int
         How many labelled rows the predictor has learned from.
     rows : array

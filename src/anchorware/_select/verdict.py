@@ -1,22 +1,24 @@
 """Summing a fit up: how far each part moves the predictions, and the verdict that follows."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from .._gp import EXPERTS
-from .._util import Array
+from .._util import Array, one_thread
 from .cross_validation import CrossValidation
 from .estimates import UNKNOWN
-from .helpers import helper_weight
 from .site_model import SiteModel
 from .validation import Validation
+from .weighing import Blend, after_spell
 
 REUSE, BLEND, TRAIN_LOCALLY = "reuse", "blend", "train-locally"
-# With a local weight under _LITTLE_LOCAL the verdict is "reuse". A helper with a weight over
-# ONLY_LOCAL replaces the market.
-_LITTLE_LOCAL, ONLY_LOCAL = 0.25, 0.75
+# With a local weight under LITTLE_LOCAL the verdict is "reuse". A site's own function counts for
+# _MOST_OWN at most, since it only corrects the market.
+LITTLE_LOCAL, _MOST_OWN = 0.25, 0.75
 # The rows of `SearchResult.experts`: the prior mean, and the process's own EXPERTS.
 _ROWS = ("cover", "stack", "input match", "recalibrated", "local")
 # A part that moves predictions by less than this share of the residual deviation has little weight.
@@ -24,32 +26,41 @@ _NEGLIGIBLE = 0.1
 _COVERAGE = 0.9
 
 
-class Helped(NamedTuple):
-    """A fitted model, with the `weight` that helpers get beside it and the held-out `outputs`."""
+@dataclass(frozen=True)
+class Summary:
+    """An account of the model that was `found`. Each part is worked out when it is first read.
 
-    model: SiteModel
-    weight: float
-    outputs: Array
+    `first` is the fit before any blending, and `local` makes the best blend that has no market.
+    """
 
-    @classmethod
-    def of(cls, model: SiteModel, helpers_outputs: Array | None) -> "Helped":
-        held_out = model.held_out
-        if helpers_outputs is None:
-            return cls(model, 0.0, held_out.outputs)
-        weight = helper_weight(held_out.outputs, helpers_outputs, held_out.targets[held_out.tested])
-        outputs = held_out.outputs + weight * (helpers_outputs - held_out.outputs)
-        return cls(model, weight, np.maximum(outputs, model.floor))
+    found: Blend
+    first: SiteModel
+    local: Callable[[], Blend]
+    helpers_name: str
+
+    @cached_property
+    def weights(self) -> pd.Series:
+        return pd.Series(weights_of(self.found.model), _ROWS)
 
     @property
-    def optimism(self) -> float:
-        return self.model.held_out.optimism ** (1 - self.weight)
+    def verdict(self) -> str:
+        if self.found.model.mixture is None:
+            return TRAIN_LOCALLY
+        return REUSE if self.weights["local"] < LITTLE_LOCAL else BLEND
+
+    @property
+    def local_kind(self) -> str:
+        return self.helpers_name if self.found.model.helper_weight > 0.5 else "Gaussian process"
+
+    @cached_property
+    def validation(self) -> Validation:
+        with one_thread():
+            return _validation(self)
 
 
-def validation_of(
-    found: Helped, local: Helped | None, market: SiteModel | None, helpers_name: str
-) -> Validation:
-    """The summary of the model that was `found`, which is the `market`'s fit or the `local` one."""
-    model, held_out, loss = found.model, found.model.held_out, found.model.loss
+def _validation(summary: Summary) -> Validation:
+    found, model = summary.found, summary.found.model
+    held_out, loss, local = model.held_out, model.loss, summary.local() if len(model.data) else None
     hardness = held_out.hardness_of_unlabelled(loss)
     ours, theirs = (
         UNKNOWN
@@ -59,19 +70,26 @@ def validation_of(
     )
     if len(held_out.distinct) == 1:  # holding out the only label leaves nothing to train on
         ours, theirs = UNKNOWN if model.mixture is None else ours, UNKNOWN
-    weights = _weights(found)
-    losses = _losses(None if market is None else market.held_out, loss) | {"local": theirs[0]}
+    if local and model.mixture and model.classes is None and not np.ptp(held_out.targets):
+        theirs = UNKNOWN  # labels that are all equal would promise a loss of 0
+    if local is not None and 0 < theirs[0] < ours[0]:
+        # As in `local_weight`, one short period does not show that the local model stays ahead.
+        by = after_spell(model, local.model.held_out) ** (1 if loss == "squared" else 0.5)
+        by = min(by, ours[0] / theirs[0])
+        theirs = by * theirs[0], by * theirs[1], by * theirs[2]
+    market = None if summary.first.mixture is None else summary.first.held_out
+    losses = _losses(market, loss) | {"local": theirs[0]}
     exposure, intervals = held_out.exposure, None
     if model.classes is None:
         spread = held_out.spread(model.variance_of_blanks(model.data)[held_out.tested])
         deviations, offsets = (exposure[:, 0] * each for each in spread)
         intervals = model.ends((exposure * found.outputs)[:, 0], deviations, offsets, _COVERAGE)
     return Validation(
-        TRAIN_LOCALLY if model.mixture is None else REUSE if weights[-1] < _LITTLE_LOCAL else BLEND,
+        summary.verdict,
         pd.DataFrame([ours, theirs], ["found", "local"], ["loss", "low", "high"]),
-        pd.DataFrame({"weight": weights, "loss": [losses.get(n, np.nan) for n in _ROWS]}, _ROWS),
+        pd.DataFrame({"weight": summary.weights, "loss": [losses.get(n, np.nan) for n in _ROWS]}),
         loss,
-        helpers_name if local is not None and local.weight > 0.5 else "Gaussian process",
+        summary.local_kind,
         len(held_out.targets),
         held_out.tested,
         [] if model.classes is None else model.classes.labels.tolist(),
@@ -84,15 +102,15 @@ def validation_of(
     )
 
 
-def _weights(found: Helped) -> Array:
+def weights_of(model: SiteModel) -> Array:
     """How far each of _ROWS moves the predictions on the user's rows, as shares of the whole."""
-    if (mixture := found.model.mixture) is None:
+    if (mixture := model.mixture) is None:
         return np.array([0.0, 0.0, 0.0, 0.0, 1.0])
 
     def size(change: Array) -> float:
         return float(np.sqrt((change**2).sum(axis=1).mean()))
 
-    held_out, process = found.model.held_out, found.model.process
+    held_out, process = model.held_out, model.process
     link, mean, shifts = process.link, held_out.rows.mean, held_out.fitted_shifts
     before = link.outputs(mean, 0 * shifts[0])
     sizes = {n: size(link.outputs(mean, s) - before) for n, s in zip(EXPERTS, shifts, strict=True)}
@@ -100,8 +118,8 @@ def _weights(found: Helped) -> Array:
     local = size(link.outputs(mean, shifts.sum(axis=0)) - market)
     least = _NEGLIGIBLE * float(link.sensitivity(market).mean()) * process.scale**0.5
     local /= local + size(market - market.mean(axis=0)) + least
-    # Helpers count as local too. The market keeps at least a quarter.
-    local = min(found.weight + (1 - found.weight) * local, ONLY_LOCAL)
+    of_market = (1 - model.helper_weight) * (1 - (model.alone.weight if model.alone else 0.0))
+    local = 1 - of_market * (1 - min(local, _MOST_OWN))
     sizes["input match"] = least
     # Learnwares that the labels chose count as "cover", and otherwise as "input match".
     sizes["cover" if mixture.is_chosen else "input match"] += size(before - before.mean(axis=0))

@@ -173,7 +173,10 @@ def _noisy(
     normal = rng.normal(size=outputs.shape)
     if lowest_target(teachers) < 0 or not outputs.any():
         return outputs + np.sqrt(variance) * normal
-    # A log-normal whose variance grows with its mean, as that of a count does.
+    # The variance grows with the mean, as that of a count does.
     mean = np.maximum(outputs, 1e-9 * outputs.mean())
+    if lowest_target(teachers) == 0:
+        event = max(variance / mean.mean(), 1e-12 * mean.max())
+        return event * rng.poisson(mean / event)
     log_variance = np.log1p(variance / mean / mean.mean())
     return outputs * np.exp(np.sqrt(log_variance) * normal - log_variance / 2)

@@ -13,6 +13,7 @@ from .._data import (
     Dataset,
     Schema,
     as_frame,
+    as_ranks,
     encoded,
     feature_names,
     find_columns,
@@ -21,9 +22,11 @@ from .._data import (
     own_coding,
     prepared,
     present_columns,
+    rates_in,
     respelled,
     text_doubts,
     warn_of,
+    with_codes_as_text,
 )
 from .._gp import Log
 from .._model import FAMILIES, strictly
@@ -99,7 +102,9 @@ def _own_schema(space: Space, table: Any, embed: Any, what: str) -> Schema:
             columns=new,
         )
         warn_of(text_doubts(others[new]))
-    schema = space.grown_by(others[new]).schema.only([*matched, *new])
+    ranks = as_ranks(rates_in(table, space.roles), space.classify)
+    brought = others[new].apply(with_codes_as_text, ranks=ranks, sites=np.zeros(len(table)))
+    schema = space.grown_by(brought).schema.only([*matched, *new])
     frame = schema.table(table, what)
     return schema.recoded({c.name: own_coding(c, frame[c.name]) for c in schema.columns})
 

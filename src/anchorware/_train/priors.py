@@ -140,7 +140,7 @@ def _links(
     y = np.concatenate([_taught(data, None)[:, 0] for data in sites])
     is_positive = y.min() >= 0 and y.any()
     links = {"identity": 0.0 if is_positive else float(y.min())}
-    # Drawn labels are never 0, so they cannot show whether the log link copes with real zeros.
+    # Drawn labels cannot show whether the log link copes with real zeros.
     can_judge = from_rows or all(lowest_target(panel) > 0 for panel in panels)
     if is_positive and (space.link or can_judge):
         links["log"] = float(y.min() or min(0.1 * np.quantile(y[y > 0], 0.25), 0.03 * y.mean()))

@@ -17,6 +17,7 @@ from .._data import (
     Tables,
     as_facts,
     as_numbers,
+    as_ranks,
     embedders_of,
     encoded,
     is_date,
@@ -25,6 +26,7 @@ from .._data import (
     rates_in,
     rows_by_site,
     usual_step,
+    with_codes_as_text,
 )
 from .._model import Generalist
 from .._select import OTHER_UNIT
@@ -107,7 +109,7 @@ def space_of_tables(
         raise ValueError(
             f"link='log' needs a target that is never negative, but one is {lowest:g}."
         )
-    schema, gammas = _schema(tables, features, embed, plan), []
+    schema, gammas = _schema(tables, features, roles, task, embed, plan), []
     for table in tables.values():
         some = table.iloc[sample_rows(np.arange(len(table)), _ROWS_FOR_GAMMA, seed=0)]
         gammas.append(gamma_from(Dataset.read(schema.only(table.columns), some).X))
@@ -120,7 +122,9 @@ def space_of_tables(
     )
 
 
-def _schema(tables: Tables, features: list[Hashable], embed: Any, plan: Plan) -> Schema:
+def _schema(
+    tables: Tables, features: list[Hashable], roles: Roles, task: str, embed: Any, plan: Plan
+) -> Schema:
     """A schema of all the tables' features, each coded from the tables that have it.
 
     Unless rows may be pooled, a content column's directions come from its largest site alone.
@@ -131,9 +135,13 @@ def _schema(tables: Tables, features: list[Hashable], embed: Any, plan: Plan) ->
         for values in (values for values in by_table.values() if values.dtype.kind == "f"):
             as_numbers(values, "number")  # refuses infinity while the rows still have their index
         _warn_of_other_ranges(name, by_table)
-    joined = {
-        name: pd.concat(by_table.values(), ignore_index=True) for name, by_table in parts.items()
-    }
+    y = np.concatenate([rates_in(table, roles) for table in tables.values()])
+    codes = pd.factorize(np.concatenate([t[SITE].to_numpy(object) for t in tables.values()]))[0]
+    ranks, joined = as_ranks(y, task == "classification"), {}
+    for name, by_table in parts.items():
+        has_it = np.concatenate([np.full(len(t), key in by_table) for key, t in tables.items()])
+        values = pd.concat(by_table.values(), ignore_index=True)
+        joined[name] = with_codes_as_text(values, ranks[has_it], codes[has_it])
     sites = [(t, at) for t in tables.values() for at in rows_by_site(t[SITE]).values()]
     of_one_site = {
         name: max((X[name].iloc[at] for X, at in sites if name in X), key=pd.Series.count)

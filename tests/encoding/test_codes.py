@@ -1,0 +1,63 @@
+"""Whole numbers are read as codes if, and only if, the targets show that they have no order."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from toys import from_sites, rmse
+
+import anchorware as aw
+
+pytestmark = pytest.mark.filterwarnings("ignore::anchorware.AnchorwareWarning")
+
+
+def table_of(effects, n_sites=4, seed=0):
+    rng, n = np.random.default_rng(seed), 400 * n_sites
+    which, site = rng.integers(len(effects), size=n), np.arange(n) % n_sites
+    y = 5 * site + np.asarray(effects)[which] + rng.normal(size=n)
+    return pd.DataFrame({"site": site, "code": 1000 + 7 * which, "x": rng.normal(size=n), "y": y})
+
+
+@pytest.mark.parametrize("n_codes", [30, 300])
+def test_codes_predict_as_their_text_does_however_they_come(n_codes, tmp_path):
+    effects = np.random.default_rng(1).normal(0, 10, n_codes)
+    table, new = table_of(effects), table_of(effects, 1, seed=2)
+    from_sites(table).save(tmp_path)
+    found = aw.Market.open(tmp_path).search(new[:20], new["y"][:20])
+    as_text = from_sites(table.astype({"code": str})).search(new[:20], new["y"][:20])
+    for dtype in (int, float, str, "Int64"):
+        assert rmse(found.predict(new.astype({"code": dtype})), as_text.predict(new)) < 1e-6
+    assert rmse(found.predictor.update(new[20:30], new["y"][20:30]).predict(new), new["y"]) < 4
+
+
+@pytest.mark.parametrize(
+    "effects",
+    [np.linspace(0, 9, 80), np.sin(np.arange(24) / 4), np.zeros(100), np.arange(52) // 50 * 9],
+    ids=["a trend", "a cycle", "no effect", "a step"],
+)
+def test_quantities_stay_numbers(effects):
+    table = table_of(effects).assign(floor_space=lambda rows: 100 * rows["site"])
+    assert set(from_sites(table).columns["kind"]) == {"number"}
+
+
+@pytest.mark.parametrize("orders_the_sites", [True, False])
+def test_numbers_that_each_site_has_a_few_of_stay_numbers(orders_the_sites):
+    """Such as the distances from three airports to each destination."""
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(20), 90)
+    origin = rng.integers(3, size=len(site))
+    y = rng.normal(0, 3, 60)[3 * site + origin] + 20 * site * orders_the_sites
+    table = pd.DataFrame({"site": site, "miles": 100 * site + 7 * origin, "y": y})
+    assert from_sites(table).columns.loc["miles", "kind"] == "number"
+
+
+def test_codes_of_classes_with_gaps_and_codes_that_a_site_brings():
+    effects = np.random.default_rng(1).normal(0, 10, 40)
+    table = table_of(effects)
+    gappy = table.assign(code=table["code"].mask(table.index % 9 == 0), y=table["y"] > 7)
+    options = {"families": "linear", "n_jobs": 1, "progress": False}
+    market = aw.Market.from_table(gappy, "y", "site", "classification", 1, **options)
+    assert market.columns.loc["code", "kind"] == "category"
+
+    market = from_sites(table.drop(columns="code"))
+    market.add_site(table_of(effects, 1).drop(columns="site"), "new")
+    later = table_of(effects, 1, seed=3)
+    assert rmse(market.site("new").predict(later), later["y"]) < 3
