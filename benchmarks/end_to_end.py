@@ -87,7 +87,7 @@ def _row(use: Use, loss: float, seconds: Iterable[float]) -> dict[str, Any]:
 
 
 def _stock(contest: Contest, models: list[lightgbm.Booster]) -> aw.Market:
-    market = aw.Market(contest.reference, contest.study.data.task, scale=False)
+    market = aw.Market(contest.reference, contest.study.data.task, scale=False, min_rows=1)
     for site, model in zip(contest.sites, models, strict=False):
         X = pd.DataFrame(site["X"], columns=site["columns"])
         market.add(model, X, site["name"], classes=site["classes"])

@@ -18,6 +18,7 @@ from anchorware._util import Array, blocks, three_digits
 from anchorware.core.reduction import Embedding
 
 GAMMA, SIZE, SEEDS, N_RANKED = 0.1, 100, range(5), 500
+_MIN_ROWS = (1, 10)  # Eq. 1 as published, which the peers solve too, and the default
 _OVERSAMPLING = (0, 4)  # the lowest setting of Compress++, and the one that its paper uses
 
 
@@ -54,32 +55,41 @@ def _beside_peers(peer: Peer, rows: Array) -> Iterator[list[str]]:
         for seed in SEEDS:
             theirs, their_time = _fit(peer, rows, oversampling, seed)
             size = SIZE if oversampling is None else len(theirs.points)
-            ours, our_time = processor_timed(partial(aw.RKME.fit, rows, size, GAMMA, seed))
-            runs.append((our_time, their_time, mmd(ours), mmd(theirs)))
-        our_time, their_time, our_mmd, their_mmd = np.median(runs, axis=0)
+            for min_rows in _MIN_ROWS:
+                fit = partial(aw.RKME.fit, rows, size, GAMMA, seed, min_rows=min_rows)
+                ours, our_time = processor_timed(fit)
+                runs.append((our_time, their_time, mmd(ours), mmd(theirs), len(ours.points)))
         rival = "`learnware`" if oversampling is None else f"Compress++, g = {oversampling}"
-        yield [
-            f"{n_rows:,} × {n_columns}: {rival}",
-            f"{three_digits(their_time / our_time)} ×",
-            f"{our_mmd / their_mmd:.2f}",
-            str(size),
-            f"{1e3 * our_time:,.0f} / {1e3 * their_time:,.0f}",
-            f"{our_mmd:.4f} / {their_mmd:.4f}",
-        ]
+        medians = np.median(np.reshape(runs, (len(SEEDS), len(_MIN_ROWS), -1)), axis=0)
+        for min_rows, (our_time, their_time, our_mmd, their_mmd, n_points) in zip(
+            _MIN_ROWS, medians, strict=True
+        ):
+            yield [
+                f"{n_rows:,} × {n_columns}: {rival}",
+                str(min_rows),
+                f"{three_digits(their_time / our_time)} ×",
+                f"{our_mmd / their_mmd:.2f}",
+                f"{n_points:.0f} / {size}",
+                f"{1e3 * our_time:,.0f} / {1e3 * their_time:,.0f}",
+                f"{our_mmd:.4f} / {their_mmd:.4f}",
+            ]
 
 
 def _all_rows(rows: Array) -> str:
     tenth, whole = (
-        min(processor_timed(partial(aw.RKME.fit, part, SIZE, GAMMA))[1] for _ in range(3))
+        min(
+            processor_timed(partial(aw.RKME.fit, part, SIZE, GAMMA, min_rows=1))[1]
+            for _ in range(3)
+        )
         for part in (rows[::10], rows)
     )
     tracemalloc.start()
-    aw.RKME.fit(rows, SIZE, GAMMA)
+    aw.RKME.fit(rows, SIZE, GAMMA, min_rows=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return (
-        f"All {len(rows):,} rows take {whole:.2f} s, which is {whole / tenth:.1f} times a tenth's "
-        f"time, and {peak / 1e6:.0f} MB beyond the data."
+        f"With `min_rows=1`, all {len(rows):,} rows take {whole:.2f} s, which is "
+        f"{whole / tenth:.1f} times a tenth's time, and {peak / 1e6:.0f} MB beyond the data."
     )
 
 
@@ -90,9 +100,10 @@ def making(peer: Peer) -> str:
     lines = [line for rows in cases for line in _beside_peers(peer, rows)]
     heads = [
         "Rows × columns: peer",
+        "`min_rows`",
         "Our speed",
         "Our MMD",
-        "Points",
+        "Points, ours / its",
         "ms, ours / its",
         "MMD, ours / its",
     ]
@@ -102,7 +113,7 @@ def making(peer: Peer) -> str:
 def ranking(peer: Peer) -> Iterator[Line]:
     cells = _cells()
     starts = np.random.default_rng(0).choice(len(cells) - 300, N_RANKED + 1, replace=False)
-    user, *specs = (aw.RKME.fit(cells[i : i + 300, :10], SIZE, GAMMA) for i in starts)
+    user, *specs = (aw.RKME.fit(cells[i : i + 300, :10], SIZE, GAMMA, min_rows=1) for i in starts)
     runs = []
     with tempfile.TemporaryDirectory() as folder:
         user.save(Path(folder, "user.json"))

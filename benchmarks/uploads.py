@@ -1,6 +1,5 @@
 """A market that grows by one call of `add` at a time."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,7 +10,6 @@ from sklearn.linear_model import Ridge
 import anchorware as aw
 from anchorbook.datasets import covertype
 from anchorbook.timing import processor_timed
-from anchorware.core.privacy import CopiedRowsWarning
 
 N_UPLOADS, N_FIRST, N_ROWS = 1000, 100, 300
 
@@ -20,13 +18,11 @@ def measure() -> Iterator[Line]:
     cells = covertype.load()
     X, y = cells[covertype.MEASURES[1:]], cells[covertype.MEASURES[0]]
     market, seconds = aw.Market(X, "regression"), []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CopiedRowsWarning)
-        market.specify(X[:N_ROWS])  # loads the compiled code
-        for start in np.random.default_rng(0).choice(len(X) - N_ROWS, N_UPLOADS, replace=False):
-            rows = slice(start, start + N_ROWS)
-            model = Ridge().fit(X[rows], y[rows])
-            seconds.append(processor_timed(partial(market.add, model, X[rows]))[1])
+    market.specify(X[:N_ROWS])  # loads the compiled code
+    for start in np.random.default_rng(0).choice(len(X) - N_ROWS, N_UPLOADS, replace=False):
+        rows = slice(start, start + N_ROWS)
+        model = Ridge().fit(X[rows], y[rows])
+        seconds.append(processor_timed(partial(market.add, model, X[rows]))[1])
     first, total = sum(seconds[:N_FIRST]), sum(seconds)
     yield Line(
         f"{N_UPLOADS:,} calls of `add`: time over the first {N_FIRST}",

@@ -55,7 +55,7 @@ def rows_from(sites, n):
 
 
 def develop(X, y):
-    spec = core.RKME.fit(X, size=10, gamma=0.3)
+    spec = core.RKME.fit(X, size=10, gamma=0.3, min_rows=1)
     return core.Learnware(Ridge(0.1).fit(X, y).predict, spec)
 
 

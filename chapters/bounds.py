@@ -228,11 +228,11 @@ def embedding_error(N):
 
 def rkme_error(M, N=2000):
     return home.distance(
-        core.RKME.fit(home.sample(N, rng), M, 1.0)
+        core.RKME.fit(home.sample(N, rng), M, 1.0, min_rows=1)
     ), bounds.rkme_error(N, M, delta)
 
 
-key_spec = core.RKME.fit(home.sample(2000, rng), 30, gamma=1.0)
+key_spec = core.RKME.fit(home.sample(2000, rng), 30, gamma=1.0, min_rows=1)
 
 
 def key_score(N_t):
@@ -301,7 +301,9 @@ def constant(value, spec):
 
 
 selector = core.Selector.fit(
-    constant(label, core.RKME.fit(part.sample(1000, rng), 20, gamma=1.0))
+    constant(
+        label, core.RKME.fit(part.sample(1000, rng), 20, gamma=1.0, min_rows=1)
+    )
     for label, part in enumerate([home, elsewhere])
 )
 X_new, source = (

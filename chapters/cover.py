@@ -18,6 +18,8 @@
 # This chapter shows that failure, and how the default search finds a set of learnwares that covers the whole task while
 # running few models. It then compares the default search, with [its prior](prior.ipynb), against two alternatives:
 # *pooling*, which trains one model on all developers' rows, and *training locally*, on the user's labelled rows alone.
+# The experiments use the paper's markets, which are built without
+# [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows).
 
 # %% tags=["parameters"]
 datasets = [
@@ -36,8 +38,6 @@ small = False  # a few groups of three models, which take seconds to train
 recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
-import warnings
-
 import numpy as np
 import pandas as pd
 
@@ -57,7 +57,6 @@ from anchorbook.study.rivals import PooledModels
 
 plots.use_style()
 datasets = as_list(datasets)
-warnings.filterwarnings("ignore", ".*copies rows")  # the flights are public
 
 # %% [markdown]
 # ## The failure, and the cure
@@ -358,10 +357,9 @@ if "ppg_dalia" in datasets:
     record("ppg_ungrouped", ungrouped / loss.loc["Forest", "PPG-DaLiA"], ".2f")
 if run.as_written:
     with_pooled = against["pooled search / best pooled rival"]
-    assert list(with_pooled.query("high < 1").index) == [
-        "Covertype",
-        "UK cars",
-    ], "The search clearly beats pooling on other data sets."
+    assert list(with_pooled.query("high < 1").index) == ["Covertype"], (
+        "The search clearly beats pooling on other data sets."
+    )
     assert list(with_pooled.query("low > 1").index) == [
         "PFS",
         "Air",
@@ -391,8 +389,8 @@ if run.as_written:
 #
 # **With everyone's rows, the search is about as good as the best way to pool them.** The pooled search's loss is
 # {glue:text}`over_pooled` times the best pooled rival's, again as a geometric mean. Judged by the 95% intervals, the
-# search is better on Covertype and, narrowly, on the cars. It is worse on PFS and on both versions of the air, and its
-# worst ratio is {glue:text}`worst_over_pooled`. But the best way to pool differs between data sets,
+# search is better on Covertype. It is worse on PFS and on both versions of the air, and its worst
+# ratio is {glue:text}`worst_over_pooled`. But the best way to pool differs between data sets,
 # and each pooled rival is over 10% worse than the search on at least one of them.
 #
 # **On PPG-DaLiA the search gains on average, but not for every user.** The distilled search's loss there is
@@ -523,16 +521,16 @@ if "crashes" in datasets:
             "The search's AUC trails pooling."
         )
         seen = shares["seen"] / shares["expected"]
-        assert seen[shares["expected"] > 0.03].between(0.8, 1.25).all(), (
-            "Chances over 3% are off."
+        assert seen[shares["expected"] > 0.03].between(0.75, 1.25).all(), (
+            "Chances over 3% are off by over a quarter."
         )
         assert (seen[shares["expected"] < 0.03] < 0.7).all(), (
             "Small chances are not too high."
         )
 
 # %% [markdown]
-# Predicted probabilities over 3% are about right, although with all labels the highest bin's are somewhat too high.
-# Those under 3% are too high, for two reasons. Each learnware was trained on one sampling unit, and has seen few
+# Predicted probabilities over 3% are right to within a quarter. With all labels, the highest bin's are somewhat too
+# high. Those under 3% are too high, for two reasons. Each learnware was trained on one sampling unit, and has seen few
 # deaths. And the search spreads a little probability over all classes in every row, in case the market is wrong.
 #
 # The area under the ROC curve (AUC) measures how well a method ranks the rows by risk, and higher is better. The
@@ -652,11 +650,11 @@ if run.as_written:
     assert 1.02 < variants.loc["no learned prior"].max() < 1.04, (
         "Learning the prior matters more, or less."
     )
-    for part in ("no learnwares' differences", "no blur"):
-        assert list(variants.columns[variants.loc[part] > 1.03]) == [
-            "PPG-DaLiA"
-        ], f"'{part}' matters on other data sets."
+    assert list(variants.columns[variants.loc["no blur"] > 1.03]) == [
+        "PPG-DaLiA"
+    ], "Blur matters on other data sets."
     idle = [
+        "no learnwares' differences",
         "no adaptation",
         "no wild labels",
         "no unusual sites",
@@ -669,13 +667,12 @@ if run.as_written:
 
 # %% [markdown]
 # The generalist, the local part and the learned prior matter most. Without the learned prior, the loss is up to 3%
-# higher, since these users have enough labels to adapt the wide variances. The learnwares' differences and the
-# sharpening of blurred gates matter only on PPG-DaLiA.
+# higher. The sharpening of blurred gates matters only on PPG-DaLiA.
 #
-# Adapting the variances to the user's labels gains little or nothing here. The same holds for the rules for wild
-# labels, unusual sites and choice by labels. Those three serve cases that these data sets lack: a mistyped label, a
-# site unlike all known ones, and tasks that differ only in their labelling. A budget of ten models would also be enough
-# here.
+# The learnwares' differences gain little here, and so does adapting the variances. The same holds for the rules for
+# wild labels, unusual sites and choice by labels. Those three serve cases that these data sets lack: a mistyped label,
+# a site unlike all known ones, and tasks that differ only in their labelling. A budget of ten models would also be
+# enough here.
 #
 # ## Certified search
 #

@@ -45,7 +45,6 @@ recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
 import textwrap
-import warnings
 
 import pandas as pd
 from matplotlib.dates import DateFormatter
@@ -65,7 +64,6 @@ from anchorbook.suite.tables import RECIPES
 
 plots.use_style()
 tables, series = as_list(tables), as_list(series)
-warnings.filterwarnings("ignore", ".*copies rows")  # the table is public
 
 
 def say(text):
@@ -196,8 +194,8 @@ plots.legend_below(figure)
 
 # %% [markdown]
 # Twice that spring, the station lost more than half of its riders for about a week, and both weeks raised an alarm. We
-# updated the predictor with the low counts anyway, so its predictions for the following week were too low, and that
-# raised a second alarm each time. They soon recovered, because older labels count for less than recent ones. If you
+# updated the predictor with the low counts anyway, so its predictions for the following week were too low, and in
+# March that raised a second alarm. They soon recovered, because older labels count for less than recent ones. If you
 # know that an event will not recur, leave its rows out of the update. The two counts near zero at the end of June
 # raised no alarm, because the rest of that week was normal.
 #
@@ -298,8 +296,8 @@ for name, value in {
     record(name, value, ".2f", rel=0.05)
 if run.as_written:
     behind = set(ratios.index[ratios["Known site"] > 1.05])
-    assert behind == {"covid", "riders", "storms"}, f"It is behind on {behind}."
-    assert ratios["Covered"].dropna().between(0.87, 0.93).all(), "Intervals miss."
+    assert behind == {"jobs", "riders", "storms"}, f"It is behind on {behind}."
+    assert ratios["Covered"].dropna().between(0.87, 0.94).all(), "Intervals miss."
     assert (
         reported["Chosen over 10 random"] < 1 < reported["Chosen over 20 random"]
     ), "Chosen labels are worth something else."
@@ -307,13 +305,13 @@ if run.as_written:
         ratios.loc[part == means.index[-1], "Chosen over 10 random"] > 0.98
     ).mean() > 0.5, "Chosen labels help on most tables."
     assert (updated - 1).abs().max(axis=None) < 0.03, "An update is far off."
-    assert len(alarms) == 4, "The station has other alarms."
+    assert len(alarms) == 3, "The station has other alarms."
 
 # %% [markdown]
 # **Knowing a site helps a great deal.** Over all eighteen tables, a known site's loss is
 # {glue:text}`known_over_stranger` times what it would be if we searched for that site with no labels, as if it were
 # new. The known site's loss is {glue:text}`known_over_rival` times that of the LightGBM rival. The two roughly tie on
-# most tables, but the rival is clearly better on `covid`, `riders` and `storms`.
+# most tables, but the rival is clearly better on `jobs`, `riders` and `storms`.
 #
 # **Ten chosen labels are worth a little more than ten random ones, and less than twenty.** On the reported tables, the
 # loss with ten chosen labels is {glue:text}`over_ten` times the loss with ten random ones, and {glue:text}`over_twenty`
@@ -419,12 +417,16 @@ plots.show(
 )
 record("held", ours["held"].reset_index(), abs=0.01)
 if run.as_written:
-    assert ((ours["held"] - 0.95).abs() < (rival["held"] - 0.95).abs()).all(), (
+    ours_off, rivals_off = ((each["held"] - 0.95).abs() for each in (ours, rival))
+    assert (ours_off < rivals_off).drop("known site").all(), (
         "The rival is nearer."
+    )
+    assert max(ours_off["known site"], rivals_off["known site"]) < 0.01, (
+        "One misses known sites."
     )
     assert (over_rival - 1).abs().max() < 0.05, "The pinball losses differ."
 
 # %% [markdown]
-# In all four cases, our quantile comes nearer to the promised 95% than the rival's does. With no labels, though, ours
-# is too cautious, and the stock is enough more often than it needs to be. The two methods' pinball losses are within 5%
-# of each other.
+# For a new store, our quantile comes nearer to the promised 95% than the rival's does. For a known one, both are within
+# a point of it. With no labels, though, ours is too cautious, and the stock is enough more often than it needs to be.
+# The two methods' pinball losses are within 5% of each other.

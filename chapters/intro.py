@@ -93,9 +93,9 @@ record(
     (loss.loc["Ours-anchor"] / loss.loc["Ours-traversal"]).max() - 1,
     ".0%",
 )
-assert (loss.loc["Default search"] < loss.loc["Ours-anchor"]).all(), (
-    "The paper's search wins somewhere."
-)
+over_paper = loss.loc["Default search"] / loss.loc["Ours-anchor"]
+assert list(over_paper.index[over_paper > 0.98]) == ["PFS"], "It ties elsewhere."
+assert over_paper.max() < 1.01, "The paper's search wins somewhere."
 assert (relative.iloc[:, 0] < 0.95).all(), "The search is near local training."
 
 # %% [markdown]
@@ -108,11 +108,11 @@ assert (relative.iloc[:, 0] < 0.95).all(), "The search is near local training."
 # - **The paper's score is the weak part of its method.** It ranks the models one by one, so the top places can all go
 #   to near copies of one model, which may suit only some of your rows. The result can be far worse than training
 #   locally.
-# - **The default search does better than the paper's search.** It also works with few labels or none, and it runs at
-#   most {glue:text}`most_run` models on the data sets above. With only the other sites' models, its loss is
-#   {glue:text}`over_local` times that of the best locally trained model. With their rows too, its loss is
-#   {glue:text}`over_pooled` times that of the best pooled model. Both ratios are geometric means over the data sets,
-#   and the best rival is chosen in hindsight for each data set.
+# - **The default search does better than the paper's search**, except on PFS, where they tie. It also works with few
+#   labels or none, and it runs at most {glue:text}`most_run` models on the data sets above. With only the other sites'
+#   models, its loss is {glue:text}`over_local` times that of the best locally trained model. With their rows too, its
+#   loss is {glue:text}`over_pooled` times that of the best pooled model. Both ratios are geometric means over the data
+#   sets, and the best rival is chosen in hindsight for each data set.
 #
 # We also test the default search on [nine more tables](many_tables.ipynb), with 5 to 80 labels and with the other
 # sites' rows. There its loss is {glue:text}`suite_over_pooled` times that of one pooled LightGBM model, which does not

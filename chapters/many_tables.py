@@ -42,7 +42,6 @@ recompute = False  # run the experiment, even if its tables are stored
 
 # %% tags=["hide-input"]
 import textwrap
-import warnings
 
 import pandas as pd
 
@@ -54,12 +53,11 @@ from anchorbook.evaluation.users import REPORTED
 from anchorbook.notebooks.execution import as_list
 from anchorbook.notebooks.records import record
 from anchorbook.notebooks.run import Run
-from anchorbook.suite import pooled, summary
+from anchorbook.suite import pooled, summary, without_rows
 from anchorbook.suite.tables import RECIPES, SuiteTable
 
 plots.use_style()
 tables = as_list(tables)
-warnings.filterwarnings("ignore", ".*copies rows")  # the tables are public
 
 # %% [markdown]
 # ## One table
@@ -130,14 +128,22 @@ for n in (0, 5, 80):
 #   that user's own effects. With a "random level", each site has its own intercept. With "random slopes", each site
 #   also has its own slopes for the four most important columns.
 #
+# Average of the sites' models
+# : The plain mean of the known sites' linear models, of their LightGBM models, or of both. Those models are trained
+#   without [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows). The user's labels add the site's own level.
+#
+# Federated linear model
+# : The linear model to which federated averaging converges, if each site takes one gradient step in a round. The sites
+#   may keep their own intercepts. Here too, the user's labels add the site's own level.
+#
 # Local models
 # : Models that are trained on the user's labelled rows alone: a constant, ridge regression, a random forest, LightGBM,
 #   and our own Gaussian process without the market.
 #
-# Where the target is never negative, we also fit the first three kinds of rival on a logarithmic scale, and
-# report whichever scale gave the lower loss. The *best rival* is the one with the least loss for a given table and
-# number of labels. The scale and the best rival are both chosen in hindsight, as no practitioner could, so the
-# comparison favours the rivals.
+# Where the target is never negative, we also fit all but the local models on a logarithmic scale. For the two rivals
+# that add a level, we try four amounts of shrinkage of that level. Each rival counts with whichever variant gave the
+# lowest loss. The *best rival* is the one with the least loss for a given table and number of labels. The variant and
+# the best rival are both chosen in hindsight, as no practitioner could, so the comparison favours the rivals.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 run = Run.of("many_tables", globals())
@@ -149,9 +155,9 @@ run = Run.of("many_tables", globals())
 # A ratio under 1 means that the search is better: 0.72 is a loss that is 28% lower. Each column is a number of labels
 # per user. The local models cannot be trained without labels, so they have a dash in the first column.
 #
-# The first row, "Default search, models only", is not a rival. It is the same search in a market that has the known
-# sites' models but not their rows. The rows "Gaussian process", "Ridge", "Forest", "LightGBM" and "Constant" are the
-# local models.
+# The rows that start with "Default search" are not rivals. They are the same search in markets that have the known
+# sites' models but not their rows, which [a later section](many_tables.ipynb#with-no-ones-rows) describes. The rows
+# "Gaussian process", "Ridge", "Forest", "LightGBM" and "Constant" are the local models.
 
 # %% tags=["hide-input"]
 rows = run.table(SuiteTable)
@@ -171,7 +177,9 @@ record("over_with_site", with_labels[pooled.WITH_SITE], ".2f")
 record("over_best", with_labels["Each table's best rival"], ".2f")
 record("over_models_only", with_labels[MODELS_ONLY], ".2f")
 if run.as_written:
-    single = with_labels.drop([MODELS_ONLY, "Each table's best rival"])
+    single = with_labels.drop(
+        [MODELS_ONLY, without_rows.MERGED, "Each table's best rival"]
+    )
     assert single.idxmax() == pooled.WITH_SITE, "Another rival is the strongest."
     assert abs(single.max() - 1) < 0.02, "The strongest rival does not tie."
     assert (single.drop(pooled.WITH_SITE) < 0.96).all(), "Another rival is near."
@@ -224,9 +232,9 @@ plots.legend_below(figure)
 # - "Search / best rival" is the search's loss divided by that rival's, again at 20 labels.
 
 # %% tags=["hide-input"]
-ours = rows[rows["method"] == WITH_ROWS]
+ours = rows[rows["method"] == WITH_ROWS].astype({"labels": int})
 own = loss[WITH_ROWS].unstack("labels").loc[order]
-rivals_at_20 = loss.xs(20, level="labels").drop(columns=[WITH_ROWS, MODELS_ONLY])
+rivals_at_20 = loss.xs(20, level="labels").drop(columns=summary.SEARCHES)
 by_table = own.rename(columns="{} labels".format).assign(
     link=ours.groupby("data")["link"].first(),
     rival=rivals_at_20.idxmin(axis=1),
@@ -253,10 +261,82 @@ if run.as_written:
 # No one rival is best on all tables, and on most tables the search is within a few per cent of the best rival. But on
 # three tables its loss is over 20% higher than the best rival's, for at least one number of labels:
 #
-# - In `covid` and `jobs`, one of the two classes hardly ever occurs for some users. A local model soon gives that class
-#   a probability near 0. The search keeps a larger probability for it, which raises its log loss. On `covid` the search
-#   is far behind even with no labels, where the best rival is LightGBM with the site.
+# - In `covid` and `jobs`, one of the two classes hardly ever occurs for some users. A simple rival soon gives that
+#   class a probability near 0. The search keeps a larger probability for it, which raises its log loss. On `covid` the
+#   search is far behind even with no labels.
 # - In `riders`, LightGBM with the site does better once it is trained on 20 or 80 labels from each new station.
+#
+# ## With no one's rows
+#
+# If the sites cannot pool their rows, the pooled rivals do not exist. Each known site can then
+# [contribute a file](sharing.ipynb), and the files are merged into a market. The table gives the search's loss in that
+# market, divided by each other method's, as a geometric mean over all eighteen tables.
+#
+# "Default search, models only" is the search in a market from `from_table(pooled=False)`. That market pools no rows to
+# train a model, but takes its columns' scales and categories from all sites. "LightGBM with the site" has everyone's
+# rows, and is here only for comparison.
+
+# %% tags=["hide-input"]
+others = [
+    without_rows.AVERAGE,
+    without_rows.FEDERATED,
+    MODELS_ONLY,
+    pooled.WITH_SITE,
+]
+ratios = loss[others].rdiv(loss[without_rows.MERGED], axis=0)
+merged_over = ratios.groupby("labels").apply(summary.geometric_mean).T
+plots.show(merged_over.rename(columns="{} labels".format), ".2f")
+record("merged_over", merged_over.rename(columns=str).reset_index())
+if run.as_written:
+    behind = merged_over.loc[others[:2]].stack()[lambda ratios: ratios >= 1]
+    assert list(behind.index) == [(without_rows.AVERAGE, 5)], (
+        f"It loses {behind}."
+    )
+    with_five = ratios[without_rows.AVERAGE].xs(5, level="labels")
+    assert set(with_five.index[with_five > 1.1]) == {"covid", "jobs"}, (
+        "It is far behind on other tables."
+    )
+    assert (merged_over.loc[MODELS_ONLY] - 1.02).abs().max() < 0.015, (
+        "Merging costs something else."
+    )
+    assert (merged_over.loc[pooled.WITH_SITE, 5:] - 1).abs().max() < 0.015, (
+        "It does not tie with pooling."
+    )
+
+# %% [markdown]
+# **With labels, a merged market ties with LightGBM on everyone's rows**, on average over these eighteen tables, half of
+# which we tuned on. It beats the federated linear model with any number of labels. It also beats the average of the
+# sites' models, except with five labels. That exception comes from `covid` and `jobs`, where some users hardly ever
+# have one class, and the rival gives it a probability near 0. Merging costs 2% to 3% against
+# `from_table(pooled=False)`.
+#
+# The next table shows what the sites' files give away. Each known site makes a file from two thirds of its rows. We
+# then try to tell those rows from the site's other third, by a model's error on a row, or by the row's distance from
+# the specification. The entries are [membership AUCs](sharing.ipynb#the-rule-of-ten-rows), averaged over a table's
+# sites, so 0.5 means that nothing can be told. "Mean" and "worst" are over the eighteen tables.
+
+# %% tags=["hide-input"]
+aucs = rows.pivot_table("auc", "data", ["by", "min_rows"]).agg(["mean", "max"])
+aucs = (
+    aucs.rename(index={"max": "worst"})
+    .T.unstack()
+    .swaplevel(axis=1)
+    .sort_index(axis=1)
+)
+aucs = aucs.rename(columns={1: "without the rule", 10: "with the rule"}, level=0)
+aucs.index = aucs.index.str.removesuffix("-1")
+plots.show(aucs, ".2f")
+record("auc_mean", aucs["with the rule", "mean"].max(), ".2f")
+record("auc_worst", aucs["with the rule", "worst"].max(), ".2f")
+record("auc_worst_without", aucs["without the rule", "worst"].max(), ".2f")
+if run.as_written:
+    assert (aucs["with the rule"] <= aucs["without the rule"]).all(axis=None), (
+        "The rule raises an AUC."
+    )
+
+# %% [markdown]
+# With the rule of ten rows, no mean is over {glue:text}`auc_mean`. The worst table has {glue:text}`auc_worst`, against
+# {glue:text}`auc_worst_without` without the rule. This tests only these two simple attacks.
 #
 # ## Intervals
 #

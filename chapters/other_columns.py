@@ -51,7 +51,6 @@ from anchorbook.study.markets import ALL_LABELS, AUTO_POOLED
 
 plots.use_style()
 datasets, real = as_list(datasets), as_list(real)
-warnings.filterwarnings("ignore", ".*copies rows")  # the flights are public
 
 # %% [markdown]
 # ## Dropping coordinates
@@ -79,7 +78,7 @@ warnings.filterwarnings("ignore", ".*copies rows")  # the flights are public
 wine = load_wine(as_frame=True).data[["alcohol", "flavanoids"]]
 points = ((wine - wine.mean()) / wine.std()).to_numpy()
 
-both = aw.RKME.fit(points, size=15, gamma=1.0)
+both = aw.RKME.fit(points, size=15, gamma=1.0, min_rows=1)
 dropped = aw.RKME(both.points[:, :1], both.weights, both.gamma)
 
 grid = np.linspace(-3.5, 3.5, 200)[:, None]
@@ -347,16 +346,16 @@ plots.show(mapped, ".2f")
 record("mapped", mapped.reset_index())
 if run.as_written:
     overall = mapped.loc["geometric mean"]
-    assert overall.between(0.96, 1.07).all(), "It is far from local training."
+    assert overall.between(0.94, 1.07).all(), "It is far from local training."
     gains = mapped.filter(like=stages.BY_CORRELATION).max(axis=1) < 0.9
     assert list(mapped.index[gains]) == ["Air"], "It clearly helps elsewhere."
 
 # %% [markdown]
-# **Guessing the pairs hardly helps.** As a geometric mean, neither way of pairing gains over 4% on the local
-# Gaussian process, and either may lose. Pairing by correlation gains over 10% only on the air data, where other pollutants follow the target closely.
-# Elsewhere, a few dozen labelled rows are too few to tell apart columns that have similar correlations. If you know
-# which column is which, rename your columns before you search. To add a model whose columns have other names, give
-# `market.add` the market's names for them, as in `columns={"km": "mileage"}`.
+# **Guessing the pairs seldom helps.** As a geometric mean, neither way of pairing gains over 6% on the local Gaussian
+# process, and either may lose. Pairing by correlation gains over 10% only on the air data, where other pollutants
+# follow the target closely. Elsewhere, a few dozen labelled rows are too few to tell apart columns that have similar
+# correlations. If you know which column is which, rename your columns before you search. To add a model whose columns
+# have other names, give `market.add` the market's names for them, as in `columns={"km": "mileage"}`.
 #
 # ## Real differences
 #

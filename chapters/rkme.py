@@ -117,15 +117,19 @@ plain = core.RKME(
 # The library's `RKME.fit` solves Eq. 1 in at most a few dozen steps of L-BFGS. At each step it solves for the best
 # weights exactly, so only the points need moving. The paper takes three small gradient steps from k-means centres
 # instead, which `method="paper"` repeats. A random sample of rows is the baseline.
+#
+# By default, `RKME.fit` then makes each point [the mean of ten rows or more](sharing.ipynb#the-rule-of-ten-rows), so
+# that it gives no row away. With `min_rows=1` it solves Eq. 1 alone, as published. The chapters on the paper all use
+# that.
 
 # %%
 specs = {
     "random rows": core.RKME(X[:size], np.full(size, 1 / size), gamma),
     "the paper's three steps": core.RKME.fit(
-        X, size, gamma, seed, method="paper"
+        X, size, gamma, seed, method="paper", min_rows=1
     ),
     "plain optimiser": plain,
-    "library": core.RKME.fit(X, size, gamma, seed),
+    "library": core.RKME.fit(X, size, gamma, seed, min_rows=1),
 }
 error = {
     name: float(squared_distance(equal, X, spec.weights, spec.points).sqrt())
@@ -192,9 +196,9 @@ sizes = [5, 10, 20, 40, 80]
 makers = {
     "random rows": lambda m: core.RKME(X[:m], np.full(m, 1 / m), gamma),
     "the paper's three steps": lambda m: core.RKME.fit(
-        X, m, gamma, seed, method="paper"
+        X, m, gamma, seed, method="paper", min_rows=1
     ),
-    "library": lambda m: core.RKME.fit(X, m, gamma, seed),
+    "library": lambda m: core.RKME.fit(X, m, gamma, seed, min_rows=1),
 }
 curves = {
     name: [make(m).distance(all_rows) for m in sizes]
@@ -236,8 +240,8 @@ except ValueError as refusal:
 # ## Another kernel
 #
 # Any positive semi-definite kernel defines an RKHS, so `RKME.fit` also takes your own, as a function that gives the
-# matrix between two sets of rows. It then has no gradient to follow. It picks the points one at a time from means of
-# neighbouring rows, each time taking the one that brings the embedding nearest, and then solves for their weights.
+# matrix between two sets of rows. It then has no gradient to follow. It picks the points one at a time from among the
+# rows, each time taking the one that brings the embedding nearest, and then solves for their weights.
 # Here is the Laplacian kernel, $k(x, z) = \exp(-\gamma \lVert x - z \rVert_1)$.
 
 
@@ -247,7 +251,7 @@ def laplacian(A, B):
 
 
 target = core.RKME(X, equal, kernel=laplacian)
-herded = core.RKME.fit(X, size, kernel=laplacian)
+herded = core.RKME.fit(X, size, kernel=laplacian, min_rows=1)
 sampled = core.RKME(X[:size], np.full(size, 1 / size), kernel=laplacian)
 
 # %% tags=["remove-input"]
@@ -289,7 +293,7 @@ assert np.isclose(spec.distance(moved), limit), "The distance has another limit.
 
 # %% tags=["hide-input", "solution"]
 rows = core.RKME(X, equal, gamma=5000)
-left = core.RKME.fit(X, size, 5000, seed).distance(rows)
+left = core.RKME.fit(X, size, 5000, seed, min_rows=1).distance(rows)
 assert not run.as_written or left**2 > rows.inner(rows), (
     "The points are better than none."
 )

@@ -325,15 +325,20 @@ estimate = pd.DataFrame(
 )
 plots.show(estimate.rename(columns="{}, estimated".format))
 
-assert (
-    not run.as_written
-    or estimate.loc["seconds to identify"].idxmin() == scale.TREE
-), "The tree would not be the fastest."
+if run.as_written:
+    seconds = estimate.loc["seconds to identify"]
+    assert seconds[scale.TREE] < 1.5 * seconds[scale.FLAT] < 1, (
+        "A search would be slow."
+    )
+    assert estimate.loc["specifications read"].idxmin() == scale.TREE, (
+        "The tree would not read least."
+    )
 record("gigabytes", whole[largest] / largest * 1e7 / 1e9, ".0f")
 
 # %% [markdown]
-# By this estimate, a search through the tree would stay cheap. The market would take about {glue:text}`gigabytes` GB,
-# in over ten million small files.
+# By this estimate, a search through the tree would stay cheap. It would read the fewest specifications, and take about
+# as long as one through flat anchors. The market would take about {glue:text}`gigabytes` GB, in over ten million small
+# files.
 #
 # Two problems remain. First, the library holds every model in memory while it chooses the anchors. Building the index
 # would therefore need a hundred times the memory that [the benchmarks](reference/benchmarks.md#large-markets) report

@@ -75,7 +75,9 @@ tasks = {
 def develop(centre, label):
     rows = disc(centre, 400)
     model = LogisticRegression(C=100).fit(rows, label(rows).astype(int))
-    return core.Learnware(model.predict, core.RKME.fit(rows, 20, gamma))
+    return core.Learnware(
+        model.predict, core.RKME.fit(rows, 20, gamma, min_rows=1)
+    )
 
 
 learnwares = {name: develop(*task) for name, task in tasks.items()}

@@ -9,22 +9,61 @@
 # ---
 
 # %% [markdown]
-# # Publishing a market
+# # Sharing models without rows
 #
-# In the paper's protocol, users never send their data to the market. The market hands out specifications and models,
-# and each user runs them on their own machine. A market therefore needs no special server: it can be a folder of files
-# on any web server.
+# In the paper, a market never sees anyone's rows. This chapter builds such a market for five clinics. Each clinic
+# trains its own models, and sends one file. The clinics then test whether the market helps them, and one of them
+# leaves. At no point does a row leave its clinic.
 #
-# This chapter publishes such a market, and looks at what the server sees of a search. It then tests whether
-# specifications reveal training rows, and lists what each party can learn about the others.
+# ## The rule of ten rows
+#
+# A model can give a person away, although it is not a table. A decision tree may have a leaf for one patient, and a
+# column's largest value is somebody's income. So the library follows one rule by default: **nothing that is published
+# rests on fewer than ten people.** The rule holds for a site's file, and also for a market that `from_table` trains.
+#
+# Each row counts as a person. Exact copies of a row count once, unless the columns are so coarse that many people would
+# share that row, as with sex and ward. If a person can have several rows that differ, name the column that says whose
+# each row is with `groups`. The rule then counts groups.
+#
+# | What is published | What the rule does |
+# |---|---|
+# | A point of a [specification](rkme.ipynb) | It is the mean of the rows nearest to it, which come from at least ten people. If few of those have a value in some column, several points share one mean there. |
+# | A leaf of a tree | It has at least ten people. So each threshold has ten or more on either side. |
+# | A column's range | It is estimated without the nine most extreme people at each end. An end that ten people share, such as 0, is exact. |
+# | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. If that is so of the target, as with rare events, its values keep one digit. |
+# | A category or a word | It is left out unless ten people have it. |
+# | A class | It is left out unless ten people have it. A site's own models name it only if ten people at that site do. Of two classes, both are always named. |
+# | A site's model | It is tested for whether it knows its own rows by heart, as described next. |
+#
+# A model usually errs less on its training rows than on others. So someone who has a person's row can use the model's
+# error to guess whether that person was at the site. The *membership AUC* is the chance that a training row has a lower
+# error than a held-out row. 0.5 is a coin toss, and 1 is certainty. A model whose AUC is over 0.7 is trained again with
+# more regularisation, up to three times, and is then left out. If that leaves a site with no model, it publishes its
+# mean.
+#
+# `min_rows=` in Python, and `--min-rows` at the command line, change the ten. With 1, there is no rule and no test. Use
+# that only for public data. [Eighteen tables](many_tables.ipynb#with-no-ones-rows) measures a market
+# that is built in this way, and how far it lowers the AUC.
+#
+# **This is disclosure control, and not differential privacy.** It has no formal guarantee.
+# [The last section](sharing.ipynb#what-the-rule-does-not-cover) says what it leaves open.
 
 # %% tags=["parameters"]
-n_destinations = 60
-models_per_group = 6
+clinics = {
+    "emergency": "emergency dept",
+    "intensive": "picu",
+    "network": "care ntwk",
+    "oncology": "oncology day hosp",
+    "laboratory": "clinical lab",
+}
 seed = 0
 
 # %% tags=["hide-input"]
+import shlex
+import subprocess
+import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -34,147 +73,214 @@ from sklearn.preprocessing import scale
 
 import anchorware as aw
 from anchorbook import plots
-from anchorbook.datasets import flights
 from anchorbook.notebooks.records import record
 from anchorbook.notebooks.run import Run
 from anchorbook.server import serving
+from anchorbook.suite.tables import source_of
 
 plots.use_style()
 run = Run.of("sharing", globals())
 scratch = tempfile.TemporaryDirectory()
-folder, downloads = Path(scratch.name, "market"), Path(scratch.name, "downloads")
+home = Path(scratch.name)
 
-rows = flights.load().dropna(subset="air_time").sample(frac=1, random_state=seed)
-busiest = rows[
-    rows["dest"].isin(rows["dest"].value_counts().index[:n_destinations])
-]
-columns = ["dest", *flights.FEATURES, "air_time"]
-others = (
-    busiest.loc[busiest["carrier"] != "WN", columns].groupby("dest").head(200)
-)
-airline = rows.loc[rows["carrier"] == "WN", columns]
-labelled, rest = airline[:80], airline[80:]
 
-# %% [markdown]
-# ## A market as files
-#
-# Our market predicts the air time of flights from New York. Each *site*, or source of rows, is one of the busiest
-# destinations, and has six models. The user is an airline that the market has never seen, with 80 labelled flights.
-# Only that airline flies to one of the 60 destinations, so the market has 59 sites.
-#
-# `save` writes [a folder](reference/format.md) with one file for each model, each specification and each node of the
-# [tree of anchors](anchors.ipynb#a-tree-of-anchors). Each of these files is named after the checksum of its content. So
-# those files never change, and a later `save` only has to add the new ones.
+def command(line, at=".", quiet=False):
+    """Run one command as a process of its own, in the folder `at`."""
+    words = [sys.executable, "-m", *shlex.split(line)]
+    done = subprocess.run(words, cwd=home / at, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for text in [] if quiet else (done.stderr + done.stdout).splitlines():
+        print(textwrap.fill(text, 88, subsequent_indent="  "))
 
-# %%
-market = aw.Market.from_table(
-    others,
-    target="air_time",
-    split="dest",
-    task="regression",
-    models_per_group=models_per_group,
-    random_state=seed,
-    families=["linear", "lightgbm"],
-    progress=False,
-)
-market.save(folder)
-market
 
 # %% [markdown]
-# ## A search over HTTP
+# ## Five clinics
 #
-# The book's helper `serving` starts Python's built-in web server on this machine, and keeps a log of its requests.
-# `Market.open` accepts the server's URL in place of a folder.
-
-# %%
-with serving(folder) as (url, log):
-    remote = aw.Market.open(url, cache=downloads)
-    found = remote.search(labelled, labelled["air_time"])
-
-at_home = market.search(labelled, labelled["air_time"])
-assert np.allclose(found.predict(rest), at_home.predict(rest)), (
-    "The published market answers otherwise."
-)
-
-# %% [markdown]
-# The published market gives the same predictions as the original. The table shows what the server sent during
-# the search. It has a row for each of four kinds of file. The [generalist](prior.ipynb#the-mean) is one model of the
-# whole market, and the index holds the tree of anchors. The other two kinds are the models and the specifications
-# ("specs"). The "published" columns give the number of files on the server and their total size. The "fetched" columns
-# give the same for the files that the search downloaded.
+# The data are COVID-19 tests from a children's hospital in 2020, which Amrom E. Obstfeld anonymised for the R package
+# `medicaldata`. The task is to predict whether a test is positive. The data are public, but we treat each clinic's rows
+# as private, and put them in a folder of their own. Many patients were tested more than once, and the column
+# `subject_id` says whose each test is.
 
 # %% tags=["hide-input"]
-sizes = pd.Series(
-    {
-        f"/{p.relative_to(folder).as_posix()}": p.stat().st_size
-        for p in folder.glob("*/*/*")
+columns = (
+    "subject_id gender pan_day age drive_thru_ind orderset payor_group result"
+)
+tests = dict(list(source_of("covid").groupby("clinic_name")))
+for site, clinic in clinics.items():
+    (home / site).mkdir()
+    tests[clinic][columns.split()].to_csv(home / site / "own.csv", index=False)
+
+sizes = {
+    site: {
+        "tests": len(tests[clinic]),
+        "patients": tests[clinic]["subject_id"].nunique(),
+        "positive tests": (tests[clinic]["result"] == "positive").sum(),
     }
+    for site, clinic in clinics.items()
+}
+plots.show(pd.DataFrame(sizes).T, ",.0f")
+
+# %% [markdown]
+# ## Each clinic contributes
+#
+# `contribute` runs at a site, on that site's own file. It needs no market, and nothing from any other site. The sites
+# need only agree on the target, and give a column the same name and unit wherever they have it.
+#
+# The helper `command` runs each line as a separate process, in that clinic's folder. Here is all that the intensive
+# care unit is told.
+
+# %% tags=["nbval-ignore-output"]
+for site in clinics:
+    command(
+        f"anchorware contribute --table own.csv --target result --site {site} "
+        f"--groups subject_id --models-per-group 2 --seed {seed} --output ../{site}.site",
+        at=site,
+        quiet=site != "intensive",
+    )
+
+# %% [markdown]
+# The command writes the file to send, and beside it the same account as a web page for a privacy officer. Opening the
+# file runs no code, and `anchorware info intensive.site` prints the account again for whoever receives it.
+#
+# The account has these parts. The last column names the [records](reference/format.md#a-sites-file) in which the file
+# holds each of them.
+#
+# | Part of the file | What it discloses | Records |
+# |---|---|---|
+# | Rule | The fewest people that anything rests on, and the settings of the training. | `space` |
+# | Site | The site's name, its numbers of rows and of people, and when the file was made. | `offer`, `origin` |
+# | Question | The task, and the names of the target and of any columns that have a role or are ignored. The classes or, for a number, the target's mean, spread and likely range. | `roles` |
+# | Columns | Each column's name, type and share of empty cells. A number's mean, spread and likely range. A text's common values, and the hashes of its common words. | `schema`, `quantity`, `category`, `content`, `weighting`, `vocabulary` |
+# | Specification | Up to 100 means of rows, each with its share of the rows. | `specification` |
+# | Models | Their coefficients or trees, and their held-out losses. | `trained`, `network`, `trees`, `dated`, `content model` |
+# | Membership | The AUC of each model, and that of the distance to the specification. | `tested` |
+#
+# ## Anyone merges the files
+#
+# `merge` makes a market from such files, or extends one. Their order does not matter, and their columns may differ.
+
+# %%
+files = [f"{site}.site" for site in clinics]
+command(f"anchorware merge {' '.join(files[:2])} --market hub", quiet=True)
+command(f"anchorware merge {' '.join(files[2:])} --market hub")
+
+# %% [markdown]
+# The market has derived one scale for each column from the sites' own. It has also learned
+# [its generalist and its prior](prior.ipynb), from the sites' models and specifications alone.
+#
+# When a clinic has more rows, it contributes again, and its newer file replaces the older one. A damaged file, or one
+# for another target or task, is refused by its name, and the market does not change.
+#
+# ## Does the market help?
+#
+# No one has all the rows, so each clinic runs its own [back-test](reference/commands.md#a-back-test). The command
+# leaves that clinic's models out of the market, and treats the clinic as new. It writes a file that holds only losses.
+# Anyone can then combine those files into one verdict.
+
+# %% tags=["nbval-ignore-output"]
+for site in clinics:
+    command(
+        f"anchorware backtest --market ../hub --table own.csv --site {site} "
+        f"--n-labels 20 --seed {seed}",
+        at=site,
+        quiet=True,
+    )
+losses = [f"--losses {site}/backtest/losses.csv" for site in clinics]
+command(f"anchorware backtest {' '.join(losses)}")
+
+# %% tags=["hide-input"]
+together = pd.read_csv(home / "backtest" / "losses.csv")
+means = (
+    aw.Backtest.combine([together], "classification")
+    .by_method()["loss"]
+    .droplevel(1)
+)
+assert means["market"] < means["local"] or not run.as_written, (
+    "The other clinics do not help."
+)
+record("over_local", means["market"] / means["local"], ".2f", abs=0.05)
+record("over_pooled", means["market"] / means["adapted pooled"], ".2f", abs=0.05)
+
+# %% [markdown]
+# With 20 labelled tests, the market's log loss is {glue:text}`over_local` times that of a clinic's own model, and
+# {glue:text}`over_pooled` times that of the adapted generalist. Here "pooled" means the generalist, although no rows
+# were pooled to make it. So the other clinics' files do help. Whether a clinic should use the whole market, or only its
+# generalist, is the question that the first line answers.
+#
+# ## Publishing the market
+#
+# A market is [a folder of files](reference/format.md), so any web server can publish it. A user downloads the
+# specifications and models that their search needs, and runs them on their own machine. The helper `serving` starts
+# Python's built-in web server, and logs its requests. Here a sixth clinic searches with 60 of its tests.
+
+# %%
+newcomer = tests["line clinical lab-"][columns.split()].sample(
+    frac=1, random_state=seed
+)
+labelled, rest = newcomer[:60], newcomer[60:]
+with serving(home / "hub") as (url, log):
+    remote = aw.Market.open(url, cache=home / "downloads")
+    found = remote.search(labelled, labelled["result"])
+
+# %% tags=["hide-input"]
+at_home = aw.Market.open(home / "hub").search(labelled, labelled["result"])
+assert np.allclose(found.predict_proba(rest), at_home.predict_proba(rest)), (
+    "The published market answers otherwise."
 )
 asked = [request.line.split()[1] for request in log]
-kind = sizes.index.str.split("/").str[1]
-fetched = sizes.where(sizes.index.isin(asked)).groupby(kind)
-traffic = pd.DataFrame(
-    {
-        "files published": sizes.groupby(kind).size(),
-        "files fetched": fetched.count(),
-        "kB published": sizes.groupby(kind).sum() / 1000,
-        "kB fetched": fetched.sum() / 1000,
-    }
+assert all((home / "hub" / name[1:]).is_file() for name in asked), (
+    "A request named no published file."
 )
-plots.show(traffic, ",.0f")
-
-assert set(asked) <= {"/market.json", *sizes.index} and len(asked) == len(
-    set(asked)
-), "A request named no published file, or came twice."
 usual = log[1].headers
 assert (
     all(request.line.startswith("GET ") for request in log)
     and log[0].headers == usual | {"Cache-Control": "no-cache"}
     and all(request.headers == usual for request in log[1:])
 ), "A request could have carried data."
-record(
-    "share",
-    traffic["kB fetched"].sum() / traffic["kB published"].sum(),
-    ".0%",
-    abs=0.02,
-)
-record("n_requests", len(log), abs=3)
+record("n_requests", len(log), abs=4)
 
 # %% [markdown]
-# The server sent {glue:text}`share` of the market's bytes, in {glue:text}`n_requests` requests. One request was for
-# `market.json`, the file that a search reads first, which the table leaves out. Every request was a plain `GET` for a
-# published file, with fixed headers and no body. So none of the user's rows or labels reached the server. In a
-# market this small, the search reads every specification. In [a large market](scale.ipynb), it downloads a far smaller
-# share of the files.
+# The server got {glue:text}`n_requests` requests. Each was a plain `GET` for a published file, with fixed headers and
+# no body. So none of the clinic's rows or labels reached the server.
 #
-# The library caches the downloaded files, and checks each against the checksum in its name. If a download is
-# interrupted or corrupted, the library tries it again.
-#
-# You can save the predictor that a search returns. The saved predictor works without the market.
+# ## A clinic withdraws
 
 # %%
-found.predictor.save(Path(scratch.name, "airline.predictor"))
-predictor = aw.Predictor.load(Path(scratch.name, "airline.predictor"))
-assert np.allclose(predictor.predict(rest), found.predict(rest)), (
-    "The saved predictor answers otherwise."
+command("anchorware withdraw oncology --market hub")
+
+# %% tags=["hide-input"]
+stay = [file for file in files if file != "oncology.site"]
+command(f"anchorware merge {' '.join(stay)} --market never", quiet=True)
+after, never = (
+    {
+        path.name
+        for path in (home / folder).glob("*/*/*")
+        if path.parts[-3] != "index"
+    }
+    for folder in ("hub", "never")
 )
+assert after == never, "The market differs from one that the clinic never joined."
+assert not any(
+    b"oncology" in p.read_bytes() for p in (home / "hub").glob("*/*/*")
+), "A file still names the clinic."
 
 # %% [markdown]
+# The market has deleted the clinic's files, and all its own older versions. It has also derived its scales, its
+# generalist and its prior again. Its models, specifications and generalist are now, byte for byte, those of a market
+# that the clinic never joined.
+#
 # ## Do specifications copy rows?
 #
-# A [specification](rkme.ipynb) summarises a model's training inputs by a few weighted points, called *reduced points*.
-# The paper says that a specification leaks no data. But Eq. 1, which defines those points, does not stop one of them
+# The paper says that a specification leaks no data. But Eq. 1, which defines its points, does not stop one of them
 # from coinciding with a training row. The paper's solver starts from the centres of k-means clusters, and the centre of
 # a cluster with one row *is* that row.
 #
-# The method `audit` looks for such points. For each reduced point, it finds the nearest training row. It also finds
-# that row's *spacing*, which is its distance from the nearest different row. We call the point a *copy* if its distance
-# from the row is under a quarter of the spacing. For example, if a row's nearest neighbour is 2 away, any point within
-# 0.5 of that row is a copy.
+# The method `audit` finds each point's nearest training row. It also finds that row's *spacing*, which is its distance
+# from the nearest different row. We call the point a *copy* if its distance from the row is under a quarter of the
+# spacing. With very few columns, a mean of ten rows can come that near to one of them by chance.
 #
-# We audit specifications of two small tables, made by the paper's solver and by the library's default solver. Each
-# solver is asked for 100 points. In the results, "points" is the number of reduced points that it returned, and
-# "copies" is how many of those copy a row.
+# We ask for 100 points for each of two small tables, once from the paper's solver and once under the rule of ten rows.
+# In the results, "points" is the number of points that were returned, and "copies" is how many of those copy a row.
 
 # %%
 data = {
@@ -182,11 +288,11 @@ data = {
     "digits (first 300)": load_digits().data[:300] / 16,
 }
 audits = {
-    (name, label): aw.RKME.fit(X, 100, random_state=seed, method=method).audit(X)
+    (name, label): aw.RKME.fit(X, 100, random_state=seed, **how).audit(X)
     for name, X in data.items()
-    for label, method in [
-        ("the paper's solver", "paper"),
-        ("the default", "lbfgs"),
+    for label, how in [
+        ("the paper's solver", {"method": "paper", "min_rows": 1}),
+        ("the default", {}),
     ]
 }
 
@@ -228,91 +334,42 @@ if run.as_written:
     ), "The default copies rows, or the paper's solver does not."
 record("paper_copies", by_solver["copies"]["the paper's solver"], abs=2)
 record("paper_points", by_solver["points"]["the paper's solver"])
-record("default_copies", by_solver["copies"]["the default"])
 
 # %% [markdown]
 # Over the two tables, {glue:text}`paper_copies` of the {glue:text}`paper_points` points from the paper's solver are
-# copies. The default solver avoids copies in two ways. It uses at most one point for every two rows, which is why the
-# wine table gets fewer than 100 points. And if a point still copies a row, the solver moves it to a position between
-# that row and its neighbours.
+# copies. Under the rule there are far fewer points, and none is a copy. Those points describe the rows less exactly,
+# and [a benchmark](reference/benchmarks.md#making-a-specification) measures by how much.
 #
-# There is one exception. If the same row occurs five times or more, moving a point away from it would misrepresent the
-# data. The solver then keeps the copy, and gives a warning. To run this audit on your own training rows, call
-# `market.audit(X_train)`.
+# ## What the rule does not cover
 #
-# **This is not differential privacy.** A point that copies no row can still be the mean of just three rows, and a
-# specification still shows where the data lies. We have not tested attacks that combine a specification with its model.
-#
-# ## What crosses each boundary
-#
-# The table lists what each party reveals, and to whom. A market's *reference rows* are the rows with which it was
-# created, and which set the scaling of its columns. A *developer* is someone who submits a model. A *pooled* generalist
-# is one that was trained on all sites' rows. A site's *profile* is what the market stores to
-# [predict for that known site](reference/format.md#known-sites).
-#
-# | Who reveals it, and to whom | What is revealed | What is not revealed |
-# |---|---|---|
-# | The market's owner, to everyone | The columns' names and types. The mean, standard deviation, minimum and maximum of each column in the reference rows. Up to 64 common values of each text column. | The reference rows themselves, and their rare values. |
-# | A developer, to the market | The model, its specification and its name. With `from_table`, also the model's held-out loss, and each site's means, standard deviations and range of targets. | The training rows, unless the model itself contains them, as nearest-neighbour models and support vector machines do. |
-# | All developers, to everyone, through a pooled generalist and the market's prior | Decision trees that were trained on their rows, with the trees' split thresholds and each column's range. Each leaf is an average over at least 2 rows, or at least 20 in a large table. The prior shows how much the sites differ, and in which ways. | The rows, and which site a leaf's rows came from. |
-# | All developers, to everyone, through the sites' profiles | Each site's name, its mean target and the size of its errors. Unless you pass `pooled=False`, also decision trees that have the site as a column. | The rows. |
-# | The market, to a user | The index, the specifications, the models and the generalist. Anyone who can search the market can download all of them. | |
-# | A user, to the server | The user's network address, the times of the requests, and the names of the files fetched. | The user's rows and labels, the learnwares' scores, and the search's [verdict](prior.ipynb#intervals-and-the-verdict). |
-# | A user, to whoever gets the saved predictor | The chosen models, their specifications and the generalist. Also **the labelled rows**, in standardised form, **and their labels**. | The unlabelled rows, apart from their means, spreads and ranges. |
-#
-# Three of these disclosures need particular care.
-#
-# **The server can see which clusters a search opened**, from the names of the files fetched. That tells it roughly
-# where the user's inputs lie. The last models that a search fetches are neighbours of those that fitted the labels
-# well, so they also say something about the labels. To hide both, download the whole market with
-# `aw.Market.open(url).save(folder)`, and search that copy.
-#
-# **A pooled generalist has seen every site's rows**, so it can reveal things that no single site's model does. If the
-# sites' rows must not be mixed, pass `pooled=False` to `from_table`. The market then *distils* its generalist, which
-# means that it trains it from the published specifications and models alone. If you retire all of a site's learnwares,
-# the market removes any generalist that learned from that site, and `save(tidy=True)` deletes the generalist's file.
-# But that generalist remains in any copies that others have downloaded, and in their predictors.
-#
-# **A predictor contains your labelled rows**, because it includes a [Gaussian process](prior.ipynb#the-posterior),
-# which predicts by comparing new rows with them. This is so whatever the search's verdict was. Protect a saved
-# predictor as you would protect those rows. If you `add` a predictor to a market, the market then contains the rows
-# too, and warns you of that.
-#
-# ## Names and words
-#
-# A text column may hold private values, such as customers' names. So a market stores a value as readable text only if
-# it occurs in at least 20 rows, or in at least 1% of the rows. In a table of 500 rows, for example, a value must occur
-# five times. Rarer values, and all the words of free text, are stored only as hashes. A word that occurs in only one
-# row is left out of the models that the market trains.
-#
-# Hashes stop a reader from listing the words, but not from testing a guess. Someone who guesses a name can compute its
-# hash. They can then see whether the name occurs in two rows or more, at which sites it occurs, and whether it raises
-# or lowers the predicted target.
-#
-# Words can also leak in two other ways:
-#
-# - A saved predictor contains the hashes of all the words in its labelled rows, or those rows' embeddings. Much of a
-#   text or an image can be recovered from its embedding.
-# - A model that you `add` is stored unchanged, with any vocabulary and any pandas categories that it was trained with.
-#
-# So if the values of a column must stay secret, leave that column out.
+# - **Facts about ten people or more are published.** If all twelve patients of one ward had the same outcome, a model
+#   can say so. Words are stored as hashes, but anyone can test a guess against those.
+# - **Differences can single a person out.** Two files of one site that differ by a few rows reveal something of those
+#   rows. So can two leaves that differ by one person, to someone who knows who is in each.
+# - **A market with a `time` has no `groups`.** Each of its rows then counts as a person.
+# - **A model that you `add` is stored as it is.** A nearest-neighbour model or a support vector machine holds training
+#   rows. An encoder or a pandas categorical holds every category, however rare. The exception is a predictor, which the
+#   market [replaces by an imitation](reference/format.md#models).
+# - **A saved predictor contains your labelled rows**, with their labels, and the hashes of their words or their
+#   embeddings. Its [Gaussian process](prior.ipynb#the-posterior) predicts by comparing new rows with them. Protect it
+#   as you would those rows.
+# - **A market from `from_table` has seen every site's rows.** Its pooled models obey the rule, but they can show things
+#   that no one site's model does. With `pooled=False`, or `run --no-pooling`, only the columns' scales and categories
+#   come from all sites. After a withdrawal, such a market keeps each column's mean, spread and range.
+# - **Copies outlive a withdrawal.** It cannot reach a market that someone has downloaded, or a predictor made from it.
+# - **The server sees which files a search fetches.** In a large market, that tells it roughly where the user's inputs
+#   lie, and which models fitted the labels. To hide both, download the whole market with
+#   `aw.Market.open(url).save(folder)`, and search that copy.
 #
 # ## Exercise
 #
-# A server's log shows that a user fetched only the models for Chicago, Denver and St. Louis. What has the server
-# learned?
+# Suppose that the intensive care unit had left out `--groups subject_id`. What could its file then have disclosed?
 #
 # :::{dropdown} Solution
-# It has learned that the user's flights are about as long as the flights to those cities. With a timetable, it could
-# perhaps work out which airline the user is. It has not learned the air time of any flight. There is a trade-off here:
-# a search that fetches fewer files is faster, but its choice of files says more about the user.
+# Each test would have counted as a person. Some of the unit's patients were tested ten times or more, so a leaf or a
+# point could have rested on one child, and shown that child's age and results.
 # :::
 
 # %% tags=["hide-input", "solution"]
-# What the server can work out: where the fetched models' specifications lie.
-miles = others.groupby("dest")["distance"].mean()
-served = miles[found.table["name"].str.split("/").str[0]]
-own = labelled["distance"].quantile([0.1, 0.9]) * [0.8, 1.2]
-assert served.between(*own).mean() > 0.5 or not run.as_written, (
-    "The models say nothing of the routes."
-)
+most_tests = tests["picu"]["subject_id"].value_counts().max()
+assert most_tests >= 10, "No patient has enough tests to fill a leaf."

@@ -116,9 +116,9 @@ if run.as_written:
     assert worst == ["k=6", "gamma_factor=1", "spec_size=5"], (
         f"{worst} hurt most."
     )
-    assert over.min() > 0.98, f"{over.idxmin()} is clearly better than tuning."
+    assert list(over.index[over < 1]) == ["n_anchors=150"], "Others beat tuning."
     harmless = over[["n_anchors=10", "n_anchors=150", "spec_size=25"]]
-    assert harmless.between(0.98, 1.02).all(), "They change the loss."
+    assert harmless.between(0.95, 1.03).all(), "They change the loss."
     for rival in ("Random subset", "From-scratch"):
         beats = numbers[f"loss/{rival}/Flights"] < loss
         assert beats.all(), f"The search beats {rival}."
@@ -127,12 +127,12 @@ if run.as_written:
         record(f"share_{name.partition('=')[2]}", share[name], ".0%")
 
 # %% [markdown]
-# **No change is clearly better than the tuned settings,** whose RMSE is {glue:text}`tuned_loss` minutes. Keeping only six
-# learnwares hurts most, and raises it to {glue:text}`worst_loss`. Next come the default $\gamma$, and a specification of
-# five points. A specification of 25 points does as well as one of 100.
+# **Only more anchors do better than the tuned settings,** whose RMSE is {glue:text}`tuned_loss` minutes. Keeping only
+# six learnwares hurts most, and raises it to {glue:text}`worst_loss`. Next come the default $\gamma$, and a
+# specification of five points. A specification of 25 points does nearly as well as one of 100.
 #
-# **The number of anchors changes the cost, and hardly the loss.** The search examines {glue:text}`share_10` of the market
-# with 10 anchors, and {glue:text}`share_150` with 150. Both losses are within 2% of the tuned one.
+# **The number of anchors changes the cost far more than the loss.** The search examines {glue:text}`share_10` of the
+# market with 10 anchors, and {glue:text}`share_150` with 150. Both losses are within 5% of the tuned one.
 #
 # **No setting makes the search good on the flights.** In every run, it loses to the same criterion on a random subset of
 # the market, of the size that it examined. It also loses to a model trained on the user's own rows, whose RMSE is

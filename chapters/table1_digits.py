@@ -50,14 +50,14 @@ plots.use_style()
 # %%
 developers, labelled, new = digits.split(seed=0, n_labels=n_labels)
 
-gamma = core.RKME.fit(developers.X).gamma
+gamma = core.RKME.fit(developers.X, min_rows=1).gamma
 
 learnwares = {}
 for first in range(10):
     pair = [first, (first + 1) % 10]
     X, y = (part[np.isin(developers.y, pair)] for part in developers)
     # Sorted, as a `Market` does it, so that the order of the images cannot matter.
-    spec = core.RKME.fit(X[np.lexsort(X.T)], size=100, gamma=gamma)
+    spec = core.RKME.fit(X[np.lexsort(X.T)], size=100, gamma=gamma, min_rows=1)
     for number, model in enumerate(digits.ten_models(seed=0), 1):
         name = f"{pair[0]}{pair[1]}-{number}"
         learnwares[name] = core.Learnware(model.fit(X, y).predict, spec)

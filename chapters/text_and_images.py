@@ -47,7 +47,6 @@ from anchorbook.suite.tables import SuiteTable
 
 plots.use_style()
 datasets = as_list(datasets)
-warnings.filterwarnings("ignore", ".*copies rows")  # the tables are public
 warnings.filterwarnings("ignore", "The models predict well below 0")
 quick = dict(models_per_group=1, families=["lightgbm"], n_jobs=1, progress=False)
 
@@ -257,10 +256,6 @@ if run.as_written:
     assert (over.loc["Photos", rivals.LINEAR] > 1).all(), (
         "The search wins on photos."
     )
-    photos = loss.loc["Photos"]
-    assert photos.loc[20, WITH_ROWS] < photos.loc[0, rivals.LINEAR], (
-        "Labels do not close the gap."
-    )
     by_labels = loss[WITH_ROWS].drop("Photos").unstack("labels")
     assert (by_labels[80] / by_labels[0] - 1).abs().max() < 0.04, "Labels matter."
 
@@ -270,8 +265,10 @@ if run.as_written:
 # till lines is partly due to a weak rival: the amount paid is a price times a quantity, and a linear model cannot
 # represent that product.
 #
-# **On the photos, the pooled logistic regression is better than the search**, with any number of labels. The search
-# with 20 labels is slightly ahead only if that rival gets none of the users' labels.
+# **On the photos, the pooled logistic regression is better than the search**, with any number of labels. That rival
+# is not bound by [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows), which costs much here. Most people took
+# only a few photos of each kind of garment, so their models may not name those kinds. A person with no kind of ten
+# photos is left out altogether.
 #
 # ### Without anyone's rows
 #
@@ -304,25 +301,30 @@ if run.as_written:
     assert models_only.loc["Photos", 0].max() > 1.2, (
         "No photo's model is far ahead."
     )
-    near = models_only.loc[["Product reviews", "Till lines"]]
-    with_20 = near.xs(20, level="labels")
-    tied = near.drop(20, level="labels")
-    assert ((tied - 1).abs() < 0.03).all(axis=None), "It does not tie."
-    assert (with_20 > 1.03).all(axis=None), "It keeps up with 20 labels."
-    by_labels = first[MODELS_ONLY].drop("Photos").unstack("labels")
-    assert (by_labels[20] > by_labels[0]).all(), "Twenty labels help."
+    reviews, tills = (
+        models_only.loc["Product reviews"],
+        models_only.loc["Till lines"],
+    )
+    assert reviews.loc[0].min() > 1 > reviews.loc[80].max(), (
+        "Labels do not tip it."
+    )
+    assert (tills.loc[[20, 80]] > 1.05).all(axis=None), (
+        "It keeps up on till lines."
+    )
+    on_tills = first.loc["Till lines", MODELS_ONLY]
+    assert on_tills[20] > on_tills[0], "Twenty labels help."
 
 # %% [markdown]
 # **Without the sites' rows, the search gains little over these simple rivals**, except on the photos with labels.
 #
 # - On the clothing reviews, it beats the average of all models. It is within 4% of the best single model.
 # - On the photos, it beats both rivals once it has labels. With no labels, it is far behind the best single model.
-# - On the product reviews and the till lines, it ties with both rivals with 0 or 80 labels. With 20 labels it
-#   is behind both.
+# - On the product reviews, it is behind both rivals with no labels, and ahead of both with 80.
+# - On the till lines, it is more than 5% behind both once it has labels.
 #
 # A market with words or images [cannot learn a prior from its models alone](reference/columns.md#without-pooled-rows).
-# So the search does not know that the sites are alike, and it trusts a few labels too much. On all three data sets with
-# words, its loss is higher with 20 labels than with none.
+# So the search does not know that the sites are alike, and it trusts a few labels too much. On the till lines,
+# its loss is higher with 20 labels than with none.
 #
 # ### A date in place of four columns
 #

@@ -59,11 +59,11 @@ exposure = ""  # optional: the column that the target is proportional to
 embed = ""  # a column, an equals sign, and a pretrained model's name or folder
 method = "market"  # or "pooled", "adapted", "local" or "constant"
 quantiles = ""  # such as "0.5,0.95"
-suggest = (
-    0  # rows of each site to list for labelling; random ones often do as well
-)
+suggest = 0  # rows of each site to list for labelling
 positive = ""  # the class that the report is about
 replace = False  # whether table may train a site of market again
+no_pooling = False  # whether to train no model on several sites' rows
+min_rows = 10  # nothing in the market rests on fewer rows; 1 for public data
 seed = 0
 models_per_group = 3
 jobs = -1  # worker processes; -1 uses every core
@@ -102,6 +102,8 @@ job = own_data.job_of(
     suggest=suggest,
     positive=positive,
     replace=replace,
+    no_pooling=no_pooling,
+    min_rows=min_rows,
     seed=seed,
     models_per_group=models_per_group,
     jobs=jobs,
@@ -173,9 +175,8 @@ if (written := done.predictions) is not None:
 # ## What was left out
 #
 # The run tells you whenever it leaves out a row, a column or a site. Those notes are listed below with any other
-# warnings, and they are also in `report.html`. A warning about "summaries" concerns privacy: the market stores a
-# summary of each site's training inputs, and a row that occurs many times
-# [may be copied into it](reference/limits.md#privacy-and-licences).
+# warnings, and they are also in `report.html`. Some come from
+# [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows), which keeps rare values out of the market.
 
 # %% tags=["hide-input"]
 own_data.show_warnings(done)

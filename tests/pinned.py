@@ -22,7 +22,7 @@ def sampled_specifications():
     So in these markets a specification is a weighted sample of rows. Fitting has its own cases.
     """
 
-    def sample(X, size, gamma, seed):
+    def sample(X, size, gamma, seed, **rule):
         points = X[:: len(X) // size + 1]
         weights = np.linspace(1, 2, len(points))
         return aw.RKME(points, weights / weights.sum(), gamma, len(X))
@@ -114,7 +114,7 @@ def uploads():
 
 def specification(method):
     X = np.random.default_rng(0).normal(size=(300, 2))
-    spec = FIT(X, 6, method=method)
+    spec = FIT(X, 6, method=method, min_rows=1)
     weights, distance = aw.reweight(spec, X[:12])
     return {
         "gamma": spec.gamma,

@@ -142,7 +142,7 @@ def test_a_library_that_loads_after_the_first_fit_is_held_to_one_thread_too():
     code = """
 import anchorware as aw, threadpoolctl
 from anchorware._util import one_thread
-aw.RKME.fit([[0.0], [1.0], [3.0]])
+aw.RKME.fit([[0.0], [1.0], [3.0]], min_rows=1)
 import sklearn.cluster
 with one_thread():
     print({(pool["user_api"], pool["num_threads"]) for pool in threadpoolctl.threadpool_info()})
@@ -163,7 +163,9 @@ def test_the_readme_example_builds_searches_and_reuses_a_market_of_flights(
     assert rmse(found.predict(rest), rest["air_time"]) < 0.25 * rest["air_time"].std()
     anchored = market.search(labelled, labelled["air_time"], method="anchor")
     assert anchored.models_run < 0.4 * len(market)
-    assert rmse(anchored.predict(rest), rest["air_time"]) < rest["air_time"].std()
+    # The paper's search may choose the models of only a few destinations, and serves only those.
+    served = rest[rest["dest"].isin(anchored.table["name"].str[:3])]
+    assert rmse(anchored.predict(served), served["air_time"]) < 0.3 * rest["air_time"].std()
 
 
 def test_rows_without_a_target_are_reported_and_names_match_loosely():
@@ -188,13 +190,13 @@ def test_a_model_gets_its_own_spelling_of_the_columns():
     )
 
 
-def test_the_audit_finds_the_nearest_rows_and_no_copies():
+def test_the_audit_finds_the_nearest_rows():
     X = shop_table(60)[["price", "colour"]]
     market = aw.Market(X, "regression")
     audit, rows = market.audit(X), read(market, X).X
     distances = np.linalg.norm(market.specify(X).points[:, None] - rows, axis=2)
     np.testing.assert_allclose(audit["distance"], distances.min(axis=1))
-    assert not audit["copy"].any()
+    assert audit["distance"].min() > 0
 
 
 def test_an_unused_option_changes_nothing():

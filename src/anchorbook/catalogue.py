@@ -30,6 +30,7 @@ from .study.rivals import PooledModels
 from .study.settings import SETTINGS, ChosenSettings
 from .study.tuning import Tuning
 from .suite.tables import DRAWS, RECIPES, SuiteTable
+from .suite.without_rows import Membership, MergedSearches, RivalsWithoutRows
 from .transfer import stages as transfer
 from .transfer.study import Design
 
@@ -69,7 +70,16 @@ DESCRIBED: dict[str, dict[str, Any]] = {
         "series": list(DAILY),
         "draws": 2,
     },
-    "sharing": {"n_destinations": 60, "models_per_group": 6, "seed": 0},
+    "sharing": {
+        "clinics": {
+            "emergency": "emergency dept",
+            "intensive": "picu",
+            "network": "care ntwk",
+            "oncology": "oncology day hosp",
+            "laboratory": "clinical lab",
+        },
+        "seed": 0,
+    },
     "sweeps": {
         "values": {
             "U_factor": [0.1, 10],
@@ -151,7 +161,9 @@ def _extend(datasets: Sequence[str], draws: int, small: bool) -> list[Stage]:
 
 
 def _many_tables(tables: Sequence[str], draws: int) -> list[Stage]:
-    return _each([SearchesWithIntervals, PooledRivals, *_LOCAL], map(SuiteTable, tables), draws)
+    kinds = SearchesWithIntervals, MergedSearches, PooledRivals, RivalsWithoutRows, *_LOCAL
+    scenarios = list(map(SuiteTable, tables))
+    return [*_each(kinds, scenarios, draws), *map(Membership, scenarios)]
 
 
 def _cover(datasets: Sequence[str], draws: int, small: bool) -> list[Stage]:

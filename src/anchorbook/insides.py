@@ -26,12 +26,12 @@ from anchorware._catalog import (
     Upkeep,
     recluster,
 )
-from anchorware._data import Dataset, Schema, rows_by_site, sites_by
+from anchorware._data import Dataset, Roles, Schema, prepared_tables, rows_by_site, sites_by
 from anchorware._gp import OWN_FUNCTION, Identity
 from anchorware._model import Generalist
 from anchorware._select import View, align, checked_options
+from anchorware._train import Plan, pool, space_of_tables, stocked, with_prior_of_rows
 from anchorware._train import distilled as distil
-from anchorware._train import pool, stocked, with_prior_of_rows
 from anchorware._util import Array, one_thread
 
 from .cache import cached, models_folder
@@ -49,6 +49,13 @@ def space_of(market: Market) -> Space:
 
 def schema_of(market: Market) -> Schema:
     return space_of(market).schema
+
+
+def schema_for(table: pd.DataFrame, task: str, embed: Any) -> Schema:
+    """The schema that `from_table` would give these public rows, which have a "y" and a "site"."""
+    roles = Roles(target="y", split=("site",))
+    tables, features = prepared_tables(table, task, roles, embed)
+    return space_of_tables(tables, features, task, roles, None, 0, Plan([], 1), embed, 1).schema
 
 
 def read(market: Market, X: Any) -> Dataset:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ._api import (
         Backtest,
         Checked,
+        Contribution,
+        Disclosure,
         Market,
         MarketPrior,
         MarketView,
@@ -36,6 +38,8 @@ __all__ = [
     "Backtest",
     "Branch",
     "Checked",
+    "Contribution",
+    "Disclosure",
     "Market",
     "MarketClassifier",
     "MarketPrior",

@@ -40,7 +40,9 @@ def test_gradient_matches_autograd(seed):
 
 
 def test_points_are_optimised_and_weights_lie_on_the_simplex(X):
-    fitted, paper = (aw.RKME.fit(X, 30, 0.2, method=method) for method in ("lbfgs", "paper"))
+    fitted, paper = (
+        aw.RKME.fit(X, 30, 0.2, method=method, min_rows=1) for method in ("lbfgs", "paper")
+    )
     for spec in (fitted, paper):
         assert spec.points.shape == (30, 4) and spec.weights.min() >= 0
         assert spec.weights.sum() == pytest.approx(1)
@@ -132,10 +134,9 @@ def test_files_of_the_learnware_package_give_its_values():
     assert compared >= 4
 
 
-def test_points_do_not_copy_rows_and_a_warning_says_when_they_must():
+def test_points_copy_rows_only_if_those_are_public():
     X = np.random.default_rng(0).normal(size=(120, 8))
-    spec = aw.RKME.fit(X, gamma=2.0)  # so narrow that the best points are the rows themselves
+    # The kernel is so narrow that the best points are the rows themselves.
+    private, public = (aw.RKME.fit(X, gamma=2.0, min_rows=least).points for least in (10, 1))
     spacing = np.sort(cdist(X, X), axis=1)[:, 1]
-    assert len(spec.points) == 60 and (cdist(spec.points, X) / spacing).min() >= 0.25
-    with pytest.warns(UserWarning, match="3 of 3 reduced points copy a row"):
-        aw.RKME.fit(np.repeat(X[:3], 10, axis=0))
+    assert (cdist(private, X) / spacing).min() >= 0.25 > (cdist(public, X) / spacing).min()

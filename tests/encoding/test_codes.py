@@ -21,9 +21,10 @@ def table_of(effects, n_sites=4, seed=0):
 def test_codes_predict_as_their_text_does_however_they_come(n_codes, tmp_path):
     effects = np.random.default_rng(1).normal(0, 10, n_codes)
     table, new = table_of(effects), table_of(effects, 1, seed=2)
-    from_sites(table).save(tmp_path)
+    rule = {"min_rows": 10 if n_codes == 30 else 1}  # each of 300 codes has about five rows
+    from_sites(table, **rule).save(tmp_path)
     found = aw.Market.open(tmp_path).search(new[:20], new["y"][:20])
-    as_text = from_sites(table.astype({"code": str})).search(new[:20], new["y"][:20])
+    as_text = from_sites(table.astype({"code": str}), **rule).search(new[:20], new["y"][:20])
     for dtype in (int, float, str, "Int64"):
         assert rmse(found.predict(new.astype({"code": dtype})), as_text.predict(new)) < 1e-6
     assert rmse(found.predictor.update(new[20:30], new["y"][20:30]).predict(new), new["y"]) < 4
@@ -57,7 +58,7 @@ def test_codes_of_classes_with_gaps_and_codes_that_a_site_brings():
     market = aw.Market.from_table(gappy, "y", "site", "classification", 1, **options)
     assert market.columns.loc["code", "kind"] == "category"
 
-    market = from_sites(table.drop(columns="code"))
+    market = from_sites(table.drop(columns="code"), min_rows=1)  # a code has about ten rows
     market.add_site(table_of(effects, 1).drop(columns="site"), "new")
     later = table_of(effects, 1, seed=3)
     assert rmse(market.site("new").predict(later), later["y"]) < 3

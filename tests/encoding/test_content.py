@@ -229,7 +229,8 @@ def test_the_report_says_what_was_made_of_each_column(tmp_path):
 @pytest.mark.parametrize("pooled", [True, False])
 def test_products_that_the_market_never_saw_draw_a_warning(pooled):
     table = products()
-    market, X = market_of(table, pooled=pooled), table.drop(columns=["y", "site"])[:50]
+    market = market_of(table, pooled=pooled, min_rows=1)
+    X = table.drop(columns=["y", "site"])[:50]
     (name,) = (name for name in X if X[name].dtype.kind not in "iuf")
     with pytest.warns(aw.AnchorwareWarning, match=f"column '{name}'"):
         market.search(X.assign(**{name: [f"zq{number}x" for number in range(50)]}))

@@ -176,7 +176,9 @@ def test_a_market_keeps_its_commit_and_notices_other_vectors(tmp_path, monkeypat
     (newest := tmp_path / "models--a--b" / "refs" / "main").parent.mkdir()
     newest.write_text(first.name)
     rows = pd.DataFrame({"cell": TEXTS})
-    (market := aw.Market(rows, "regression", embed={"cell": "a/b"})).save(tmp_path / "market")
+    (market := aw.Market(rows, "regression", embed={"cell": "a/b"}, min_rows=1)).save(
+        tmp_path / "market"
+    )
     expected = market.encode(rows)
 
     newest.write_text(second.name)

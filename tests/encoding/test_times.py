@@ -117,9 +117,10 @@ def test_text_with_two_readings_draws_a_message(pattern, look):
 
 @pytest.mark.filterwarnings("error")
 def test_codes_draw_no_message():
-    numbers = np.arange(200) % 28
+    numbers = np.arange(280) % 28
     codes = pd.DataFrame({"zip": [f"{n:05}" for n in numbers], "kind": numbers.astype(str)})
-    assert aw.Market(codes.astype({"kind": "category"}), "regression").encode(codes).shape[1] == 56
+    codes["weight"] = np.arange(280.0)
+    assert aw.Market(codes.astype({"kind": "category"}), "regression").encode(codes).shape[1] == 57
 
 
 @pytest.mark.parametrize("trained, given", [(None, "Europe/Berlin"), ("America/Chicago", None)])

@@ -147,7 +147,7 @@ def test_a_site_does_not_overwrite_a_model_that_was_added_under_its_name():
     assert market.model("a/linear-1") is own and len(market) == len(market.table) == 6
 
 
-@pytest.mark.filterwarnings("error:Nothing is left")
+@pytest.mark.filterwarnings("error:The market has removed")
 def test_a_warning_that_raises_loses_no_learnware():
     market, own = market_of(), Ridge().fit(TABLE[["x"]], TABLE["y"])
     market.retire("a/linear-2")

@@ -34,7 +34,7 @@ stat_specifications:
 
 
 def package(folder, inside="", settings=SETTINGS):
-    aw.RKME.fit(X[["c", "b", "a"]], 60, gamma=0.1).save(folder / "s.json")
+    aw.RKME.fit(X[["c", "b", "a"]], 60, gamma=0.1, min_rows=1).save(folder / "s.json")
     with zipfile.ZipFile(path := folder / "model.zip", "w") as archive:
         archive.write(folder / "s.json", f"{inside}s.json")
         for name, text in {
@@ -48,7 +48,7 @@ def package(folder, inside="", settings=SETTINGS):
 
 @pytest.mark.parametrize("inside", ["", "folder/"])
 def test_a_package_joins_a_market_and_is_stored_as_untrusted(inside, tmp_path):
-    market = aw.Market(X[["a", "b"]], "regression")
+    market = aw.Market(X[["a", "b"]], "regression", min_rows=1)
     market.add_package(package(tmp_path, inside), ["c", "b", "a"], "theirs", trust=True)
     spec = market.examine(X, Y).spec("theirs")
     assert spec.distance(market.specify(X)) < 0.5 * spec.distance(market.specify(X + 1))

@@ -10,8 +10,6 @@ import anchorware as aw
 from anchorware._gp import Design, GaussianProcess, Identity, Kernel
 from anchorware._gp.fitting import fit
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
-
 
 def test_the_variances_and_the_effects_are_those_of_a_mixed_model(monkeypatch):
     rng, n_sites, n_rows = np.random.default_rng(0), 30, 20

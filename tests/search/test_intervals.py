@@ -7,8 +7,6 @@ from toys import covered, from_sites, holding, rmse, sites_that_differ
 
 from anchorbook.insides import fitted_numbers
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
-
 
 @pytest.fixture(scope="module")
 def alike():

@@ -183,7 +183,10 @@ def test_a_wild_cell_is_named_and_flattens_no_column(method, market):
 def test_a_wild_label_is_named(market):
     with pytest.warns(UserWarning, match="the target has the wild value 1,000,000,000 in row 3"):
         market.search(USER, USER["y"].mask(USER.index == 3, 1e9))
-    with pytest.warns(UserWarning, match="target 'y' has the wild value -9,999 in row 3"):
+    with (
+        pytest.warns(UserWarning, match="Capped or rounded 1 extreme target"),
+        pytest.warns(UserWarning, match="target 'y' has the wild value -9,999 in row 3"),
+    ):
         from_sites(TABLE.assign(y=TABLE["y"].mask(TABLE.index == 3, -9999)))
 
 

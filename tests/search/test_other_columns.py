@@ -94,8 +94,8 @@ def test_a_fill_is_the_regression_on_the_weighted_points():
 
 
 def test_dropping_coordinates_gives_the_specification_of_fewer_columns(whole):
-    view, some = whole.examine(USER, USER["y"]), ["age", "size"]
-    spec, rows = view.spec(view.names[0]), whole.encode(TABLE[::3][some])
+    spec = aw.RKME.fit(whole.encode(TABLE[::3]), gamma=whole.gamma, min_rows=1)
+    rows = whole.encode(TABLE[::3][["age", "size"]])
     kept = [any((c == own).all() for own in rows.T) for c in whole.encode(TABLE[::3]).T]
     dropped = aw.RKME(spec.points[:, kept], spec.weights, spec.gamma)
     exact = rbf_kernel(rows, gamma=spec.gamma).mean(axis=0)
@@ -227,7 +227,7 @@ def test_a_refused_model_brings_no_column_and_a_doubtful_one_a_warning():
 
 
 def test_two_writers_bring_the_same_new_column(tmp_path):
-    first = aw.Market(TABLE[["age"]], "regression", spec_size=20)
+    first = aw.Market(TABLE[["age"]], "regression", spec_size=20, min_rows=1)
     first.add(fitted(["age"]), TABLE[["age"]])
     first.save(tmp_path)
     second, strong = aw.Market.open(tmp_path), TABLE[TABLE["power"] > 110]

@@ -7,7 +7,6 @@ from toys import covered, from_sites, rmse, sites_that_differ
 
 import anchorware as aw
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
 DAYS = pd.date_range("2024-01-25", periods=40)
 
 

@@ -8,7 +8,6 @@ from toys import assert_same_numbers, covered, files_in, from_sites, rmse, sites
 import anchorware as aw
 from anchorware._train import changes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
 TABLE = sites_that_differ([-8, -4, 0, 4, 8, 20], n_rows=400)
 IS_LATER = TABLE.index % 400 >= 200
 PAST, LATER = TABLE[~IS_LATER], TABLE[IS_LATER]
@@ -109,7 +108,7 @@ def test_a_replaced_site_keeps_the_generalist_until_it_is_retired(market):
     market.add_site(moved[:200], 0, replace=True)
     assert len(market) == 5 and market.generalist == "pooled"
     assert rmse(market.site(0).predict(moved[200:]), moved["y"][200:]) < 1.15
-    with pytest.warns(aw.AnchorwareWarning, match="removed too: the pooled generalist"):
+    with pytest.warns(aw.AnchorwareWarning, match="has removed all.*: the pooled generalist"):
         market.retire("0/linear-1")
     assert errors_and_coverage(market, [1])[0] < 1.15  # by its own model alone
 
@@ -170,10 +169,9 @@ def test_a_predictor_is_a_model_that_saves_without_a_pickle(market, tmp_path):
     rows = of(LATER, 5)
     predictor = market.search(rows[:30], rows["y"][:30]).predictor
     other = aw.Market(rows[["a", "b"]], "regression")
-    with pytest.warns(aw.AnchorwareWarning, match="holds its labelled rows"):
-        other.add(predictor, rows[["a", "b"]], "ours")
+    other.add(predictor, rows[["a", "b"]], "ours")
     other.save(tmp_path)
     found = aw.Market.open(tmp_path).search(rows, rows["y"], "validate")
-    np.testing.assert_allclose(found.predict(rows), predictor.predict(rows))
+    assert rmse(found.predict(rows), predictor.predict(rows)) < 0.1 * rows["y"].std()
     with pytest.raises(ValueError, match="needs a market that from_table"):
         other.add_site(rows, "east")

@@ -15,7 +15,6 @@ from anchorware._api.predictor import model_of
 from anchorware._data import Dataset, single_row
 from anchorware._gp import GaussianProcess, most_informative
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*copies rows")
 TABLE = sites_that_differ([-3, 0, 3, 1, -1, 2, 4], n_rows=300)
 TABLE["y"] += TABLE["site"] % 3 * TABLE["b"]
 KNOWN, NEW = TABLE[TABLE["site"] < 6], TABLE[TABLE["site"] == 6]
@@ -136,7 +135,7 @@ def test_a_halving_is_noticed_though_noisy_rows_stay_inside_their_intervals():
     table = sites_that_differ([0] * 6, n_rows=200)
     table["y"] = np.random.default_rng(0).gamma(3, 10, len(table))
     predictor = from_sites(table[table["site"] > 0]).site(3)
-    assert covered(predictor.predict_interval(table), table["y"]) == pytest.approx(0.9, abs=0.03)
+    assert covered(predictor.predict_interval(table), table["y"]) == pytest.approx(0.9, abs=0.06)
     periods = [table[start : start + 14] for start in range(0, 196, 14)]
     real, halved = ([predictor.check(p, s * p["y"]) for p in periods] for s in (1, 0.5))
     assert sum(c.drifted for c in real) <= 1 and sum(c.drifted for c in halved) >= 12

@@ -190,8 +190,8 @@ def test_a_stale_writer_neither_overwrites_nor_revives_a_site(market, tmp_path, 
     else:
         for name in market.learnwares_of("1"):
             market.retire(name)
-    market.save(tmp_path)
     stale.add_site(rows_of(7), "1", replace=True)
+    market.save(tmp_path)
     with pytest.raises(FileExistsError, match="'1'"):
         stale.save(tmp_path)
     saved = aw.Market.open(tmp_path)

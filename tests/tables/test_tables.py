@@ -109,7 +109,7 @@ def test_every_form_gives_the_clean_table(form, read):
 def test_headers_in_another_case_serve_the_same_market(read):
     shouted = read(CLEAN.replace("store,day", " STORE ,Day"), expect=["store"])
     assert list(shouted)[:2] == ["store", "Day"]
-    market = aw.Market(EXPECTED, "regression")
+    market = aw.Market(EXPECTED, "regression", min_rows=1)
     assert (insides.read(market, shouted).X == insides.read(market, EXPECTED).X).all()
 
 
@@ -186,7 +186,7 @@ def test_codes_and_words_stay_text(read):
 
 
 def test_codes_that_are_all_digits_in_one_file_still_match_the_market(read):
-    market = aw.Market(read("zip,n\n01234,1\n99501,2\n7B,3\n"), "regression")
+    market = aw.Market(read("zip,n\n01234,1\n99501,2\n7B,3\n"), "regression", min_rows=1)
     text, digits = read("zip,n\n99501,1\n01234,1\n"), read("zip,n\n99501,1\n1234,1\n")
     assert (insides.read(market, digits).X == insides.read(market, text).X).all()
     assert insides.read(market, digits).given["zip"].tolist() == ["99501", "01234"]

@@ -11,7 +11,7 @@ from commands import TABLE, report
 import anchorware as aw
 
 AT = pd.date_range("2024-03-22", periods=24 * 12, freq="h", tz="Europe/Berlin")
-RUN = f"run {TABLE} --predict next.csv --time at"
+RUN = f"run {TABLE} --predict next.csv --time at --min-rows 1"  # a site has only eight peaks
 
 
 def hours(site, at):

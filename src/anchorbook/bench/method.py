@@ -91,7 +91,7 @@ class _MethodStage(WithAllLabels):
 class MethodTuning(_MethodStage):
     """One row for each tuning user and setting, on the first draw, as for the paper's methods."""
 
-    name, version, part = "method_tuning", 1, TUNING
+    name, version, part = "method_tuning", 2, TUNING
 
     def measure(self, trial: Trial[Study], *needed: pd.DataFrame) -> Iterator[Row]:
         view = view_in(trial)
@@ -104,7 +104,7 @@ class MethodTuning(_MethodStage):
 class MethodTrials(_MethodStage):
     """One row for each reported user and draw, at the setting with the least loss in tuning."""
 
-    name, version = "method_trials", 1
+    name, version = "method_trials", 2
 
     def needs(self) -> tuple[MethodTuning, ...]:
         return (MethodTuning(self.scenario, method=self.method),) * (len(self.method.settings) > 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ from ..evaluation.loop import Trials
 from ..evaluation.scenario import Row, Trial
 from ..evaluation.sites import MOST_LABELS, MOST_TESTED, WITH_ROWS, Pooled, Sites, divided
 from ..evaluation.users import REPORTED, TUNING, User
-from ..insides import schema_of
+from ..insides import schema_for, schema_of
 from ..suite.tables import SuiteTable
+from ..versions import SEARCH
 from .rivals import PooledOnContent
 from .tables import LEAST_TESTED, RECIPES, photo_model
 
@@ -65,7 +67,7 @@ class ContentTable(Sites):
             Market(self.data.table[["photo"]], self.data.task, **options)
 
     def content_schema(self) -> Schema:
-        return schema_of(self.market_for(None, pooled=True))
+        return _public_schema(self)
 
     def pooled_rivals(self) -> Pooled:
         rivals = PooledOnContent(self.data, RECIPES[self.dataset].texts)
@@ -75,11 +77,18 @@ class ContentTable(Sites):
         return rivals
 
 
+@lru_cache(maxsize=1)
+def _public_schema(table: ContentTable) -> Schema:
+    """A rival publishes nothing, so it reads every word, as a market of public rows does."""
+    rows = table.data.known[[*table.data.features, "site", "y"]]
+    return schema_for(rows, table.data.task, table.market_options().get("embed"))
+
+
 @dataclass(frozen=True)
 class PlainReuse(Trials[ContentTable]):
     """The best of the sites' models, in hindsight, and the mean of all. Neither reads a label."""
 
-    name, version = "plain_reuse", 1
+    name, version = "plain_reuse", SEARCH
 
     def trials(self, user: User) -> list[Trial[Any]]:
         return [Trial(self.scenario, user, 0, 0)]

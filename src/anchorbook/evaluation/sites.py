@@ -9,9 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 import pandas as pd
 
-from anchorware import Market, SearchResult
+from anchorware import AnchorwareWarning, Market, SearchResult
 from anchorware._util import Array
-from anchorware.core.privacy import CopiedRowsWarning
 
 from ..cache import cached
 from ..datasets import files
@@ -24,6 +23,7 @@ from .users import DividedAfresh, User
 WITH_ROWS, MODELS_ONLY = AUTO, "Default search, models only"
 KNOWN_SITE, NEW_SITE = "known", "new"
 MOST_LABELS, MOST_TESTED = 80, 500
+MODELS_OF_A_SITE: dict[str, Any] = {"models_per_group": 2, "families": ["linear", "lightgbm"]}
 # A rival may say that a class is impossible. Its log loss would then be infinite.
 _LEAST_PROBABILITY = 1e-4
 
@@ -88,18 +88,15 @@ def fair_loss(data: Prepared, outputs: Array, targets: Array) -> float:
 
 def market_of(data: Prepared, **options: Any) -> Market:
     """Each known site gives a linear model and a LightGBM model."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CopiedRowsWarning)  # the tables are public
+    with warnings.catch_warnings(action="ignore", category=AnchorwareWarning):  # of rare values
         return Market.from_table(
             data.known[[*data.features, "site", "y"]],
             target="y",
             split="site",
             task=data.task,
-            models_per_group=2,
-            families=["linear", "lightgbm"],
             n_jobs=1,
             progress=False,
-            **options,
+            **MODELS_OF_A_SITE | options,
         )
 
 

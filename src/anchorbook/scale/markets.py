@@ -78,7 +78,7 @@ def _space() -> Space:
 
 
 def empty_market() -> Market:
-    return Market(_part("market")[0][FEATURES], "classification", spec_size=SPEC_SIZE)
+    return Market(_part("market")[0][FEATURES], "classification", spec_size=SPEC_SIZE, min_rows=1)
 
 
 def learnwares(size: int) -> list[Learnware]:

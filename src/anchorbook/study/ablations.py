@@ -30,7 +30,7 @@ def _row(varied: str, value: float | str, loss: float, **more: object) -> Row:
 class PaperAblation(TunedStage):
     """One row for each user, thing varied and value. All but `anchors` use traversal."""
 
-    name, version = "paper_ablation", 2
+    name, version = "paper_ablation", 3
 
     def users(self) -> list[User]:
         return [user for user in super().users() if user.kind == MIXED][:_MOST_USERS]

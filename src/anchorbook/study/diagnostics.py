@@ -18,7 +18,7 @@ _U_FACTORS = (1, 16)
 class FavouredTarget(WithAllLabels):
     """For each user, the mean target under the best learnware's weights, over the plain mean."""
 
-    name, version, unit = "favoured_target", 2, ("user",)
+    name, version, unit = "favoured_target", 3, ("user",)
 
     def users(self) -> list[User]:
         return super().users()[:_FAVOURED_USERS]
@@ -33,7 +33,7 @@ class FavouredTarget(WithAllLabels):
 class CertifiedSkips(WithAllLabels):
     """The share of models that the certified search skips for one user, as U grows."""
 
-    name, version, unit = "certified_skips", 2, ("user",)
+    name, version, unit = "certified_skips", 3, ("user",)
 
     def users(self) -> list[User]:
         return super().users()[:1]

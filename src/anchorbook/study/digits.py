@@ -55,7 +55,7 @@ def ten_models(seed: int) -> Iterator[Any]:
 
 
 def _market(developers: Images, seed: int) -> Market:
-    market = Market(developers.X, task="classification", scale=False, random_state=seed)
+    market = Market(developers.X, task="classification", scale=False, random_state=seed, min_rows=1)
     for first in range(10):
         pair = [first, (first + 1) % 10]
         X, y = (part[np.isin(developers.y, pair)] for part in developers)

@@ -16,7 +16,7 @@ from .users import MIXED, WITHHELD
 class Facts(ScenarioStage[Study]):
     """One row: the data used, and counts of its learnwares, users and labels."""
 
-    name, version, unit = "facts", 2, ()
+    name, version, unit = "facts", 3, ()
 
     def tasks(self, *needed: pd.DataFrame) -> Sequence[None]:
         return [None]
@@ -45,7 +45,7 @@ class Facts(ScenarioStage[Study]):
 class Clusters(ScenarioStage[Study]):
     """One row a cluster, the largest first."""
 
-    name, version, unit = "clusters", 2, ()
+    name, version, unit = "clusters", 3, ()
 
     def tasks(self, *needed: pd.DataFrame) -> Sequence[None]:
         return [None]

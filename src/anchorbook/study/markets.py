@@ -1,6 +1,5 @@
 """The book's own data sets as scenarios, each with a large market of many models a site."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,7 +15,6 @@ from anchorware._data import LEAST_ROWS, Dataset
 from anchorware._model import FAMILIES, Generalist
 from anchorware._train import Plan, train_sites
 from anchorware._util import Array, check_choice
-from anchorware.core.privacy import CopiedRowsWarning
 
 from .. import insides
 from ..cache import cached, report
@@ -188,11 +186,9 @@ def _build(study: Study, gamma_factor: float) -> Market:
 
     def compute() -> Market:
         report(f"{study.title}: building the market, gamma x {gamma_factor:g}")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", CopiedRowsWarning)  # the data sets are public
-            if gamma_factor == 1 and study.spec_size is None:
-                return _of_trained_models(study)
-            return _specified_again(study, gamma_factor)
+        if gamma_factor == 1 and study.spec_size is None:
+            return _of_trained_models(study)
+        return _specified_again(study, gamma_factor)
 
     key = study.key, float(gamma_factor), study.spec_size
     return insides.cached_market("market", key, compute)
@@ -225,10 +221,10 @@ def _specified_again(study: Study, gamma_factor: float) -> Market:
 
 
 def _empty_market(study: Study, **options: Any) -> Market:
-    """The scaler and gamma see only groups that give no reported user."""
+    """The scaler and gamma see only groups that give no reported user. The rows are public."""
     data = study.data
     reference = data.known[data.known["group"].isin(tuning_part(data.table["group"]))]
-    return Market(reference[data.features], data.task, **options)
+    return Market(reference[data.features], data.task, min_rows=1, **options)
 
 
 @lru_cache(maxsize=4)

@@ -80,7 +80,7 @@ def by_score(trial: Trial[Study], tuned: Tuned, with_certified: bool = False) ->
 class Methods(TunedStage):
     """One row for each reported user, draw and method, the default search aside."""
 
-    name, version = "methods", 2
+    name, version = "methods", 3
 
     def measure(self, trial: Trial[Study], *needed: pd.DataFrame) -> Iterator[Row]:
         tuned, market, view = Tuned.best_of(*needed), market_in(trial), view_in(trial)

@@ -27,7 +27,7 @@ class ChosenSettings(WithAllLabels):
     gamma_factor: float | None = None
     k: int | None = None
 
-    name, version = "chosen_settings", 1
+    name, version = "chosen_settings", 2
 
     def __post_init__(self) -> None:
         for name, value in self.changes.items():

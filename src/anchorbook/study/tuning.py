@@ -82,7 +82,7 @@ def _row(method: str, loss: float, gamma_factor: float = 1, U_factor: float = 1,
 class Tuning(WithAllLabels):
     """One row for each tuning user, method and setting."""
 
-    name, version, part = "tuning", 2, TUNING
+    name, version, part = "tuning", 3, TUNING
 
     def prepare(self) -> None:
         for gamma_factor in gamma_factors(self.scenario):

@@ -30,7 +30,7 @@ def main() -> None:
     loss = summary.losses(rows)
     ratios = summary.over_best_rival(loss)
     ratios.loc["geometric mean"] = summary.geometric_mean(ratios)
-    ours = rows[rows["method"] == WITH_ROWS]
+    ours = rows[rows["method"] == WITH_ROWS].astype({"labels": int})
     shown = {
         "The search's loss": loss[WITH_ROWS].unstack("labels").loc[list(names)],
         "Over each table's best rival": ratios,

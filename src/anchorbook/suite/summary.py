@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 
 from ..evaluation.sites import MODELS_ONLY, WITH_ROWS
+from .without_rows import MERGED
+
+SEARCHES = [WITH_ROWS, MODELS_ONLY, MERGED]
 
 
 def geometric_mean(values: pd.DataFrame) -> pd.Series:
@@ -15,7 +18,10 @@ def losses(rows: pd.DataFrame) -> pd.DataFrame:
 
     A rival counts with whichever of its variants did best there.
     """
-    rows = rows.assign(variant=rows.get("variant", "")).fillna({"variant": ""})
+    rows = rows[rows["loss"].notna()]
+    rows = (
+        rows.astype({"labels": int}).assign(variant=rows.get("variant", "")).fillna({"variant": ""})
+    )
     keys = ["data", "labels", "method"]
     logs = np.log(rows["loss"]).groupby([rows[key] for key in (*keys, "variant")], sort=False)
     best = np.exp(logs.mean().groupby(keys, sort=False).min())
@@ -25,7 +31,7 @@ def losses(rows: pd.DataFrame) -> pd.DataFrame:
 
 def over_best_rival(loss: pd.DataFrame) -> pd.DataFrame:
     """The search's loss over the least of any rival, by table and count of labels."""
-    rivals = loss.drop(columns=[WITH_ROWS, MODELS_ONLY])
+    rivals = loss.drop(columns=SEARCHES)
     return (loss[WITH_ROWS] / rivals.min(axis=1)).unstack("labels").loc[loss.index.unique("data")]
 
 

@@ -1,6 +1,8 @@
 """The public classes. Each is a thin front for the layers before it, and has the users' docs."""
 
 from .backtesting import backtest
+from .contribution import Contribution
+from .disclosure import Disclosure
 from .drift import LEAST_ROWS_TO_CHECK, Checked, check_classes, check_numbers
 from .market import Market
 from .market_prior import MarketPrior

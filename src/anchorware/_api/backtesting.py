@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,14 @@ from .._data import (
     Roles,
     Tables,
     as_facts,
+    as_frame,
     as_targets,
+    check_not_both,
+    prepared,
     prepared_tables,
     present_columns,
     rows_by_site,
+    with_people,
 )
 from .._select import (
     ADAPTED,
@@ -36,8 +41,19 @@ from .._select import (
     fit_candidates,
     rows_to_predict,
 )
-from .._train import Plan, pooled_generalist, site_datasets, space_of_tables, stocked, train_sites
+from .._train import (
+    Plan,
+    pooled_generalist,
+    renew,
+    roles_in,
+    site_datasets,
+    space_of_tables,
+    stocked,
+    train_sites,
+    withdraw,
+)
 from .._util import (
+    MIN_ROWS,
     Array,
     Seed,
     as_finished,
@@ -82,6 +98,7 @@ def backtest(
     n_jobs: int | None = -1,
     progress: bool = True,
     random_state: Seed = 0,
+    min_rows: int = MIN_ROWS,
 ) -> Backtest:
     """Treat each site of a table in turn as new, and compare the search with simpler methods.
 
@@ -105,7 +122,8 @@ def backtest(
     max_sites : int
         The most sites to test, drawn at random. All the others still train the market. Up to 12
         sites, the running time is about proportional to this number.
-    weight, exposure, link, embed, models_per_group, families, n_jobs, progress, random_state
+    weight, exposure, link, embed, models_per_group, families, n_jobs, progress, random_state,
+    min_rows
         As for `Market.from_table`.
     """
     check_choice(task, "task", TASKS)
@@ -120,7 +138,8 @@ def backtest(
     past, every_site, start = _divided(tables, roles)
     newcomers = _to_test(every_site, roles, counts, max_sites, seed)
 
-    space = space_of_tables(past, features, task, roles, link, seed, plan, embed)
+    past = with_people(past, features, roles, task, check_count(min_rows, "min_rows"))
+    space = space_of_tables(past, features, task, roles, link, seed, plan, embed, min_rows)
     sites, factors, _ = site_datasets(space, past)
     learnwares, sites = train_sites(space, sites, plan), _thinned(sites, seed)
     classes = Classes(v for t in tables.values() for v in t[target]) if space.classify else None
@@ -140,6 +159,55 @@ def backtest(
     done = dict(iter(progress_bar(progress, played, "Testing", len(folds), unit="fold")))
     losses = _losses([done[number] for number in range(len(folds))])
     return backtest_of(losses, space.classify, len(every_site), start, columns_table(space.schema))
+
+
+def backtest_at_site(
+    catalogue: Catalogue,
+    rows: Any,
+    site: Any,
+    n_labels: Iterable[int],
+    seed: int,
+    time: Hashable,
+    groups: Hashable,
+) -> Backtest:
+    """See `Market.backtest`."""
+    counts, name, market = _checked_counts(n_labels), catalogue.site_name(site), catalogue.copy()
+    if market.space.roles.target is None:
+        raise ValueError("A back-test needs a market that knows its target column.")
+    what, task = f"The site {name!r}", market.space.task
+    roles = roles_in(market, as_frame(rows, what))
+    if (time, groups) not in ((None, None), (roles.time, roles.groups)):
+        check_not_both(time, groups)
+        ignored = tuple(column for column in roles.ignored if column not in (time, groups))
+        roles = replace(roles, time=time, groups=groups, ignored=ignored, time_step=0.0)
+    table, keys = prepared(rows, task, roles, None, what)
+    split = roles.split
+    if split and len(keys.drop_duplicates()) > 1:
+        raise ValueError(
+            f"The rows of {name!r} have several values of {list(split)}. Test one site."
+        )
+    _check_testable({name: table}, roles, counts, seed)
+    if name not in market.sites:
+        warn(
+            "unknown-site",
+            f"The market has no site named {name!r}, so it is tested as it is. If these rows are "
+            f"those of one of its sites, such as {list(market.sites)[:_MOST_NAMED]}, give that "
+            "name, since the result would flatter the market.",
+        )
+    elif len(market.sites) == 1:
+        raise ValueError(
+            f"{name!r} is the market's only site, so no other site's models can help it."
+        )
+    else:
+        withdraw(market, name)
+    renew(market)
+    market.space = replace(market.space, roles=roles)
+    classes = Classes.joined(table[roles.target], market.labels) if market.space.classify else None
+    seeds = range(seed, seed + (1 if roles.time is not None else _MOST_DRAWS))
+    losses = _losses(
+        [_played(market, {name: table.reset_index(drop=True)}, classes, counts, seeds)]
+    )
+    return backtest_of(losses, classes is not None, 1, None, columns_table(market.schema))
 
 
 def _checked_counts(n_labels: Any) -> list[int]:
@@ -203,6 +271,15 @@ def _to_test(
         raise ValueError(
             f"A back-test needs two sites or more, and has only {next(iter(sites))!r}."
         )
+    able = _check_testable(sites, roles, counts, seed)
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(able))[:most])
+    return {able[at]: sites[able[at]] for at in chosen}
+
+
+def _check_testable(
+    sites: dict[str, pd.DataFrame], roles: Roles, counts: list[int], seed: int
+) -> list[str]:
+    """The sites that have enough rows for some of the counts of labels."""
     spared = {name: split_site(rows, roles, counts, seed)[0] for name, rows in sites.items()}
     able = [name for name in sites if spared[name]]
     if not able:
@@ -217,8 +294,7 @@ def _to_test(
             f"not at all: {counted(len(short), 'site')}, "
             f"{'such as ' * (len(short) > _MOST_NAMED)}{short[:_MOST_NAMED]}.",
         )
-    chosen = np.sort(np.random.default_rng(seed).permutation(len(able))[:most])
-    return {able[at]: sites[able[at]] for at in chosen}
+    return able
 
 
 def _only(rows: pd.DataFrame, read: set[Hashable], roles: Roles) -> pd.DataFrame:
@@ -260,11 +336,22 @@ def play_fold(
     """One fold's losses, and its failures by site. The market is made of the `others` alone."""
     if not others:
         return [], dict.fromkeys(newcomers, "no other site has rows to learn from")
-    records, failures = [], {}
-    with one_thread(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a held-out site is often unlike the others
+    with one_thread(), warnings.catch_warnings(action="ignore", category=UserWarning):
         generalist = pooled_generalist(space, others, factors, learnwares)[0]
         market = stocked(space, learnwares, generalist)
+    return _played(market, newcomers, classes, n_labels, seeds)
+
+
+def _played(
+    market: Catalogue,
+    newcomers: dict[str, pd.DataFrame],
+    classes: Classes | None,
+    n_labels: Sequence[int],
+    seeds: Sequence[int],
+) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    records, failures, space = [], {}, market.space
+    with one_thread(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # a held-out site is often unlike the others
         if by_owner(market, None) is None:
             find_anchors(market)
         for name, rows in newcomers.items():

@@ -15,6 +15,7 @@ _SHARE_ON_ONE_SIDE, _SHARE_OUTSIDE = 0.5, 0.6
 # Noisy rows stay inside their intervals even when a level halves. So drift also counts if the mean
 # is off by all of: this factor, this many standard errors, and this share of half an interval.
 _FACTOR, _STANDARD_ERRORS, _SHARE_OF_THE_WAY = 1.4, 3.0, 0.35
+_LARGEST_SURPRISE = -np.log(0.01)
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,12 +94,15 @@ def _change(y: Array, predicted: Array, ends: Array) -> str:
 
 def check_classes(targets: Array, probabilities: Array, labels: Array) -> Checked:
     """Check predicted probabilities. `targets` are one-hot, with a column for each of `labels`."""
-    surprises, n_rows = -np.log(np.maximum(probabilities, 1e-15)), len(targets)
-    entropies = (probabilities * surprises).sum(axis=1)
-    loss, expected = float(LOSSES["log"](probabilities, targets).mean()), float(entropies.mean())
-    loss_variance = ((probabilities * surprises**2).sum(axis=1) - entropies**2).sum() / n_rows**2
-    change = ""
-    if loss > max(_FACTOR * expected, expected + _STANDARD_ERRORS * max(loss_variance, 0) ** 0.5):
+    n_rows, surprises = len(targets), -np.log(np.maximum(probabilities, 1e-15))
+    loss = float(LOSSES["log"](probabilities, targets).mean())
+    expected = float((probabilities * surprises).sum(axis=1).mean())
+    # Each surprise is capped, so that two or three rows cannot make a drift.
+    capped, change = np.minimum(surprises, _LARGEST_SURPRISE), ""
+    usual = (probabilities * capped).sum(axis=1)
+    deviation = max(((probabilities * capped**2).sum(axis=1) - usual**2).sum(), 0) ** 0.5
+    excess = max((_FACTOR - 1) * usual.sum(), _STANDARD_ERRORS * deviation, 3 * _LARGEST_SURPRISE)
+    if (capped * targets).sum() > usual.sum() + excess:
         change = "far more outcomes were surprises than the probabilities allowed for"
     # On the scale of square roots, a count's standard error is about a half.
     seen, foreseen = targets.sum(axis=0), probabilities.sum(axis=0)

@@ -44,6 +44,7 @@ from .._model import External, innermost
 from .._select import Routed, align, by_owner, checked_options, known_site
 from .._train import Plan, Submission
 from .._util import (
+    MIN_ROWS,
     Array,
     Seed,
     as_seed,
@@ -52,16 +53,18 @@ from .._util import (
     check_number,
     counted,
     one_thread,
-    warn,
 )
 from ..core import RKME
 from ..core.kernels import gamma_from
+from .backtesting import backtest_at_site
+from .contribution import Contribution, offer_in
 from .descriptions import columns_table, roles_of
 from .market_prior import MarketPrior, market_prior
 from .market_view import MarketView
 from .predictor import Predictor, model_of
 from .result import SearchResult
 from .searching import is_a_fit, search
+from .standings import Backtest
 
 _RECENT_SPECS, _MOST_NAMED = 256, 20
 _MOST_IN_DIVERGENCES = 10_000
@@ -91,6 +94,9 @@ class Market:
     embed : dict, optional
         As in `from_table`. Models that you `add` still get the original texts or paths, not their
         embeddings.
+    min_rows : int
+        No specification, range or category that the market publishes rests on fewer rows than this.
+        A model that you `add` is stored as it is.
 
     Examples
     --------
@@ -121,15 +127,17 @@ class Market:
         loss: str | None = None,
         random_state: Seed = 0,
         embed: Mapping[Any, Any] | None = None,
+        min_rows: int = MIN_ROWS,
     ) -> None:
         loss = loss_name(loss, check_choice(task, "task", TASKS))
         X_reference = as_pandas(X_reference)
-        schema = Schema.of(X_reference, scale, embed)
+        schema = Schema.of(X_reference, scale, embed, check_count(min_rows, "min_rows"))
         rows = Dataset.read(schema, X_reference)
         warn_of(outlying_cells(rows) + text_doubts(rows.frame))
         gamma = check_number(gamma_from(rows.X) if gamma is None else gamma, "gamma")
         settings = gamma, check_count(spec_size, "spec_size"), as_seed(random_state)
-        self._hold(Catalogue(Space(task, loss, schema, *settings, tuple(schema.names))), History())
+        space = Space(task, loss, schema, *settings, tuple(schema.names), min_rows=min_rows)
+        self._hold(Catalogue(space), History())
 
     @classmethod
     def from_table(
@@ -153,6 +161,7 @@ class Market:
         exposure: Hashable = None,
         ignore: Sequence[Hashable] = (),
         embed: Mapping[Any, Any] | None = None,
+        min_rows: int = MIN_ROWS,
     ) -> "Market":
         """Train models on each site's rows of a table, and make a market of them.
 
@@ -208,12 +217,19 @@ class Market:
             model on the Hugging Face hub, the folder of such a model, or a function that turns a
             list of cells into an array with one row for each. A pretrained model needs the "embed"
             extra to be installed. Free text also works without an embedder.
+        min_rows : int
+            Nothing that the market publishes rests on fewer rows than this or, with `groups`, on
+            fewer groups. Exact copies of a row count once. Rarer categories, words and classes are
+            left out, and so is a model that gives its training rows away. Pass 1 for public data.
         """
         plan = Plan(families, models_per_group, n_jobs, scheduler, progress, pooled).checked()
         roles = roles_of(target, split, time, groups, weight, exposure, ignore)
         table, seed = as_frame(table, "The table"), as_seed(random_state)
         return market_around(
-            _train.trained_market(table, task, roles, link, embed, plan, seed), cls
+            _train.trained_market(
+                table, task, roles, link, embed, plan, seed, check_count(min_rows, "min_rows")
+            ),
+            cls,
         )
 
     @classmethod
@@ -238,6 +254,7 @@ class Market:
         exposure: Hashable = None,
         ignore: Sequence[Hashable] = (),
         embed: Mapping[Any, Any] | None = None,
+        min_rows: int = MIN_ROWS,
     ) -> "Market":
         """Train a market, as `from_table` does, on a dict of tables whose columns may differ.
 
@@ -252,8 +269,23 @@ class Market:
         roles = roles_of(target, split, time, groups, weight, exposure, ignore)
         seed = as_seed(random_state)
         return market_around(
-            _train.trained_market(tables, task, roles, link, embed, plan, seed), cls
+            _train.trained_market(
+                tables, task, roles, link, embed, plan, seed, check_count(min_rows, "min_rows")
+            ),
+            cls,
         )
+
+    @classmethod
+    def from_contributions(cls, contributions: Iterable[Contribution]) -> "Market":
+        """Make a market of sites' contributions, without anyone's rows.
+
+        Their order does not matter, and their columns may differ. They must have one target and one
+        task. Of two from one site, the newer counts. The `generalist` and the `prior` are learned
+        from the sites' models.
+        """
+        if not (offers := [offer_in(each) for each in contributions]):
+            raise ValueError("There are no contributions. At least one is needed.")
+        return market_around(_train.merged(offers), cls)
 
     @classmethod
     def open(
@@ -312,7 +344,7 @@ class Market:
         tidy : bool
             Whether to delete the files of older versions, including retired models, and to forget
             the columns that only retired models read. Anyone who still has an older version open
-            must then open the market again.
+            must then open the market again. After a site has withdrawn, this is always done.
         """
         if "://" in str(folder):
             raise ValueError("save needs a local folder. Publish that folder to serve the market.")
@@ -382,7 +414,7 @@ class Market:
 
     @property
     def sites(self) -> list[str]:
-        """The names of the sites that the market was trained on, and of those from `add_site`."""
+        """The names of the sites that the market was trained on, and of those that joined it."""
         return list(self._catalogue.sites)
 
     @property
@@ -418,10 +450,16 @@ class Market:
         X = as_pandas(X)
         return Dataset.read(self._space.schema_of(X), X).X
 
-    def specify(self, X: Any) -> RKME:
-        """The specification of the training rows X. It covers the market's columns that X has."""
+    def specify(self, X: Any, groups: Any = None) -> RKME:
+        """The specification of the training rows X. It covers the market's columns that X has.
+
+        `groups` says whose each row is, so that each point stands for `min_rows` groups or more. By
+        default it is the market's column of groups, if X has that.
+        """
         X = as_trained_on(X)
-        return _train.specified(self._space, self._space.schema_of(X), X, self._recent_specs)
+        schema, groups = self._space.schema_of(X), _train.groups_in(self._space, X, groups)
+        spec = _train.specified(self._space, schema, X, self._recent_specs, groups)
+        return spec if self._space.min_rows == 1 else _train.without_rare_categories(spec, schema)
 
     def audit(self, X: Any) -> pd.DataFrame:
         """Check whether the specification of the training rows X copies any of them.
@@ -452,7 +490,9 @@ class Market:
         Parameters
         ----------
         model : object
-            Anything with ``predict``, a torch module, or a function of the rows.
+            Anything with ``predict``, a torch module, or a function of the rows. It is stored as it
+            is, with any rows or names that it holds. The exception is a `Predictor` of the default
+            search, which holds its labelled rows. The market stores a model that imitates it.
         X_train : DataFrame, array or sparse matrix, optional
             The training rows, as the model saw them. The market passes all later rows to the model
             with these columns and dtypes. It refuses a model whose predictions then differ from
@@ -483,13 +523,13 @@ class Market:
             )
         else:
             learnware = submission.with_spec(self._space, spec, self._catalogue.schemas)
-        own = model_of(model) if isinstance(model, Predictor) else None
-        if own is not None and own.holds_rows:
-            message = (
-                f"The predictor {learnware.name!r} holds its labelled rows, so now the market "
-                "does too."
+        if (fitted := _fitted_site_in(model)) is not None:
+            X = (
+                X_train
+                if X_train is None or not columns
+                else as_pandas(X_train).rename(columns=columns)
             )
-            warn("holds-rows", message, learnware=learnware.name)
+            learnware = _train.imitation(self._catalogue, learnware, fitted, X)
         return self._admit(learnware, tags, is_named=name is not None)
 
     def site(self, name: Any) -> Predictor:
@@ -500,33 +540,101 @@ class Market:
         site's new labels, call the predictor's `update`.
         """
         with one_thread():
-            return Predictor(known_site(self._catalogue, self._site_named(name)))
+            site = self._site_named(name)
+            return Predictor(
+                known_site(self._up_to_date() if site.origin else self._catalogue, site)
+            )
 
     def learnwares_of(self, site: Any) -> list[str]:
         """The names of the learnwares that were trained on one of `sites`."""
         return list(self._site_named(site).learnwares)
 
-    def add_site(self, rows: Any, name: Any, *, replace: bool = False) -> None:
-        """Train models for one more site, of the kinds that the other sites have.
+    def add_site(self, rows: Any, name: Any = None, *, replace: bool = False) -> None:
+        """Add one more site, from its `Contribution` or from its rows.
 
-        The site's models read its own columns and categories, also those that the market lacks. A
-        pooled generalist is not trained again. If you replace a site, that generalist keeps what it
-        learned from the earlier rows until you `retire` all of the site's learnwares.
+        From rows, the market trains models of the kinds that the other sites have. A site's models
+        read its own columns and categories, also those that the market lacks. A pooled generalist
+        is not trained again. If you replace a site, that generalist keeps what it learned from the
+        earlier rows until you `withdraw` the site.
+
+        Parameters
+        ----------
+        rows : Contribution or DataFrame
+            A table needs at least 20 rows of one site, with the target and any columns that have a
+            role. A contribution replaces any older one of its site.
+        name : str
+            The name of the site whose rows these are. A contribution has its own.
+        replace : bool
+            Whether rows may replace a site of this name. If so, give all of its rows, old and new.
+            For a contribution, whether it may replace a newer one.
+        """
+        if self._space.roles.target is None:
+            raise ValueError(
+                "add_site needs a market that from_table, from_tables or from_contributions built, "
+                "since only that knows its target column. For any other market, train a model "
+                "yourself, and pass it to add."
+            )
+        if isinstance(rows, Contribution):
+            if name is not None and str(name) != rows.site:
+                raise ValueError(f"The contribution is that of {rows.site!r}, and not of {name!r}.")
+            with self._changing() as draft:
+                _train.accept(draft, offer_in(rows), even_if_older=replace)
+            return
+        if (name := self._catalogue.site_name(name)) in self._catalogue.sites and not replace:
+            raise ValueError(f"The market already has a site named {name!r}. Pass replace=True.")
+        with self._changing() as draft:
+            if draft.is_merged:
+                _train.accept(draft, _train.offer_like(draft, rows, name), even_if_older=True)
+            else:
+                _train.renew_if_due(draft)
+                learnwares, site = _train.trained_site(draft, rows, name)
+                _train.join(draft, site, learnwares)
+
+    def withdraw(self, site: Any) -> None:
+        """Remove a site, with its learnwares and all that the market has learned from them.
+
+        The next `save` deletes the site's files from that folder, with all older versions. A market
+        of contributions is then what it would be had the site never joined, except that names may
+        keep that site's spelling. A market that was trained on a table keeps its columns' means,
+        spreads and ranges, to which the site added.
+        """
+        name = self._site_named(site).name
+        with self._changing() as draft:
+            lost = _train.withdraw(draft, name)
+            _train.schedule_if_removed(draft)
+        _train.warn_of_losses(name, lost)
+
+    def backtest(
+        self,
+        rows: Any,
+        site: Any,
+        n_labels: Iterable[int] = (0, 5, 20, 80),
+        random_state: Seed = 0,
+        *,
+        time: Hashable = None,
+        groups: Hashable = None,
+    ) -> Backtest:
+        """Test whether the other sites' models help one site, on that site's own rows.
+
+        The site is treated as new, and searches a copy of the market from which it has withdrawn.
+        The result's `table` holds only losses. `Backtest.combine` joins those of several sites.
 
         Parameters
         ----------
         rows : DataFrame
-            At least 20 rows of one site, with the target and any columns that have a role.
-        name : str
-        replace : bool
-            Whether to replace a site of this name. If so, give all of its rows, old and new.
+            The site's rows, with the target.
+        site : str
+            Its name. If the market has no such site, the market is tested as it is, with a warning.
+        n_labels, random_state
+            As for `anchorware.backtest`.
+        time, groups : column name, optional
+            With a time, the site labels its first rows and is tested on later ones. With groups, no
+            group is both labelled and tested. By default they are the market's, if the rows have
+            them.
         """
-        if (name := self._catalogue.site_name(name)) in self._catalogue.sites and not replace:
-            raise ValueError(f"The market already has a site named {name!r}. Pass replace=True.")
-        with self._changing() as draft:
-            _train.renew_if_due(draft)
-            learnwares, site = _train.trained_site(draft, rows, name)
-            _train.join(draft, site, learnwares)
+        return backtest_at_site(
+            self._catalogue, rows, site, n_labels, as_seed(random_state), time, groups
+        )
 
     def add_package(
         self,
@@ -583,9 +691,9 @@ class Market:
     def retire(self, name: str) -> None:
         """Remove a learnware. Results of earlier searches keep working.
 
-        A site withdraws when its last learnware is retired. Whatever the market has learned from
-        that site is then removed too, with a warning. A distilled generalist also goes with any
-        learnware that it learned from. The next `save` or `recluster` distils a new generalist.
+        A site withdraws when its last learnware is retired. That is as in `withdraw`. A distilled
+        generalist also goes with any learnware that it learned from. The next `save` or `recluster`
+        distils a new generalist.
         """
         with self._changing() as draft:
             lost = _train.retire(draft, name)
@@ -858,6 +966,14 @@ class Market:
         self._history.unnamed += [draft[name].arrival] * (not is_named)
         _train.warn_of_losses(name, lost)
         return name
+
+
+def _fitted_site_in(model: Any) -> Any:
+    """What the default search fitted, if this is its predictor, result or estimator."""
+    found = getattr(model, "found_", model)
+    predictor = found.predictor if isinstance(found, SearchResult) else found
+    fitted = model_of(predictor) if isinstance(predictor, Predictor) else None
+    return None if isinstance(fitted, Routed) else fitted
 
 
 def market_around(catalogue: Catalogue, kind: type[Market] = Market) -> Market:

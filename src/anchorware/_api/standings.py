@@ -1,5 +1,6 @@
 """The result of a back-test: each method's standing, and the sentence that follows from it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,19 @@ import pandas as pd
 from scipy import special
 
 from .. import _select
-from .._util import BLUE, GREEN, GREY, ORANGE, counted, in_ten, narrow_figure, roughly, three_digits
+from .._data import TASKS, find_columns
+from .._util import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    check_choice,
+    counted,
+    in_ten,
+    narrow_figure,
+    roughly,
+    three_digits,
+)
 
 # These are the methods' names in a back-test's table, by their names in `Market.search`.
 MARKET = "market"
@@ -107,6 +120,35 @@ class Backtest:
     _sizes: Any = None  # these give the losses a scale, by method and n_labels
     columns: pd.DataFrame | None = None
 
+    @classmethod
+    def combine(cls, tables: Iterable[pd.DataFrame], task: str) -> "Backtest":
+        """One result from the `table` of each site's own `Market.backtest`, all for this `task`."""
+        columns = ["group", "n_labels", "method", "loss"]
+        parts = [
+            table[find_columns(columns, table.columns, "A table of losses")] for table in tables
+        ]
+        if not parts:
+            raise ValueError("There are no tables of losses. At least one is needed.")
+        table = pd.concat([part.set_axis(columns, axis=1) for part in parts], ignore_index=True)
+        numbers = table[["n_labels", "loss"]].apply(pd.to_numeric, errors="coerce")
+        is_sound = (
+            numbers.ge(0).all(axis=1)
+            & np.isfinite(numbers["loss"])
+            & table["method"].isin(NAMES.values())
+        )
+        if not is_sound.all():
+            raise ValueError(
+                f"A back-test never gives the row {table[~is_sound].iloc[0].tolist()}."
+            )
+        table = table.assign(group=table["group"].astype(str), **numbers)
+        if (twice := table["group"][table.duplicated(columns[:3])]).size:
+            raise ValueError(f"The losses of the site {twice.iloc[0]!r} are given twice.")
+        methods = table.groupby(columns[:2])["method"].agg(set)
+        if not (is_whole := methods.map({MARKET, CONSTANT}.issubset)).all():
+            raise ValueError(f"Some losses of the site {is_whole.idxmin()[0]!r} are missing.")
+        classify = check_choice(task, "task", TASKS) == "classification"
+        return cls(table, classify, table["group"].nunique(), None)
+
     @property
     def measure(self) -> str:
         """What the loss is called: "typical error" or "log loss"."""
@@ -139,7 +181,7 @@ class Backtest:
             hardness = sites.mean(axis=1) - sites.mean(axis=None)
             for method, own in sites.items():
                 loss, ratio = _mean(own - hardness), _mean(sites[MARKET] - own)
-                rows[method, count] = [*loss, *(1 - ratio[[0, 2, 1]]), len(sites)]
+                rows[method, count] = [*loss, *(1 - ratio[[0, 2, 1]]), own.count()]
         names = ["loss", "low", "high", "gain", "least_gain", "most_gain", "sites"]
         return pd.DataFrame(rows, index=names).T.rename_axis(["method", "n_labels"])
 
@@ -205,7 +247,7 @@ def _logs(table: pd.DataFrame) -> pd.Series:
 
 def _mean(logs: pd.Series) -> np.ndarray:
     """The geometric mean, and the ends of Student's 90% interval for it."""
-    reach = special.stdtrit(len(logs) - 1, 0.95) * logs.sem()
+    reach = special.stdtrit(logs.count() - 1, 0.95) * logs.sem()
     with np.errstate(over="ignore"):
         return np.exp(logs.mean() + np.array([0.0, -reach, reach]))
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -39,66 +40,71 @@ def _counts(_: click.Context, __: click.Parameter, given: str) -> list[int]:
     return [int(name) for name in names_in(given)]
 
 
-def _about_the_table(command: _Command) -> _Command:
-    options = [
-        _option(
-            "table",
+def _about_the_table(*but: str) -> Callable[[_Command], _Command]:
+    """The options that say what a table's columns are, and how to train on it."""
+
+    def with_options(command: _Command) -> _Command:
+        for name, settings in reversed(_table_options().items()):
+            command = command if name in but else _option(name, **settings)(command)
+        return command
+
+    return with_options
+
+
+def _table_options() -> dict[str, dict[str, Any]]:
+    return {
+        "table": dict(
             metavar="FILE",
             multiple=True,
             help="The known sites' rows. Repeat it for more files, whose columns may differ.",
         ),
-        _option("target", metavar="COLUMN", help="The column to predict."),
-        _option(
-            "split",
+        "target": dict(metavar="COLUMN", help="The column to predict."),
+        "split": dict(
             **_SEVERAL,
             help="The column that names the site, or several with commas between. With several "
             "tables, each is by default one site.",
         ),
-        _option("ignore", **_SEVERAL, help="Columns not to predict from, with commas between."),
-        _option(
-            "time",
+        "ignore": dict(**_SEVERAL, help="Columns not to predict from, with commas between."),
+        "time": dict(
             metavar="COLUMN",
             help="Dates or numbers that order the rows. Errors are then measured on later rows "
             "only. Dates also give their hour, weekday and season.",
         ),
-        _option(
-            "groups",
+        "groups": dict(
             metavar="COLUMN",
             help="Rows that share a value in this column, such as a patient ID, are held out "
             "together. The column is not used as a feature.",
         ),
-        _option("weight", metavar="COLUMN", help="A row of weight 2 counts like two rows."),
-        _option(
-            "exposure",
+        "weight": dict(metavar="COLUMN", help="A row of weight 2 counts like two rows."),
+        "exposure": dict(
             metavar="COLUMN",
             help="What the target is proportional to, such as the days that a shop was open.",
         ),
-        _option(
-            "embed",
+        "embed": dict(
             metavar="COLUMN=MODEL",
             multiple=True,
             help="Embed a column of texts or image paths with a pretrained model, by its name on "
             "the model hub or its folder. Repeat it for more columns.",
         ),
-        _option(
-            "task",
+        "task": dict(
             type=click.Choice(["regression", "classification"]),
             help="By default, a target of text, or with only two values, means classification.",
         ),
-        _option("models_per_group", default=3, help="Models to train for each known site."),
-        _option(
-            "read_options",
+        "models_per_group": dict(default=3, help="Models to train for each known site."),
+        "read_options": dict(
             metavar="DICT",
             help="How to read files whose format is ambiguous. This example sets the decimal mark "
             "of all files, and the sheet of --labelled: "
             "\"{'decimal': ',', 'labelled': {'sheet': 'May'}}\".",
         ),
-        _option("seed", default=0, help="Fixes all random choices."),
-        _option("jobs", default=-1, help="Worker processes; -1 uses every core."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+        "min_rows": dict(
+            default=10,
+            help="Nothing in a market rests on fewer rows, or groups, than this. Use 1 only for "
+            "public data.",
+        ),
+        "seed": dict(default=0, help="Fixes all random choices."),
+        "jobs": dict(default=-1, help="Worker processes; -1 uses every core."),
+    }
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -111,13 +117,14 @@ def _commands() -> None:
 
 
 @_commands.command("run")
-@_about_the_table
+@_about_the_table()
 @_option(
     "market",
     metavar="FOLDER|URL",
     help="A saved market, in place of --table. With both, the table's sites join the market.",
 )
 @_option("replace", is_flag=True, help="Let --table retrain sites that are already in --market.")
+@_option("no_pooling", is_flag=True, help="Train no model on several sites' rows together.")
 @_option(
     "labelled",
     metavar="FILE",
@@ -166,7 +173,17 @@ def _run(**options: Any) -> None:
 
 
 @_commands.command("backtest")
-@_about_the_table
+@_about_the_table()
+@_option("market", metavar="FOLDER|URL", help="Test the one site of --table against this market.")
+@_option(
+    "site", metavar="NAME", help="With --market: that site's name. Its own models are left out."
+)
+@_option(
+    "losses",
+    metavar="FILE",
+    multiple=True,
+    help="In place of --table: one site's losses.csv, from --market. Repeat it for each site.",
+)
 @_option(
     "n_labels",
     metavar="COUNTS",
@@ -176,18 +193,29 @@ def _run(**options: Any) -> None:
 )
 @_option("max_sites", default=48, help="The most sites to test. Fewer are quicker, and less sure.")
 @_option("output", metavar="FOLDER", default="backtest", help="Where to write.")
-def _backtest(n_labels: list[int], max_sites: int, **options: Any) -> None:
+def _backtest(n_labels: list[int], max_sites: int, losses: tuple[str, ...], **options: Any) -> None:
     """Test whether other sites' models help, by treating each known site as new.
 
     \b
     anchorware backtest --table sales.csv --target sales --split store
+    anchorware backtest --market hub --table own.csv --site north
+    anchorware backtest --losses north.csv --losses south.csv
     """
     from .job import Job
-    from .running import run_backtest
+    from .trying import combine_losses, run_backtest
 
-    if not options["table"]:
+    if losses and (options["table"] or options["market"]):
+        raise click.UsageError("Give either '--losses' or '--table'.")
+    if losses:
+        done = combine_losses(losses, options["output"], _command())
+    elif not options["table"]:
         raise click.UsageError("Missing option '--table'.")
-    done = run_backtest(Job.of(**options, command=_command()), n_labels, max_sites, progress=True)
+    elif bool(options["market"]) != bool(options["site"]) or (
+        options["site"] and options["table"][1:]
+    ):
+        raise click.UsageError("At a site, give '--market', '--site' and one '--table'.")
+    else:
+        done = run_backtest(Job.of(**options, command=_command()), n_labels, max_sites, True)
     _tell(done.warnings, [str(done.trial)], done.written)
 
 
@@ -215,14 +243,70 @@ def _check(**options: Any) -> None:
     _tell(done.notes, [f"{name}: {site}" for name, site in done.sites.items()], done.written)
 
 
+@_commands.command("contribute")
+@_option("table", metavar="FILE", required=True, help="This site's own rows.")
+@_option("site", metavar="NAME", required=True, help="This site's name in the market.")
+@_option("split", **_SEVERAL, help="The column that names the site, if the table has one.")
+@_about_the_table("table", "split", "embed", "jobs")
+@_option("output", metavar="FILE", help="The file to write; by default the site's name with .site.")
+def _contribute(output: str | None, **options: Any) -> None:
+    """At a site: train its models, and write one file that holds no rows.
+
+    It prints all that the file discloses, and writes that as a page beside it.
+
+    \b
+    anchorware contribute --table own.csv --target stay --site north
+    """
+    from .job import Job
+    from .sharing import contribute
+
+    if not options["site"].strip():
+        raise click.UsageError("The option '--site' is empty.")
+    path = Path(output or re.sub(r"[^\w-]+", "-", options["site"]) + ".site").expanduser()
+    _tell(*contribute(Job.of(**options, output=path.parent, command=_command()), path))
+
+
+@_commands.command("merge")
+@click.argument("files", nargs=-1, required=True)
+@_option("market", metavar="FOLDER", required=True, help="The market to make, or to extend.")
+def _merge(files: tuple[str, ...], market: str) -> None:
+    """Make or extend a market from the files that sites have contributed.
+
+    A site's newer file replaces its older one.
+
+    \b
+    anchorware merge north.site south.site --market hub
+    """
+    from .sharing import merge
+
+    _tell(*merge(files, market))
+
+
+@_commands.command("withdraw")
+@click.argument("sites", nargs=-1, required=True)
+@_option("market", metavar="FOLDER", required=True, help="The market that the sites leave.")
+def _withdraw(sites: tuple[str, ...], market: str) -> None:
+    """Remove sites from a market, with all that it has learned from them.
+
+    \b
+    anchorware withdraw north --market hub
+    """
+    from .sharing import withdraw
+
+    _tell(*withdraw(sites, market))
+
+
 @_commands.command("info")
-@click.argument("market", metavar="FOLDER|URL")
-def _info(market: str) -> None:
-    """Say what a saved market holds."""
-    from .._api import Market
+@click.argument("location", metavar="FOLDER|URL|FILE")
+def _info(location: str) -> None:
+    """Say what a saved market holds, or what a site's file discloses."""
+    from .._api import Contribution, Market
     from .report import description
 
-    click.echo(description(Market.open(market)))
+    if Path(location).expanduser().is_file():
+        click.echo(Contribution.load(location).disclosure)
+    else:
+        click.echo(description(Market.open(location)))
 
 
 def _command() -> str:
@@ -259,4 +343,6 @@ def main() -> None:
     except click.Abort:
         _fail("Interrupted. Any earlier output is as it was.", 130)
     except (ValueError, OSError, ImportError) as error:
-        _fail(error, 1)
+        from .notes import in_options
+
+        _fail(in_options(str(error)), 1)

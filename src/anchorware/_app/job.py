@@ -10,7 +10,7 @@ from typing import Any
 
 from .._data import TASKS, check_not_both, fold
 from .._tables import ENDINGS, read_table
-from .._util import check_choice, check_count
+from .._util import MIN_ROWS, check_choice, check_count
 
 # These are the values of --method. The first is the default search.
 MARKET = "market"
@@ -27,6 +27,7 @@ class Job:
 
     `roles` names the columns of any time, groups, weight and exposure, under those keys. The
     columns in `remembered` came from the market and not the user, so a file may lack them.
+    `site` names the one site whose rows the table holds, if the command runs at that site.
     """
 
     tables: list[Path]
@@ -50,6 +51,9 @@ class Job:
     positive: str = ""
     replace: bool = False
     seed: int = 0
+    min_rows: int = MIN_ROWS
+    pooled: bool = True
+    site: str = ""
     is_example: bool = False
     remembered: Sequence[str] = ()
     command: str = ""
@@ -82,6 +86,9 @@ class Job:
         positive: Any = "",
         replace: bool = False,
         seed: int = 0,
+        min_rows: int = MIN_ROWS,
+        no_pooling: bool = False,
+        site: Any = "",
         is_example: bool = False,
         command: str = "",
     ) -> "Job":
@@ -110,6 +117,9 @@ class Job:
             positive=_text(positive),
             replace=bool(replace),
             seed=check_count(seed, "seed", least=0),
+            min_rows=check_count(min_rows, "min_rows"),
+            pooled=not no_pooling,
+            site=_text(site).strip(),
             is_example=is_example,
             command=command,
         )
@@ -122,6 +132,7 @@ class Job:
         options += [(name, ",".join(getattr(self, name))) for name in ("split", "ignore")]
         options += [*self.roles.items(), ("task", self.task)]
         options += [("embed", f"{column}={model}") for column, model in self.embed.items()]
+        options += [("min-rows", str(self.min_rows) * (self.min_rows != MIN_ROWS))]
         options += [("read-options", repr(self.read_options) if self.read_options else "")]
         return [word for name, value in options if value for word in (f"--{name}", value)]
 
@@ -133,7 +144,12 @@ class Job:
         names = "predict market suggest positive method models_per_group seed jobs output"
         options += [(name.replace("_", "-"), getattr(self, name)) for name in names.split()]
         words = [word for name, value in options if value for word in (f"--{name}", str(value))]
-        return [*self.table_options(), *words, *["--replace"] * self.replace]
+        return [
+            *self.table_options(),
+            *words,
+            *["--replace"] * self.replace,
+            *["--no-pooling"] * (not self.pooled),
+        ]
 
     def check_spares_inputs(self, name: str) -> None:
         for path in filter(None, (*self.tables, *self.labelled, self.predict)):
@@ -146,10 +162,14 @@ class Job:
                 "Give a table or a market. With both, the table's sites join the market."
             )
         trains = bool(self.tables) and not self.market
-        needed = {"target": trains, "split": trains and len(self.tables) == 1}
+        needed = {"target": trains, "split": trains and len(self.tables) == 1 and not self.site}
         needed["predict"] = bool(self.suggest or self.quantiles)
         if absent := [name for name, is_so in needed.items() if is_so and not getattr(self, name)]:
             raise ValueError(f"These options are needed too: {', '.join(absent)}.")
+        if self.market and (self.min_rows != MIN_ROWS or not self.pooled):
+            raise ValueError(
+                "A saved market keeps the min-rows and the pooling that it was made with."
+            )
         check_not_both(self.roles.get("time"), self.roles.get("groups"))
         if self.target and fold(self.target) in map(fold, self.not_features):
             raise ValueError(
@@ -162,6 +182,11 @@ class Job:
         if self.output.exists() and not self.output.is_dir():
             raise ValueError(f"The output must be a folder, and {self.output} is a file.")
         self.check_spares_inputs(self.predictions)
+
+    @property
+    def unread(self) -> list[str]:
+        """The ignored columns that have no role."""
+        return [name for name in self.ignore if name not in (*self.split, *self.roles.values())]
 
     @property
     def not_features(self) -> list[str]:

@@ -52,12 +52,12 @@ class Inputs:
         is_split = len(job.tables) == 1 and not job.market
         expect = [job.target, *job.split] if is_split else [job.target]
         expect += [job.roles[role] for role in ("weight", "exposure") if role in job.roles]
+        expect = [n for n in expect if n not in job.remembered or n == job.roles.get("exposure")]
         stems = [path.name.split(".")[0] for path in job.tables]
         for path, stem in zip(job.tables, stems, strict=True):
             table = self._spelled(self._read("table", path, expect))
             table[job.target] = _whole(table[job.target])
-            kept = [name for name in job.ignore if name not in (*job.split, *job.roles.values())]
-            tables[stem if stems.count(stem) == 1 else str(path)] = without(table, kept)
+            tables[stem if stems.count(stem) == 1 else str(path)] = without(table, job.unread)
         return tables
 
     def task_of(self, tables: dict[str, pd.DataFrame]) -> str:

@@ -53,15 +53,13 @@ def _in_plain_words(warning: Warning | str) -> str:
                 "units, or label "
                 "some rows."
             )
-        case "sites-copied-rows":
-            sites = fields["sites"]
-            return Remark(
-                f"Before you share the folder named market, know that the summaries of "
-                f"{counted(len(sites), 'site')}, such as {sites[0]!r}, hold rows that repeat "
-                "many times."
-            )
         case (
             "nothing-to-ignore"
         ):  # the command has removed them, and checked them against all files
             return ""
-    return str(warning)
+    return in_options(str(warning))
+
+
+def in_options(message: str) -> str:
+    """A message of the library, with the command's option in place of Python's argument."""
+    return message.replace("pass min_rows=1", "use --min-rows 1")

@@ -15,7 +15,7 @@ import oslex
 import pandas as pd
 from markupsafe import Markup
 
-from .. import Backtest, Checked, Market
+from .. import Backtest, Checked, Contribution, Market
 from .._api import LEAST_ROWS_TO_CHECK
 from .._util import counted, roughly, three_digits, without_secrets, write_whole
 from . import figures
@@ -30,6 +30,7 @@ from .serving import Served
 _MOST_NAMED = 20
 # A back-test's headline is for the number of labels nearest to what a new site usually has.
 _USUAL_LABELS = 20
+_WITHOUT_A_JOB: dict[str, Any] = {"files": [], "columns": [], "remarks": [], "seed": None}
 
 
 def of_run(
@@ -60,6 +61,27 @@ def of_run(
 
 
 def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Backtest) -> None:
+    follow = partial(_command_to_follow, inputs.job)
+    values = _of_job(inputs, columns, "backtest") | {"at_sites": bool(inputs.job.market)}
+    _of_trial(path, trial, **values, split=inputs.job.split, follow=follow)
+
+
+def of_losses(path: Path, trial: Backtest, target: str, notes: list[str], command: str) -> None:
+    """The report on back-tests that several sites ran, each on its own rows."""
+    values = {"target": target, "notes": notes, "command": command, "at_sites": True}
+    _of_trial(
+        path, trial, **_WITHOUT_A_JOB | values, split=[], follow=partial(_command_to_follow, None)
+    )
+
+
+def of_contribution(path: Path, own: Contribution, command: str) -> None:
+    """The page has no notes, since those quote the rare values that the file leaves out."""
+    parts = own.disclosure.table.groupby("part")["statement"].agg(list).to_dict()
+    values = {"site": own.site, "file": path.stem, "is_public": own.min_rows == 1, "parts": parts}
+    _write(path, "disclosure.html", **_WITHOUT_A_JOB | values, notes=[], command=command)
+
+
+def _of_trial(path: Path, trial: Backtest, **values: Any) -> None:
     verdicts = trial.verdicts()
     headline = min(verdicts, key=lambda verdict: abs(verdict.n_labels - _USUAL_LABELS))
     by_site = trial.table[trial.table["n_labels"] == headline.n_labels]
@@ -70,12 +92,10 @@ def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Ba
     _write(
         path,
         "backtest.html",
-        **_of_job(inputs, columns, "backtest"),
-        split=inputs.job.split,
+        **values,
         classify=trial.measure == "log loss",
         verdicts=verdicts,
         headline=headline,
-        follow=partial(_command_to_follow, inputs.job),
         standings=trial.by_method(),
         methods=trial.methods,
         start=trial.start,
@@ -86,9 +106,11 @@ def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Ba
     )
 
 
-def _command_to_follow(job: Job, verdict: Any) -> str:
+def _command_to_follow(job: Job | None, verdict: Any) -> str:
     labelled = ["--labelled", "LABELLED.csv"] if verdict.n_labels else []
-    words = [*job.table_options(), *labelled, "--predict", "TO_PREDICT.csv", *verdict.option]
+    source = ["--market", job.market if job else "MARKET"]
+    source = job.table_options() if job and not job.market else source
+    words = [*source, *labelled, "--predict", "TO_PREDICT.csv", *verdict.option]
     return oslex.join(["anchorware", "run", *words])
 
 
@@ -114,7 +136,7 @@ def of_check(
         actual=files[1],
         notes=notes,
         command=command,
-        **{"files": [], "columns": [], "remarks": [], "seed": None},
+        **_WITHOUT_A_JOB,
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from .. import Backtest, Market, backtest
+from .. import Backtest, Market
 from .._data import Classes, checked, fold, matches, present_columns, rows_by_site, sites_by
 from .._tables import ENDINGS, check_fits, write_table
 from .._util import as_finished, blocks, counted, progress_bar
@@ -25,7 +25,7 @@ from .predictions import conventions_of, predictions_table, write_predictions
 from .screening import GIVES_AWAY, ColumnRead, screen
 from .serving import Served, serve
 
-_LOSSES, _TO_LABEL = "losses.csv", "to_label.csv"
+_TO_LABEL = "to_label.csv"
 _MOST_BATCHES = 8
 
 
@@ -53,13 +53,13 @@ def run(job: Job, progress: bool = False) -> Done:
     """Do a job, and write its output. Every file is read and checked before any training."""
     output = Output(job.output)
     market = Market.open(job.market, embed=job.embed) if job.market else None
-    inputs = Inputs(job := job if market is None else _with_roles(job, market))
+    inputs = Inputs(job := job if market is None else with_roles(job, market))
     tables = inputs.tables()
     roles = _roles_in_all(job, tables)
     unused = [column for column in job.roles.values() if column not in roles.values()]
     tables = {name: without(table, unused) for name, table in tables.items()}
     task = inputs.task_of(tables) if market is None else market.task
-    features = _features(job, tables) if market is None else list(market.columns.index)
+    features = features_of(job, tables) if market is None else list(market.columns.index)
     classes = _classes(job, task, tables, market)
     as_text = any(isinstance(label, str) for label in classes)
     labelled, wanted = inputs.labelled(as_text), inputs.to_predict()
@@ -105,31 +105,7 @@ def run(job: Job, progress: bool = False) -> Done:
     return Done(inputs.notes, columns, written, served, predictions, joined=list(joining))
 
 
-def run_backtest(job: Job, n_labels: Sequence[int], max_sites: int, progress: bool = False) -> Done:
-    job.check_spares_inputs(_LOSSES)
-    output, inputs = Output(job.output), Inputs(job)
-    output.claim(_LOSSES, "the losses of a back-test")
-    output.claim(REPORT, "the report of a back-test")
-    tables = inputs.tables()
-    task = inputs.task_of(tables)
-    inputs.check_kinds(_features(job, tables), None)
-    inputs.check_ignored()
-    with output.drafting() as draft:
-        with noting(inputs.notes):
-            trial = backtest(
-                tables if len(tables) > 1 else next(iter(tables.values())),
-                n_labels=n_labels,
-                max_sites=max_sites,
-                **_training_options(job, task, job.roles, progress),
-            )
-        write_table(trial.table, draft / _LOSSES)
-        inputs.notes += output.notes()
-        columns = screen(job, inputs.files, task, trial.columns)
-        report.of_backtest(draft / REPORT, inputs, columns, trial)
-    return Done(inputs.notes, columns, [job.output / _LOSSES, job.output / REPORT], trial=trial)
-
-
-def _with_roles(job: Job, market: Market) -> Job:
+def with_roles(job: Job, market: Market) -> Job:
     """The job, with the target, split and roles that it omits taken from the market."""
     roles = market.roles
     if job.task not in ("", market.task):
@@ -157,7 +133,7 @@ def _with_roles(job: Job, market: Market) -> Job:
     )
 
 
-def _features(job: Job, tables: dict[str, pd.DataFrame]) -> list[Hashable]:
+def features_of(job: Job, tables: dict[str, pd.DataFrame]) -> list[Hashable]:
     """The tables' feature columns. The time is among them, since its dates may show a cycle."""
     names: list[Hashable] = []
     unread = {job.target, *job.not_features} - {job.roles.get("time")}
@@ -230,7 +206,7 @@ def _claim(output: Output, inputs: Inputs, sites: list[NewRows], extends: bool) 
     return output.claim_predictors(site.name for site in sites)
 
 
-def _training_options(job: Job, task: str, roles: dict[str, str], progress: bool) -> dict[str, Any]:
+def training_options(job: Job, task: str, roles: dict[str, str], progress: bool) -> dict[str, Any]:
     # The families are named, since a missing torch is nothing for a report to warn of.
     families = ["linear", "lightgbm", *["mlp"] * bool(find_spec("torch"))]
     return {
@@ -243,6 +219,7 @@ def _training_options(job: Job, task: str, roles: dict[str, str], progress: bool
         "n_jobs": job.jobs,
         "progress": progress,
         "embed": job.embed,
+        "min_rows": job.min_rows,
         **roles,
     }
 
@@ -259,8 +236,12 @@ def _stock(
     build = Market.from_tables if len(tables) > 1 else Market.from_table
     with noting(inputs.notes):
         rows = tables if len(tables) > 1 else next(iter(tables.values()))
-        ignored = [name for name in job.ignore if name not in (*job.split, *job.roles.values())]
-        market = build(rows, ignore=ignored, **_training_options(job, task, roles, progress))
+        market = build(
+            rows,
+            ignore=job.unread,
+            pooled=job.pooled,
+            **training_options(job, task, roles, progress),
+        )
         market.save(folder)
     if job.is_example:
         mark_as_example(folder)
@@ -272,6 +253,14 @@ def _joining_sites(
 ) -> dict[str, pd.DataFrame]:
     """The rows of each site in these tables. A table with no split column is one site."""
     joining, target = dict[str, pd.DataFrame](), market.roles.get("target", job.target)
+    if tables and fold(job.roles.get("groups")) not in (
+        fold(None),
+        fold(market.roles.get("groups")),
+    ):
+        raise ValueError(
+            f"The market was not made with the groups {job.roles['groups']!r}, so it would count "
+            "each row as a person. Use contribute with --groups, and then merge."
+        )
     for key, table in tables.items():
         names = {name: as_names(table[name]) for name in job.split if name in table}
         with noting(notes):

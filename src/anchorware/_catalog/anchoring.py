@@ -29,8 +29,13 @@ def recluster(
     if len(names) > SMALL:
         _cluster(catalogue, names, most_paired or MOST_PAIRED)
     elif names:
-        catalogue.plant(Node.of_clusters([names]))
-        catalogue.to_cluster = catalogue.arrivals
+        put_off_clustering(catalogue)
+
+
+def put_off_clustering(catalogue: Catalogue) -> None:
+    """Put all learnwares in one cluster, until `find_anchors` is called."""
+    catalogue.plant(Node.of_clusters([catalogue.names()]))
+    catalogue.to_cluster = catalogue.arrivals
 
 
 def insert(catalogue: Catalogue, learnware: Learnware) -> bool:

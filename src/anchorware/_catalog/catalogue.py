@@ -114,6 +114,11 @@ class Catalogue:
     def sites(self) -> dict[str, Site]:
         return self.site_page.content
 
+    @property
+    def is_merged(self) -> bool:
+        """Whether every site contributed a file, so that the space follows from their origins."""
+        return bool(self.sites) and all(site.origin for site in self.sites.values())
+
     def site_name(self, name: Any) -> str:
         """A site's name as text, as the market spells it. A tuple has each split column's value."""
         if name is None or name == "":
@@ -215,8 +220,10 @@ class Catalogue:
 
     def recode(self, learnware: Learnware) -> None:
         """Replace a learnware by itself under another schema. The whole index must be saved."""
-        self._count(self[learnware.name].schema, -1)
+        before = self[learnware.name]
+        self._count(before.schema, -1)
         self._count(learnware.schema, 1)
+        self.label_counts = self.label_counts + Counter(learnware.labels) - Counter(before.labels)
         self.changed[learnware.name] = learnware
 
     def set_site(self, site: Site) -> None:

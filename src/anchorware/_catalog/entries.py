@@ -1,10 +1,10 @@
-"""The two things that a catalogue lists: learnwares, and the sites that own them."""
+"""What a catalogue lists: learnwares, and the sites that own them, with what those offered."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
+from math import inf, nan
 from numbers import Real
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,11 +13,12 @@ import numpy as np
 
 from .._data import Schema
 from .._gp import Identity, Log
-from .._model import Generalist, Model
+from .._model import Generalist, Model, Recoded, Trained, innermost
 from .._util import Array
 from ..core import RKME
 from ..core.rkme import content_of
 from .pages import Page
+from .space import Space
 
 Tags = tuple[tuple[str, Any], ...]
 _RESERVED = ("name", "anchor", "columns")  # in `Market.table`
@@ -59,6 +60,16 @@ class Learnware:
         """What learnwares of the same rows share. Equal points in other columns mean other data."""
         return self.spec_page.key, self.schema.key
 
+    def spread_of_rows(self) -> Array:
+        """Each coordinate's standard deviation at the site, if its model records that, or 0."""
+        model, trained = self.model, innermost(self.model)
+        own = model.schema if isinstance(model, Recoded) else self.schema
+        if self.site is None or len(trained.spread) < own.width:
+            return np.zeros(self.schema.width)
+        # A flag for gaps changes how its column is rescaled, so flags take no step here.
+        steps = np.array([np.zeros(own.width), trained.spread[: own.width] * ~own.is_flag])
+        return np.ptp(self.schema.carried(steps, own), axis=0) + 0.5 * self.schema.is_flag
+
     @property
     def weakness(self) -> float:
         """The held-out loss to rank by, which is infinite for a learnware without one."""
@@ -72,16 +83,32 @@ class Profile:
     The partner has this `share`, and the site's own learnwares the rest. `code` and `mean` are as
     in `SiteTrees`. Multiplying the site's targets by `factor` puts them in the partner's unit. For
     regression, the unit of `link` is the typical residual. The quantiles of standardised residuals
-    are the site's own or else the partner's, multiplied by `widening`.
+    are the site's own or else the partner's, multiplied by `widening`. If too few people were held
+    out to measure anything, the share is NaN, and it and the link are estimated when they are
+    needed.
     """
 
     code: float
     mean: float
     factor: float = 1.0
-    share: float = 0.5
+    share: float = nan
     link: Identity | Log | None = None
     widening: float = 1.0
     quantiles: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """How a site that contributed a file describes itself: in its own `space`, by its own `spec`.
+
+    `made` is when the file was made, in UTC, as ISO 8601 text. If the site has two classes, and too
+    few people have one of them, `only_common_class` is the position of the other.
+    """
+
+    space: Space
+    spec: RKME
+    made: str
+    only_common_class: int | None = None
 
 
 @dataclass(frozen=True)
@@ -89,13 +116,41 @@ class Site:
     """A contributor, with the names of its learnwares. They all have the site's own schema.
 
     Its `partner` is the generalist that its `profile` was measured with. The site keeps that one
-    when the market gets another, since its rows are not there to measure again.
+    when the market gets another, since its rows are not there to measure again. A site that
+    contributed a file has an `origin`, and is blended with whichever generalist the market has.
     """
 
     name: str
     learnwares: tuple[str, ...] = ()
     partner: Page[Generalist] | None = None
     profile: Profile | None = None
+    origin: Page[Origin] | None = None
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A built-in model with its `loss` on held-out rows, and its membership `auc`.
+
+    That is the chance that it errs less on one of its training rows than on a held-out row.
+    """
+
+    model: Trained
+    loss: float | None
+    auc: float
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """All that a site's file holds. `models` are by their kinds, such as "linear-1".
+
+    `spec_auc` is as a model's `auc`, with a row's distance from the specification as its error.
+    """
+
+    site: str
+    origin: Origin
+    models: dict[str, Tested]
+    n_people: int
+    spec_auc: float
 
 
 def key_of(spec: RKME) -> str:

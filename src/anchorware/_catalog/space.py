@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._data import Dataset, Quantity, Roles, Schema, describe, find_columns, present_columns
-from .._util import Array
+from .._util import MIN_ROWS, People
 from ..core import RKME
 
 SPEC_SIZE = 100
@@ -20,7 +20,8 @@ class Space:
 
     `schema` covers those of all learnwares, and `first_columns` are the columns that the market
     began with. `mixed_units` means that its tables' targets differed too much in size to share a
-    unit. `link` is the one that was asked for, if any.
+    unit. `link` is the one that was asked for, if any. Nothing that the market
+    publishes rests on fewer people than `min_rows`.
     """
 
     task: str
@@ -33,6 +34,7 @@ class Space:
     roles: Roles = Roles()
     mixed_units: bool = False
     link: str | None = None
+    min_rows: int = MIN_ROWS
 
     @property
     def classify(self) -> bool:
@@ -55,15 +57,18 @@ class Space:
         wider = self.schema.covering(schema)
         return self if wider is self.schema else replace(self, schema=wider)
 
-    def grown_by(self, sample: pd.DataFrame) -> "Space":
+    def grown_by(self, sample: pd.DataFrame, people: People) -> "Space":
         """The space with the sample's columns added, and scaled if its other numbers are."""
         numbers = [c for c in self.schema.columns if isinstance(c, Quantity) and c.kind == "number"]
         scale = all(column.scaled for column in numbers)
-        more = [describe(values, scale) for _, values in sample.items()]
+        more = [describe(values, scale, people) for _, values in sample.items()]
         return replace(self, schema=self.schema.grown(more))
 
     def specify(self, data: Dataset) -> RKME:
-        spec = RKME.fit(sorted_rows(data.X), self.spec_size, self.gamma, self.seed)
+        order = np.lexsort(data.X.T)  # so that the rows' given order changes nothing
+        whose = None if self.min_rows == 1 else data.people(self.min_rows).codes[order]
+        settings = self.spec_size, self.gamma, self.seed
+        spec = RKME.fit(data.X[order], *settings, min_rows=self.min_rows, groups=whose)
         return replace(spec, fingerprint=data.schema.fingerprint)
 
     def carried(self, spec: RKME, points: Dataset) -> RKME:
@@ -71,8 +76,3 @@ class Space:
         weights = np.maximum(spec.weights, 0)
         fingerprint = points.schema.fingerprint
         return RKME(points.X, weights / weights.sum(), self.gamma, spec.n_rows, fingerprint)
-
-
-def sorted_rows(X: Array) -> Array:
-    """The rows in sorted order, so that their given order cannot change a specification."""
-    return X[np.lexsort(X.T)]

@@ -3,6 +3,7 @@
 from .codes import as_ranks, with_codes_as_text
 from .columns import (
     DECIMALS,
+    MOST_CATEGORIES,
     Category,
     Column,
     Quantity,
@@ -11,7 +12,8 @@ from .columns import (
     describe,
     kind_of,
 )
-from .content import Content, Contents, Vocabulary, Weighting, contents_at
+from .content import Content, Contents, Vocabulary, Weighting, contents_at, is_prose
+from .crowds import CAP, nameable, people_in, with_people, without_extremes
 from .dataset import Dataset
 from .doubts import (
     column_doubts,
@@ -30,11 +32,13 @@ from .frames import (
     fold,
     likely_renamings,
     matches,
+    plain_text,
     present_columns,
     respelled,
 )
 from .one_row import single_row
-from .recoding import own_coding
+from .rare_values import common_values, people_of
+from .recoding import family_of, own_coding
 from .roles import Roles, as_facts, check_not_both, checked, checked_labels, is_date
 from .schema import Schema, embedders_of
 from .site_tables import (

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._util import Array
+from .._util import PUBLIC, UNIFORM_REACH, Array, People
 from .content import Content
 from .embedding import Embedder
 from .frames import respelled
-from .rare_values import common_values, counts_of, dtype_of_only, hashed
+from .rare_values import common_values, dtype_of_only, hashed
 from .times import (
     as_durations,
     as_seconds,
@@ -26,6 +26,8 @@ from .times import (
 
 MOST_CATEGORIES = 64
 _MISSING = ("missing",)
+# Times are about evenly spread. Other numbers are taken to reach this many deviations each way.
+_REACH = 2.5
 _HALF_A_DAY = 12 * 3600
 # Rounding scaled values removes the last-digit differences that a change of unit leaves.
 DECIMALS = 6
@@ -49,6 +51,7 @@ class Quantity:
     """The coding of a number, boolean, date, duration or clock time as one coordinate.
 
     A date has two more for each of its `cycles`. If the value can be missing, a flag comes last.
+    `limits` is the range of the reference rows, as far as `People.likely_range` gives it away.
     """
 
     name: Hashable
@@ -182,7 +185,7 @@ def _nearest(days: Array) -> Array:
 class Category:
     """The one-hot coding of a categorical column. An unknown value lies at the origin.
 
-    The last `n_hashed` values are rare, and only their hashes are kept.
+    In a market of format 3, the last `n_hashed` values are the hashes of rare ones.
     """
 
     name: Hashable
@@ -260,12 +263,14 @@ _KINDS = {
 }
 
 
-def as_category(values: pd.Series) -> Category:
-    counts = counts_of(values)
-    common = list(counts)[:MOST_CATEGORIES]
+def as_category(values: pd.Series, people: People = PUBLIC) -> Category:
+    """The coding of the values that enough people have. With none, it has only a flag for gaps."""
+    counts = common_values(values, people)
+    common = tuple(counts)[:MOST_CATEGORIES]
     blank_share = 1 - sum(counts[value] for value in common) / max(len(values), 1)
-    has_missing = bool(values.isna().any())
-    return Category(values.name, values.dtype, tuple(common), has_missing, float(blank_share))
+    flags_missing = values.hasnans or not (common or people.are_public)
+    dtype = dtype_of_only(values.dtype, common)
+    return Category(values.name, dtype, common, bool(flags_missing), float(blank_share))
 
 
 def kind_of(values: pd.Series) -> str:
@@ -280,41 +285,40 @@ def kind_of(values: pd.Series) -> str:
 def describe(
     values: pd.Series,
     scale: bool,
+    people: People = PUBLIC,
     embedder: Embedder | None = None,
-    to_learn_from: pd.Series | None = None,
+    to_learn_from: Array | None = None,
 ) -> Column:
-    """A column's coding. A `Content` learns its directions from `to_learn_from`, if given."""
+    """A column's coding. A `Content` learns its directions from any rows `to_learn_from`."""
     if embedder is not None or (kind := kind_of(values)) == "content":
-        return Content.of(values, values if to_learn_from is None else to_learn_from, embedder)
+        at = np.arange(len(values)) if to_learn_from is None else to_learn_from
+        return Content.of(values, people, at, embedder)
     if kind == "category":
-        return with_rare_values_hashed(values)
-    return _as_quantity(values, kind, scale)
+        return as_category(values, people)
+    if values.hasnans and not people[values.notna().to_numpy()].are_enough:
+        values, kind = pd.Series(np.nan, values.index, name=values.name), "number"
+    return _as_quantity(values, kind, scale, people)
 
 
-def with_rare_values_hashed(values: pd.Series) -> Category:
-    column, common = as_category(values), common_values(values)
-    named = column.values[: max(len(common), 1)]
-    hashes = dict.fromkeys(map(hashed, column.values[len(named) :]))
-    dtype = dtype_of_only(column.dtype, named) if named else column.dtype
-    return replace(column, dtype=dtype, values=(*named, *hashes), n_hashed=len(hashes))
-
-
-def _as_quantity(values: pd.Series, kind: str, scale: bool) -> Quantity:
+def _as_quantity(values: pd.Series, kind: str, scale: bool, people: People) -> Quantity:
     dtype, cycles = values.dtype, tuple[str, ...]()
     if kind == "date":
         dates, zone = local_times(values.dropna()), zone_for(values.dropna())
         kind, cycles = "day" if (dates == dates.dt.normalize()).all() else kind, cycles_in(dates)
         dtype = dtype if zone is None else pd.DatetimeTZDtype(dates.dt.unit, zone)
     numbers = as_numbers(values, kind, zone_of(dtype), own_clock=True)
-    numbers = numbers[~np.isnan(numbers)] if values.notna().any() else np.zeros(1)
-    numbers = numbers[~outliers(numbers)]  # one would inflate the spread
+    is_used = ~np.isnan(numbers) & ~outliers(numbers)  # an outlier would inflate the spread
+    numbers, people = numbers[is_used], people[is_used]
+    if not len(numbers) or not people.are_enough:
+        numbers, people = np.zeros(1), PUBLIC
+    numbers = people.tamed(numbers[:, None])[:, 0]
     centre, spread = 0.0, 1.0
     # Dates have no natural unit, so they are always standardised.
     scaled = kind != "boolean" and (scale or kind != "number")
     if scaled:
         centre = float(numbers.mean())
         spread = float(numbers.std()) if np.ptp(numbers) > 0 else abs(centre) or 1.0
-    limits = (float(numbers.min()), float(numbers.max()))
+    limits = people.likely_range(numbers, _REACH if kind == "number" else UNIFORM_REACH)
     has_missing, blank_share = bool(values.isna().any()), float(values.isna().mean())
     facts = centre, spread, limits, has_missing, scaled, blank_share, cycles
     return Quantity(values.name, kind, dtype, *facts, own_clock=True)

@@ -5,7 +5,7 @@ Their cells become long sparse rows of hashed tokens, or the vectors of an `Embe
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from .._util import Array, Sparse, one_thread, sample_rows
+from .._util import PUBLIC, Array, People, Sparse, one_thread, sample_rows
 from .embedding import Embedder
 from .frames import plain_text
 from .rare_values import common_values, dtype_of_only
@@ -31,6 +31,8 @@ Contents = Mapping[Hashable, Sparse]
 _DIRECTIONS, _MOST_EXAMPLES = 12, 64
 # The directions are found on a sample, among its commonest tokens.
 _ROWS_TO_LEARN_FROM, _MOST_TOKENS, _LEAST_ROWS_OF_A_TOKEN = 4000, 2000, 5
+# A value is an example of its column if it has this many rows, or this share of them.
+_ROWS_OF_AN_EXAMPLE, _SHARE_OF_AN_EXAMPLE = 20, 0.01
 
 
 def hashed_tokens(values: pd.Series) -> Sparse:
@@ -72,11 +74,14 @@ class Vocabulary:
     unknown_weight: float = 0.0
 
     @classmethod
-    def of(cls, content: Sparse, least_rows: int, most: int) -> "Vocabulary | None":
-        """The `most` commonest tokens found in at least `least_rows` rows; None for embeddings."""
+    def of(cls, content: Sparse, least_rows: int, most: int, people: People) -> "Vocabulary | None":
+        """The `most` commonest tokens with enough rows and people. None for embeddings."""
         if content.shape[1] != N_TOKENS:
             return None
-        tokens, counts = np.unique(content.indices, return_counts=True)
+        tokens, places, counts = np.unique(content.indices, False, True, True)
+        rows = np.repeat(np.arange(content.shape[0]), np.diff(content.indptr))
+        if not people.are_public and len(tokens):
+            counts = np.where(people[rows].in_each(places, len(tokens)) < people.least, 0, counts)
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, sum(counts >= least_rows))])
         weights = 1 + np.log((1 + content.shape[0]) / (1 + np.append(counts[kept], 1)))
         # If every token that was seen is kept, new rows must not look shorter for having others.
@@ -101,8 +106,12 @@ class Weighting:
     widths: dict[Hashable, int]
 
     @classmethod
-    def of(cls, contents: Contents, least_rows: int = 1, most: int = 200_000) -> "Weighting":
-        known = {name: Vocabulary.of(each, least_rows, most) for name, each in contents.items()}
+    def of(
+        cls, contents: Contents, least_rows: int = 1, most: int = 200_000, people: People = PUBLIC
+    ) -> "Weighting":
+        known = {
+            name: Vocabulary.of(each, least_rows, most, people) for name, each in contents.items()
+        }
         widths = {
             name: contents[name].shape[1] if vocabulary is None else len(vocabulary.tokens)
             for name, vocabulary in known.items()
@@ -156,28 +165,33 @@ class Content:
     embedder: Embedder | None = None
 
     @classmethod
-    def of(cls, values: pd.Series, sample: pd.Series, embedder: Embedder | None) -> "Content":
-        """The coding of `values`, with its directions learned from `sample` alone."""
+    def of(
+        cls, values: pd.Series, people: People, at: Array, embedder: Embedder | None
+    ) -> "Content":
+        """The coding of `values`, with its directions learned from the rows `at` alone."""
         from sklearn.utils.extmath import randomized_svd
 
-        sample = sample.iloc[sample_rows(np.arange(len(sample)), _ROWS_TO_LEARN_FROM, seed=0)]
+        sample = values.iloc[at := sample_rows(at, _ROWS_TO_LEARN_FROM, seed=0)]
         if embedder is None:
             content = hashed_tokens(sample)
         else:
             embedder, content = embedder.standardised_on(sample)
-        weighting = Weighting.of({0: content}, _LEAST_ROWS_OF_A_TOKEN, _MOST_TOKENS)
+        weighting = Weighting.of({0: content}, _LEAST_ROWS_OF_A_TOKEN, _MOST_TOKENS, people[at])
         features = weighting({0: content}, len(sample))
         is_filled = _is_filled(features)
         features, directions = features[is_filled], np.zeros((features.shape[1], 1))
         if len(directions) and is_filled.sum() > 1:
             with one_thread():
-                count = min(_DIRECTIONS, *features.shape)
+                # With a direction for each row, the directions would spell the rows out.
+                count = min(_DIRECTIONS, features.shape[1], features.shape[0] // people.least or 1)
                 directions = randomized_svd(features, count, random_state=0)[2].T
             # Together, the directions then vary as much as one standardised column does.
             directions /= max(np.sqrt((features @ directions).var(axis=0).sum()), 0.01)
         directions = directions.astype(np.float32)
         centre = (features @ directions).sum(axis=0) / max(is_filled.sum(), 1)
-        common = () if embedder else tuple(common_values(values)[:_MOST_EXAMPLES])
+        least = min(_ROWS_OF_AN_EXAMPLE, _SHARE_OF_AN_EXAMPLE * len(values))
+        counts = {} if embedder else common_values(values, people)
+        common = tuple(value for value, count in counts.items() if count >= least)[:_MOST_EXAMPLES]
         return cls(
             values.name,
             dtype_of_only(values.dtype, common or [""]),
@@ -189,6 +203,23 @@ class Content:
             directions,
             embedder,
         )
+
+    @classmethod
+    def without_directions(cls, name: Hashable) -> "Content":
+        """A coding that has learned from no rows. It reads tokens, and puts every cell at 0."""
+        weighting = Weighting(
+            {0: Vocabulary(np.zeros(0, np.int32), np.zeros(0, np.float32))}, {0: 0}
+        )
+        return cls(name, np.dtype(object), (), False, 1.0, (0.0,), weighting, np.zeros((0, 1)))
+
+    def knowing_only(self, tokens: Array) -> "Content":
+        """The coding without its examples, and without any token but these. Coordinates stay."""
+        own = self.weighting.vocabularies[0]
+        if own is not None:
+            unused = -1 - np.arange(len(own.tokens), dtype=np.int32)  # no hash is negative
+            own = replace(own, tokens=np.where(np.isin(own.tokens, tokens), own.tokens, unused))
+        weighting = replace(self.weighting, vocabularies={0: own})
+        return replace(self, dtype=np.dtype(object), values=(), weighting=weighting)
 
     @property
     def width(self) -> int:

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._util import Array
-from .columns import Category, Quantity, outliers
-from .content import Contents, contents_at, stacked_contents
+from .._util import PUBLIC, Array, People
+from .columns import Category, Column, Quantity, outliers
+from .content import Content, Contents, contents_at, stacked_contents
+from .frames import respelled
+from .recoding import needs_cells
 from .roles import Facts
 from .schema import Schema
 from .splitting import Blocks
@@ -124,18 +126,22 @@ class Dataset:
         """Which rows must stay together when these are split."""
         return Blocks(len(self), self.facts.get("time"), self.facts.get("groups"))
 
+    def people(self, min_rows: int) -> People:
+        """Whose the rows are, by the fact "person". Without that fact, each row is one person."""
+        if min_rows == 1:
+            return PUBLIC
+        return People(self.facts.get("person", np.arange(len(self))).astype(np.int64), min_rows)
+
     def coded_as(self, schema: Schema) -> "Dataset":
         """The same rows in another schema, with NaN in any column that they lack."""
         if schema.key == self.schema.key:
             return self
         if schema.key not in self._codings:
             X, own = schema.carried(self.X, self.schema), {c.name: c for c in self.schema.columns}
-            for column, place in schema.places:
-                # The other schema may know a category for which this one has no coordinate.
-                differs = own.get(column.name, column).signature != column.signature
-                if isinstance(column, Category) and differs:
-                    X[:, place] = column.encode(self.frame[column.name])
             contents = {name: rows for name, rows in self.contents.items() if name in schema.names}
+            for column, place in schema.places:
+                if needs_cells(own.get(column.name, column), column):
+                    X[:, place] = self._recoded(column, contents)
             self._codings[schema.key] = Dataset(
                 schema,
                 X,
@@ -145,6 +151,18 @@ class Dataset:
                 lambda: self.frame.reindex(columns=schema.names),
             )
         return self._codings[schema.key]
+
+    def _recoded(self, column: Column, contents: dict[Hashable, Any]) -> Array:
+        """The coordinates in another coding of a column. Its content is added to `contents`."""
+        if isinstance(column, Content):
+            if column.name not in contents:
+                contents[column.name] = column.read(self.frame[column.name])
+            return column.coordinates(contents[column.name])
+        contents.pop(column.name, None)
+        cells = self.frame[column.name]
+        if isinstance(column, Category):
+            cells = respelled(cells, column.values)
+        return column.encode(cells)
 
     @cached_property
     def _codings(self) -> dict[str, "Dataset"]:

@@ -9,18 +9,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._util import Array
-from .columns import MOST_CATEGORIES, Category, Column, Quantity, describe, with_rare_values_hashed
+from .._util import Array, People
+from .columns import DECIMALS, MOST_CATEGORIES, Category, Column, Quantity, as_category, describe
+from .times import zone_of
 
 
-def own_coding(markets: Column, values: pd.Series) -> Column:
+def own_coding(markets: Column, values: pd.Series, people: People) -> Column:
     """The market's coding if it can tell all these values apart, and otherwise one that can."""
     has_new_gaps = values.hasnans and not markets.flags_missing
     if isinstance(markets, Category):
-        has_new_values = not markets.encode(values.dropna()).any(axis=1).all()
-        return with_rare_values_hashed(values) if has_new_values or has_new_gaps else markets
+        own = as_category(values, people)
+        has_new_values = not markets.encode(pd.Series(own.values, dtype=object)).any(axis=1).all()
+        return own if has_new_values or has_new_gaps else markets
     if isinstance(markets, Quantity) and markets.was_never_filled and values.notna().any():
-        return describe(values, markets.scaled)
+        return describe(values, markets.scaled, people)
     if isinstance(markets, Quantity) and has_new_gaps:
         return replace(markets, flags_missing=True, blank_share=float(values.isna().mean()))
     return markets
@@ -54,10 +56,33 @@ def shared_coordinates(one: Column, other: Column) -> Array:
 
 
 def recoded(block: Array, source: Column, target: Column) -> Array:
-    """One column's coordinates in another coding. A category that the source lacks is 0."""
+    """One column's coordinates in another coding. What the source lacks is 0."""
     own, theirs = shared_coordinates(target, source)
-    if 0 not in own and not (isinstance(source, Category) and isinstance(target, Category)):
-        return target.encode(source.decode(block).rename(target.name))  # they differ in scale
     result = np.zeros((len(block), target.width))
     result[:, own] = block[:, theirs]
+    if 0 in own or (isinstance(source, Category) and isinstance(target, Category)):
+        return result
+    if not (isinstance(source, Quantity) and isinstance(target, Quantity)):
+        return target.encode(source.decode(block).rename(target.name))
+    # A missing value is 0 on either scale. A reduced point may be a mean over some such rows.
+    filled = 1 - block[:, -1] * source.flags_missing
+    moved = block[:, 0] * source.spread + filled * (source.centre - target.centre)
+    result[:, 0] = (moved / target.spread).round(DECIMALS)
     return result
+
+
+def needs_cells(source: Column, target: Column) -> bool:
+    """Whether rows' coordinates in the source may lack something that the target reads."""
+    if source is target or source.signature == target.signature:
+        return False
+    if not (isinstance(source, Quantity) and isinstance(target, Quantity)):
+        return True
+    has_cycles = set(target.cycles) <= set(source.cycles)
+    in_other_zone = zone_of(source.dtype) != zone_of(target.dtype)
+    return source.was_never_filled or in_other_zone or not has_cycles
+
+
+def family_of(column: Column) -> str:
+    """What a column holds. Two codings of one family can be turned into each other."""
+    kind = getattr(column, "kind", "text")
+    return {"boolean": "number", "day": "date", "clock": "duration"}.get(kind, kind)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._util import Array
-from .columns import DECIMALS, Category, Column, Quantity, describe
+from .._util import PUBLIC, Array, People
+from .columns import DECIMALS, Category, Column, Quantity, describe, kind_of
 from .content import Content, Contents
 from .embedding import Embedder
 from .frames import as_frame, as_pandas, find_columns, present_columns, respelled
+from .rare_values import people_of
 from .recoding import covering, recoded, shared_coordinates
 
 
@@ -33,13 +34,19 @@ class Schema:
     order_is_in_doubt: bool = False
 
     @classmethod
-    def of(cls, X_reference: Any, scale: bool = True, embed: Any = None) -> "Schema":
+    def of(
+        cls, X_reference: Any, scale: bool = True, embed: Any = None, min_rows: int = 1
+    ) -> "Schema":
         """Fix the columns, their kinds and their scale from a sample of rows."""
         X_reference = as_pandas(X_reference)
         frame = as_frame(X_reference, "X_reference")
         embedders = embedders_of(embed, list(frame.columns), progress=True)
         named = isinstance(X_reference, pd.DataFrame)
-        return cls.of_columns(dict(frame.items()), named, scale, embedders)
+        people = people_of(frame, min_rows)
+        if scale or any(kind_of(values) != "number" for _, values in frame.items()):
+            people.check_enough("X_reference")
+        by_column = dict.fromkeys(frame, people)
+        return cls.of_columns(dict(frame.items()), named, scale, by_column, embedders)
 
     @classmethod
     def of_columns(
@@ -47,12 +54,19 @@ class Schema:
         samples: Mapping[Hashable, pd.Series],
         named: bool,
         scale: bool,
+        people: Mapping[Hashable, People] = {},
         embedders: Mapping[Hashable, Embedder] = {},
-        to_learn_from: Mapping[Hashable, pd.Series] = {},
+        to_learn_from: Mapping[Hashable, Array] = {},
     ) -> "Schema":
-        """A schema for these sample columns. See `describe` for the last two arguments."""
+        """A schema for these sample columns. See `describe` for the last three arguments."""
         columns = [
-            describe(values, scale, embedders.get(name), to_learn_from.get(name))
+            describe(
+                values,
+                scale,
+                people.get(name, PUBLIC),
+                embedders.get(name),
+                to_learn_from.get(name),
+            )
             for name, values in samples.items()
         ]
         if scale:
@@ -150,8 +164,8 @@ class Schema:
 
     @property
     def can_decode(self) -> bool:
-        """Whether points can be decoded into rows, which free text and images rule out."""
-        return all(column.values for column in self.content_columns)
+        """Whether points can be decoded into rows, which takes a known value of each text."""
+        return all(column.values for column in self.columns if not isinstance(column, Quantity))
 
     @property
     def is_flag(self) -> Array:

@@ -30,6 +30,8 @@ from .times import as_moments, cycles_in
 
 # A categorical column of sites' names, which is empty for a site with under LEAST_ROWS rows.
 SITE, LEAST_ROWS = "\0site", 20
+# Under the rule of ten rows, this column has a code for the person behind each row.
+PERSON = "\0person"
 _MOST_NAMED = 200
 # Each prepared table under its name, or a single one under None.
 Tables = Mapping[str | None, pd.DataFrame]
@@ -178,7 +180,12 @@ def rows_by_site(sites: Any) -> dict[str, Array]:
 def feature_names(tables: Tables, roles: Roles, embed: Any) -> list[Hashable]:
     """The columns with no role, less any identifiers. A time that shows a cycle is one too."""
     names = list(dict.fromkeys(name for table in tables.values() for name in table))
-    unused = {SITE, roles.target, *present_columns(roles.names.values(), names, "A table").values()}
+    unused = {
+        SITE,
+        PERSON,
+        roles.target,
+        *present_columns(roles.names.values(), names, "A table").values(),
+    }
     if roles.time is not None:
         times = pd.concat([roles.values_in(table, "A table")["time"] for table in tables.values()])
         if times.dtype.kind == "O":
@@ -230,4 +237,7 @@ def encoded(
         doubts, what = [f"{key!r}'s {doubt}" for doubt in doubts], f"the target of {key!r}"
     classify = task == "classification"
     warn_of(doubts + (twin_labels(y, what) if classify else outlying_labels(y, table.index, what)))
-    return replace(data.without_outliers(), y=y, facts=as_facts(roles.values_in(table, "A table")))
+    facts = as_facts(roles.values_in(table, "A table"))
+    if PERSON in table:
+        facts["person"] = table[PERSON].to_numpy(float)
+    return replace(data.without_outliers(), y=y, facts=facts)

@@ -6,7 +6,7 @@ No stored model runs code unless it is trusted.
 from .exporting import write_package
 from .files import HEAD
 from .history import History
-from .packing import load_predictor, save_predictor
+from .packing import load_offer, load_predictor, save_offer, save_predictor
 from .pickles import (
     as_state,
     attributes_but,

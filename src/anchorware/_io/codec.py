@@ -78,7 +78,7 @@ class Packer:
         )
         if name in ("fitted", "booster"):
             return self.foreign(value, is_users=name == "fitted")
-        if name != "models":
+        if name != "models" or isinstance(value, dict):
             return self(value)
         packed, outer = [], self.name
         for own_name, model in zip(owner.names, owner.models, strict=True):

@@ -6,6 +6,7 @@ import io
 import json
 import warnings
 import zipfile
+from dataclasses import replace
 from importlib.metadata import packages_distributions, version
 from importlib.resources import files
 from pathlib import Path
@@ -37,6 +38,7 @@ from .._model import (
     Input,
     Network,
     Package,
+    Recoded,
     Trained,
     Trees,
     changed_answer,
@@ -65,11 +67,15 @@ stat_specifications:
 
 def write_package(learnware: Learnware, path: Path) -> None:
     """Write a package whose model takes plain numbers, in the order of the schema's names."""
+    if isinstance(wrapper := learnware.model, Recoded):  # it has a coding of its own
+        own, spec = wrapper.schema, learnware.spec
+        spec = replace(spec, points=own.carried(spec.points, learnware.schema))
+        learnware = Learnware.of(learnware.name, own, wrapper.model, spec)
     model, spec, schema = innermost(learnware.model), learnware.spec, learnware.schema
     if isinstance(model, External) and isinstance(model.fitted, Package):
         return write_whole(path, model.fitted.data)
     if not schema.can_decode:
-        names = [column.name for column in schema.content_columns if not column.values]
+        names = [c.name for c in schema.columns if not isinstance(c, Quantity) and not c.values]
         raise ValueError(
             f"A package takes only numbers, so it cannot take the text or images in {names}."
         )

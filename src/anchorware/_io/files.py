@@ -21,7 +21,13 @@ from .._model import ModelError
 from .._util import without_secrets, write_whole
 
 HEAD = "market.json"
-_KINDS = INDEX, SPECS, MODELS, GENERALIST = "index", "specs", "models", "generalist"
+_KINDS = INDEX, SPECS, MODELS, GENERALIST, ORIGINS = (
+    "index",
+    "specs",
+    "models",
+    "generalist",
+    "origins",
+)
 VERSION = 4
 _MOST_SYNCED_SINGLY = 1000
 

@@ -94,8 +94,13 @@ class History:
             else:
                 (draft, reader), changes_only = self._merged(ours, folder, current), True
                 homes = {location: (version, None) for location, (version, _) in homes.items()}
-            if tidies:
-                tidy(draft)
+            # Older versions hold all that a site has withdrawn, so they must go too.
+            saved_by = self.homes.get(folder.location, ("", None))[1]
+            has_lost_site = any(
+                at > (saved_by.departures if saved_by else 0) for _, at in ours.withdrawals
+            )
+            if tidies := tidies or has_lost_site:
+                tidy(draft, has_lost_site)
             schedule_if_removed(draft)
             renew_if_due(draft)
             find_anchors(draft)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from .._catalog import Catalogue, Clustering, Learnware, Page, Site, recluster
-from .._data import Dataset, other_units, present_columns, warn_of
+from .._data import Dataset, family_of, other_units, present_columns, warn_of
 from .._model import External, Scaled
-from .._train import add, join, renew, retire, warn_of_losses, warn_of_renamings
+from .._train import add, join, renew, rescale, retire, warn_of_losses, warn_of_renamings
 from .._util import warn
 
 
@@ -64,6 +64,8 @@ def merge(ours: Catalogue, base: Base, theirs: Catalogue, unnamed: Collection[in
         elif (own := joined.pop(learnware.site, None)) is not None:
             own = _with_valid_partner(own, draft, untouched)
             _join(own, [each for each in added if each.site == own.name], draft)
+    if added and draft.is_merged:  # our learnwares are on the scale of the sites that we knew
+        rescale(draft)
     if base.clustering is not None:
         recluster(draft, base.clustering)
         renew(draft)
@@ -141,18 +143,13 @@ def _reconciled(learnware: Learnware, draft: Catalogue) -> Learnware:
         learnware = replace(learnware, schema=own, model_page=model, spec_page=spec)
     theirs = {column.name: column for column in markets.columns}
     for column in (column for column in own.columns if column.name in theirs):
-        if _family(column) != _family(theirs[column.name]):
+        if family_of(column) != family_of(theirs[column.name]):
             raise FileExistsError(
                 f"Another writer has saved columns that differ from those of {learnware.name!r}, "
                 f"so nothing was saved. The column {column.name!r} holds another kind of value."
             )
     warn_of(other_units(Dataset.near(own, learnware.spec.points).coded_as(markets.only(matched))))
     return learnware
-
-
-def _family(column: Any) -> str:
-    kind = getattr(column, "kind", "text")
-    return {"boolean": "number", "day": "date", "clock": "duration"}.get(kind, kind)
 
 
 def _renamed(model: Any, names: Mapping[Hashable, Hashable]) -> Any:

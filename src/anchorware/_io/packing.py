@@ -1,6 +1,7 @@
 """One object as one file: a safetensors file that holds its arrays, and its tree as JSON.
 
-A saved predictor is one line of JSON with the version and checksum, followed by such a file.
+A saved predictor or contribution is one line of JSON with the version and checksum, followed by
+such a file.
 """
 
 import json
@@ -10,9 +11,17 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .._catalog import Learnware
+from .._catalog import Learnware, Offer
 from .._data import Dataset
-from .._model import External, Model, ModelError, innermost, made_up_rows, stored_difference
+from .._model import (
+    External,
+    Model,
+    ModelError,
+    Trained,
+    innermost,
+    made_up_rows,
+    stored_difference,
+)
 from .._util import write_whole
 from .codec import Packer, Unpacker
 from .files import DamagedFile, checksum, header, parsing, read_header
@@ -67,16 +76,39 @@ def save_predictor(path: Path, model: Any, trust: bool) -> None:
 
 
 def load_predictor(path: Path, trust: bool) -> Any:
-    with path.open("rb") as file:
-        key = read_header(file.readline(_LONGEST_HEADER), "predictor", path)
-        data = file.read()
-    if checksum(data) != key:
-        raise DamagedFile(f"{path} is damaged: it does not match its checksum.")
+    data = _after_header(path, "predictor")
     with parsing(path):
         model = unpack(data, trust)
         if not hasattr(model, "outputs"):
             raise ValueError("it holds no predictor")
         return model
+
+
+def save_offer(path: Path, offer: Offer) -> None:
+    data = pack(offer)
+    write_whole(path, header("contribution", checksum(data)) + data, durable=True)
+
+
+def load_offer(path: Path) -> Offer:
+    data = _after_header(path, "contribution")
+    with parsing(path):
+        try:
+            offer = unpack(data, trust=False)
+        except ModelError as error:
+            raise ValueError("it holds a model that is not built in, or cannot be read") from error
+        models = [tested.model for tested in offer.models.values()]
+        if not (isinstance(offer, Offer) and models and all(type(m) is Trained for m in models)):
+            raise ValueError("it holds no site's built-in models")
+        return offer
+
+
+def _after_header(path: Path, kind: str) -> bytes:
+    with path.open("rb") as file:
+        key = read_header(file.readline(_LONGEST_HEADER), kind, path)
+        data = file.read()
+    if checksum(data) != key:
+        raise DamagedFile(f"{path} is damaged: it does not match its checksum.")
+    return data
 
 
 def _checked(value: Any, name: str, trust: bool, rows: Dataset | None) -> bytes:

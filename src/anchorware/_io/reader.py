@@ -4,18 +4,30 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .._catalog import Catalogue, Cluster, Clustering, Learnware, Node, Page, Site, Upkeep
+from .._catalog import Catalogue, Cluster, Clustering, Learnware, Node, Origin, Page, Site, Upkeep
 from .._data import Schema
 from .._model import Generalist, Model
 from .._util.values import from_json
 from ..core import RKME
 from .codec import Unpacker
-from .files import GENERALIST, INDEX, MODELS, SPECS, Source, parsing, read_any, relative_path
+from .files import (
+    GENERALIST,
+    INDEX,
+    MODELS,
+    ORIGINS,
+    SPECS,
+    Source,
+    parsing,
+    read_any,
+    relative_path,
+)
 from .packing import old_records, unpack
+
+T = TypeVar("T")
 
 
 class Reader:
@@ -68,7 +80,10 @@ class Reader:
         catalogue.directory.read, catalogue.site_page.read = self._directory, self._sites
         for bucket in catalogue.directory.held or ():
             bucket.read = self._bucket
-        partners = [site.partner for site in (catalogue.site_page.held or {}).values()]
+        sites = (catalogue.site_page.held or {}).values()
+        for origin in filter(None, (site.origin for site in sites)):
+            origin.read = self._origin
+        partners = [site.partner for site in sites]
         for page in filter(None, [catalogue.generalist_page, *partners]):
             page.read, self._generalists[page.key] = self._generalist, page
         for learnware in filter(None, [*catalogue.saved.values(), *catalogue.changed.values()]):
@@ -114,11 +129,16 @@ class Reader:
         return self._generalists.setdefault(key, Page(None, key, self._generalist))
 
     def _generalist(self, key: str) -> Generalist:
-        with self.parsing(GENERALIST, key):
-            generalist = unpack(self.file(GENERALIST, key), trust=False)
-            if not isinstance(generalist, Generalist):
-                raise ValueError("it holds no generalist")
-            return generalist
+        return self._record(GENERALIST, key, Generalist)
+
+    def _origin(self, key: str) -> Origin:
+        return self._record(ORIGINS, key, Origin)
+
+    def _record(self, kind: str, key: str, expected: type[T]) -> T:
+        with self.parsing(kind, key):
+            if not isinstance(record := unpack(self.file(kind, key), trust=False), expected):
+                raise ValueError(f"it holds no {expected.__name__.lower()}")
+            return record
 
     def _sites(self, key: str) -> dict[str, Site]:
         with self.parsing(INDEX, key):
@@ -128,6 +148,7 @@ class Reader:
                     tuple(site["learnwares"]),
                     site["partner"] and self._generalist_page(site["partner"]),
                     Unpacker()(site["profile"]),
+                    site["origin"] and Page(None, site["origin"], self._origin),
                 )
                 for site in self.json(key)["sites"]
             }

@@ -6,7 +6,7 @@ These names are the format, so changing one needs a migration in `_legacy`.
 from collections.abc import Callable
 from typing import Any
 
-from .._catalog import Profile, Space
+from .._catalog import Offer, Origin, Profile, Space, Tested
 from .._data import (
     Category,
     Content,
@@ -49,7 +49,10 @@ from ..core import RKME
 Records = dict[str, tuple[type, str]]
 RECORDS: Records = {
     # A market's settings, and its columns.
-    "space": (Space, "task loss schema gamma spec_size seed first_columns roles mixed_units link"),
+    "space": (
+        Space,
+        "task loss schema gamma spec_size seed first_columns roles mixed_units link min_rows",
+    ),
     "roles": (
         Roles,
         "time groups weight exposure target split ignored usual_weight time_step time_is_date",
@@ -96,6 +99,10 @@ RECORDS: Records = {
     "log": (Log, "unit least usual has_zeros"),
     "logit": (Logit, "unit active doubt frequencies"),
     "profile": (Profile, "code mean factor share link widening quantiles"),
+    # A site's contribution.
+    "offer": (Offer, "site origin models n_people spec_auc"),
+    "origin": (Origin, "space spec made only_common_class"),
+    "tested": (Tested, "model loss auc"),
     # A predictor.
     "site model": (
         SiteModel,

@@ -5,11 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from .._catalog import Catalogue, Cluster, Learnware, Page, Site
-from .._model import Generalist
 from .._util.values import to_json
 from ..core.rkme import content_of
 from .codec import Packer
-from .files import GENERALIST, INDEX, MODELS, SPECS, DamagedFile, Folder, Source, read_any
+from .files import GENERALIST, INDEX, MODELS, ORIGINS, SPECS, DamagedFile, Folder, Source, read_any
 from .packing import json_bytes, pack, pack_learnware
 
 
@@ -49,7 +48,7 @@ class Writer:
             "root": self._index(catalogue.root.page, self._cluster),
             "directory": self._index(catalogue.directory, self._directory),
             "sites": self._index(catalogue.site_page, self._sites),
-            "generalist": self._generalist(catalogue.generalist_page),
+            "generalist": self._record(GENERALIST, catalogue.generalist_page),
         }
         return self._file(INDEX, json_bytes(manifest))
 
@@ -76,16 +75,17 @@ class Writer:
             page.key = self._file(kind, data)
         return page.key
 
-    def _generalist(self, page: Page[Generalist] | None) -> str | None:
-        return self._stored(GENERALIST, page, lambda: pack(page.content)) if page else None
+    def _record(self, kind: str, page: Page[Any] | None) -> str | None:
+        return self._stored(kind, page, lambda: pack(page.content)) if page else None
 
     def _sites(self, sites: dict[str, Site]) -> dict[str, Any]:
         listed = [
             {
                 "name": site.name,
                 "learnwares": site.learnwares,
-                "partner": self._generalist(site.partner),
+                "partner": self._record(GENERALIST, site.partner),
                 "profile": Packer(inline=True)(site.profile),
+                "origin": self._record(ORIGINS, site.origin),
             }
             for site in sites.values()
         ]

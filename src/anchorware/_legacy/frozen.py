@@ -39,10 +39,6 @@ class FrozenPredictor:
         return self.reuser.get("categories", ())
 
     @property
-    def holds_rows(self) -> bool:
-        return self.reuser.record == "forecast" and len(self.reuser.posterior.labelled.mean) > 0
-
-    @property
     def n_models(self) -> int:
         return len(self.models)
 

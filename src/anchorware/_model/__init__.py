@@ -16,6 +16,7 @@ from .within_sites import WithinSites
 from .wrappers import Imputed, Recoded, Scaled, innermost, mapped_coordinates, moments_of, reading
 from .zoo import (
     FAMILIES,
+    TARGET_REACH,
     Core,
     Dated,
     Network,

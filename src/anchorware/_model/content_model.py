@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 from .._data import DECIMALS, Content, Contents, Dataset, Schema, Weighting, contents_at
-from .._util import Array, Sparse, quiet_fitting, sample_rows
+from .._util import Array, People, Sparse, quiet_fitting, sample_rows
 
 MOST_FITTED_ROWS = 100_000
 FOLDS = 4
@@ -55,15 +55,18 @@ class ContentModel:
 
 
 def cross_fitted(
-    data: Dataset, targets: Array, folds: Array, seed: int
+    data: Dataset, targets: Array, folds: Array, seed: int, people: People, shrinkage: float = 1.0
 ) -> tuple[ContentModel, Array]:
     """A content model, and its out-of-fold answer for each row. `folds` are codes from 0.
 
-    A model that was trained on in-sample answers would trust them far too much.
+    A model that was trained on in-sample answers would trust them far too much. A `shrinkage` over
+    1 regularises it more than its loss alone would call for.
     """
-    X, contents, weights = data.X, data.contents, data.every_weight()
+    X, contents, weights = people.tamed(data.X), data.contents, data.every_weight()
     fitted = sample_rows(np.arange(len(X)), MOST_FITTED_ROWS, seed)
-    weighting = Weighting.of(contents_at(contents, fitted), _LEAST_ROWS_OF_A_TOKEN)
+    weighting = Weighting.of(
+        contents_at(contents, fitted), _LEAST_ROWS_OF_A_TOKEN, people=people[fitted]
+    )
     centre, scale = _standardising(data.schema, X)
     features, target_scale = _features(weighting, centre, scale, X, contents), None
     if targets.shape[1] == 1:
@@ -72,7 +75,9 @@ def cross_fitted(
 
     def without(fold: int, penalty: float) -> tuple[Array, Array]:
         rows = fitted[folds[fitted] != fold]
-        return _fit(features[rows], targets[rows], weights[rows] / weights.mean(), penalty)
+        return _fit(
+            features[rows], targets[rows], weights[rows] / weights.mean(), penalty * shrinkage**2
+        )
 
     answers, least_loss, is_first = np.zeros(targets.shape), np.inf, folds == 0
     for tried in _PENALTIES:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data import DECIMALS
-from .._util import Array
+from .._util import Array, People
 from .zoo import Trees, boost
 
 _SETTINGS = {
@@ -24,7 +24,7 @@ _MOST_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 300, 20, 900
 # Counts and amounts vary more as they grow. A target that lies this many times its range above 0,
 # such as a time since 1970, does not, and its differences would be lost in a ratio to its mean.
 _FAR_FROM_ZERO = 10
-# Rows to learn from: their inputs, targets and weights, and their sites' codes and mean targets.
+# Rows to learn from: their inputs, targets, weights, sites' codes and mean targets, and people.
 Examples = tuple[Array, ...]
 
 
@@ -47,7 +47,7 @@ class SiteTrees:
 
     @classmethod
     def fit(
-        cls, seen: Examples, held_out: Examples, dates: list[int], link: str
+        cls, seen: Examples, held_out: Examples, dates: list[int], link: str, min_rows: int
     ) -> tuple["SiteTrees", "SiteTrees"]:
         """A model stopped early on the `held_out` rows, and one of the same size on all rows."""
         model, width, y = cls(None, np.array(dates, int)), seen[1].shape[1], seen[1][:, 0]
@@ -60,12 +60,13 @@ class SiteTrees:
             model = replace(model, centre=float(y.mean()), unit=float(y.std()) or 1.0)
 
         def grown(rows: Examples, rounds: int, check: tuple[Any, ...] | None) -> Trees:
-            X, y, weights, start = model._to_learn(*rows)
+            X, y, weights, start = model._to_learn(*rows[:-1])
+            people = People(rows[-1], min_rows)
             n_classes, site = width * (width > 1), [X.shape[1] - 1]
-            return boost(X, y, n_classes, rounds, weights, check, start, site, **settings)
+            return boost(X, y, n_classes, rounds, weights, check, start, site, people, **settings)
 
         most = int(np.clip(_MOST_TREES // width, _LEAST_ROUNDS, _MOST_ROUNDS))
-        first = grown(seen, most, model._to_learn(*held_out))
+        first = grown(seen, most, model._to_learn(*held_out[:-1]))
         every = tuple(map(np.concatenate, zip(seen, held_out, strict=True)))
         final = grown(every, first.booster.current_iteration(), None)
         return replace(model, trees=first), replace(model, trees=final)

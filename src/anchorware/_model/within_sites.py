@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .._data import DECIMALS, Classes, Dataset
-from .._util import Array
+from .._util import Array, People
 from .content_model import ContentModel
 from .zoo import Dated, Trees, boost, dated, with_content
 
@@ -51,6 +51,7 @@ class WithinSites:
         y: Array,
         weights: Array,
         sites: Array,
+        people: People,
         dates: Sequence[int],
         rounds: int,
         rate: float,
@@ -72,20 +73,22 @@ class WithinSites:
 
         def grower(start: Array, rounds: int, rate: float) -> Callable[[Array], Trees]:
             options: dict[str, Any] = (
-                _SETTINGS | settings | {"learning_rate": rate, "start": start[sites]}
+                _SETTINGS
+                | settings
+                | {"learning_rate": rate, "start": start[sites], "people": people}
             )
             return lambda seen: boost(X * seen, y, 0, rounds, weights, **options)
 
         # A site's level depends on its rows' columns too, so a rough model is fitted first.
         rough = grower(levels(0 * y), _ROUGH_ROUNDS, _ROUGH_RATE)(np.ones(X.shape[1]))
         start = levels(_raw(rough, link, X))
-        trees = dated(grower(start, rounds, rate), X, dates)
+        trees = dated(grower(start, rounds, rate), X, dates, people)
         raw = _raw(trees, link, X)
         start = levels(raw)
         expected = _expected(link, raw + start[sites])
         curvature = {"identity": 1.0, "log": expected, "logit": expected * (1 - expected)}[link]
         patterns = _patterns(
-            _leaves(trees, X), sites, weights * (y - expected), weights * curvature
+            _leaves(trees, X), sites, weights * (y - expected), weights * curvature, people
         )
         return cls(link, trees, offset + unit * float(start.mean()), unit, unit * patterns)
 
@@ -139,7 +142,9 @@ def _leaves(trees: Trees | Dated, X: Array) -> Array:
     return leaves.reshape(len(X), -1)
 
 
-def _patterns(leaves: Array, sites: Array, errors: Array, curvatures: Array) -> Array:
+def _patterns(
+    leaves: Array, sites: Array, errors: Array, curvatures: Array, people: People
+) -> Array:
     """The principal components, across sites, of one Newton step for each site in each leaf."""
     shape = sites.max() + 1, leaves.shape[1], int(_SETTINGS["num_leaves"])
     cells = np.ravel_multi_index((sites[:, None], np.arange(shape[1]), leaves), shape).ravel()
@@ -147,6 +152,9 @@ def _patterns(leaves: Array, sites: Array, errors: Array, curvatures: Array) -> 
         np.bincount(cells, np.repeat(values, shape[1]), np.prod(shape)).reshape(shape[0], -1)
         for values in (errors, curvatures)
     )
+    # The components can be taken apart by site, so a site's step needs enough people of its own.
+    n_people = people[np.repeat(np.arange(len(sites)), shape[1])].in_each(cells, totals.size)
+    totals[n_people.reshape(totals.shape) < people.least] = 0.0
     usual = np.bincount(sites, curvatures) / np.bincount(sites)
     steps = totals / (sizes + _SHRINKING_ROWS * usual[:, None] + 1e-12) / np.sqrt(shape[0])
     mixes = np.linalg.svd(steps * np.sqrt(sizes.sum(axis=0)), full_matrices=False)[0]

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import softmax
 
 from .._data import DECIMALS, Classes, Dataset
-from .._util import REPEATABLE_LIGHTGBM, Array, quiet_fitting
+from .._util import PUBLIC, REPEATABLE_LIGHTGBM, Array, People, quiet_fitting
 from .content_model import ContentModel
 from .protocol import in_classes
+from .pruning import publishable
 
 Core = Callable[[Array], Array]
 AnyCore = TypeVar("AnyCore", bound=Core)
@@ -24,6 +25,22 @@ _MLP_STEPS, _MLP_BATCH = 300, 128
 # A column that barely varies at one site must not be blown up to unit size.
 _LEAST_SPREAD = 0.25
 _ROWS_FOR_HALF = 20
+# Outputs are clipped to the targets' likely range, which spans this many deviations each way.
+TARGET_REACH = 4.0
+# Trees that have more leaves than this learn private rows by heart.
+_LEAST_PRIVATE_LEAVES, _PEOPLE_A_LEAF = 8, 100
+
+
+class _Task(NamedTuple):
+    """What a family of models is to learn. A `shrinkage` over 1 regularises it more than usual."""
+
+    X: Array
+    y: Array
+    n_classes: int
+    seed: int
+    weights: Array | None
+    people: People
+    shrinkage: float
 
 
 @dataclass(frozen=True)
@@ -74,7 +91,9 @@ class Dated:
         return outputs
 
 
-def dated(grow: Callable[[Array], AnyCore], X: Array, dates: Sequence[int]) -> AnyCore | Dated:
+def dated(
+    grow: Callable[[Array], AnyCore], X: Array, dates: Sequence[int], people: People
+) -> AnyCore | Dated:
     """A model from `grow(mask of coordinates)`, or a `Dated` pair if there are `dates`."""
     core = grow(np.ones(X.shape[1]))
     if not dates:
@@ -82,7 +101,7 @@ def dated(grow: Callable[[Array], AnyCore], X: Array, dates: Sequence[int]) -> A
     dateless = grow(~np.isin(np.arange(X.shape[1]), dates))
     if isinstance(dateless, Network):  # an input that was always 0 has kept its random weights
         dateless.layers[0][0][list(dates)] = 0.0
-    first, last = np.fmin.reduce(X[:, dates]), np.fmax.reduce(X[:, dates])
+    first, last = np.array([people.likely_range(X[:, date]) for date in dates]).T
     return Dated(core, dateless, np.array(dates), first, last)
 
 
@@ -152,23 +171,28 @@ def train(
     seed: int,
     weights: Array | None = None,
     dates: Sequence[int] = (),
+    people: People = PUBLIC,
+    shrinkage: float = 1.0,
 ) -> Trained:
     """Train one model. `y` is numbers if `n_classes` is 0, or else class codes, each present."""
+    X = people.tamed(X)
     centre, spread = X.mean(axis=0), np.maximum(X.std(axis=0), _LEAST_SPREAD)
     X, target_scale = (X - centre) / spread, None
     if variant >= len(_PENALTIES):  # past the five sizes, models differ by their rows
         kept = np.random.default_rng(seed).random(len(y)) < 0.8
         kept[np.unique(y, return_index=True)[1] if n_classes else 0] = True
-        X, y, variant = X[kept], y[kept], variant % len(_PENALTIES)
+        kept |= not people[kept].are_enough
+        people, variant = people[kept], variant % len(_PENALTIES)
+        X, y = people.tamed(X[kept]), y[kept]
         weights = None if weights is None else weights[kept]
     if not n_classes:
         scores, mean, deviation = standardise_target(y)
-        y, target_scale = scores, (mean, deviation, float(y.min()), float(y.max()))
+        y, target_scale = scores, (mean, deviation, *people.likely_range(y, TARGET_REACH))
     if n_classes == 1:
         core: Core = Network([(np.zeros((X.shape[1], 1)), np.zeros(1))], classify=True)
     else:
-        fit = FAMILIES[family]
-        core = dated(lambda seen: fit(variant, X * seen, y, n_classes, seed, weights), X, dates)
+        fit, task = FAMILIES[family], _Task(X, y, n_classes, seed, weights, people, shrinkage)
+        core = dated(lambda seen: fit(variant, task._replace(X=X * seen)), X, dates, people)
     return Trained(core, centre, spread, target_scale)
 
 
@@ -183,14 +207,12 @@ def linear_network(estimator: Any, X: Array, y: Array, weights: Array | None = N
     return Network([(weight, bias)], classify=bool(n_classes))
 
 
-def _linear(
-    variant: int, X: Array, y: Array, n_classes: int, seed: int, weights: Array | None
-) -> Core:
+def _linear(variant: int, task: _Task) -> Core:
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    penalty = _PENALTIES[variant]
-    estimator = LogisticRegression(C=1 / penalty) if n_classes else Ridge(penalty)
-    return linear_network(estimator, X, y, weights)
+    penalty = _PENALTIES[variant] * task.shrinkage**2
+    estimator = LogisticRegression(C=1 / penalty) if task.n_classes else Ridge(penalty)
+    return linear_network(estimator, task.X, task.y, task.weights)
 
 
 def boost(
@@ -202,40 +224,54 @@ def boost(
     check: tuple[Any, ...] | None = None,
     start: Array | None = None,
     categorical: list[int] | None = None,
+    people: People = PUBLIC,
     **settings: Any,
 ) -> Trees:
     """LightGBM trees, which add to each row's raw score in `start`.
 
     `check` is validation rows, targets, weights and any raw scores, for early stopping. The inputs
-    at the positions in `categorical` are category codes.
+    at the positions in `categorical` are category codes. Each leaf has enough `people`.
     """
     import lightgbm
 
     objective = {"objective": "multiclass", "num_class": n_classes} if n_classes else {}
     parameters = {**REPEATABLE_LIGHTGBM, **objective, **settings}
+    if not people.are_public:
+        # This spares most of the pruning. A leaf seldom has all of a person's rows.
+        least_rows = people.least * max(len(X) / people.count / 2, 1)
+        parameters["min_data_in_leaf"] = max(
+            parameters.get("min_data_in_leaf", 20), int(least_rows)
+        )
     rows = lightgbm.Dataset(
         X, y, weight=weights, init_score=start, categorical_feature=categorical or "auto"
     )
     if check is None:
-        return Trees(lightgbm.train(parameters, rows, trees))
-    stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
-    X, y, weights, *raw = check
-    checked = rows.create_valid(X, y, weights, init_score=raw[0] if raw else None)
-    return Trees(lightgbm.train(parameters, rows, trees, [checked], callbacks=[stopping]))
+        booster = lightgbm.train(parameters, rows, trees)
+    else:
+        stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
+        raw = check[3] if check[3:] else None
+        checked = rows.create_valid(check[0], check[1], check[2], init_score=raw)
+        booster = lightgbm.train(parameters, rows, trees, [checked], callbacks=[stopping])
+    return Trees(booster if people.are_public else publishable(booster, X, people))
 
 
-def _lightgbm(
-    variant: int, X: Array, y: Array, n_classes: int, seed: int, weights: Array | None
-) -> Core:
+def _lightgbm(variant: int, task: _Task) -> Core:
+    X, y, n_classes, seed, weights, people, shrinkage = task
     leaves, trees, rate = _LEAVES_TREES_RATE[variant]
+    if not people.are_public:
+        leaves = min(leaves, max(_LEAST_PRIVATE_LEAVES, people.count // _PEOPLE_A_LEAF))
+    # Shrinkage first takes leaves and thresholds, which costs little accuracy, and only then
+    # rounds.
     return boost(
         X,
         y,
         n_classes,
-        trees,
+        int(trees * min(4 / shrinkage, 1)),
         weights,
-        num_leaves=leaves,
-        learning_rate=rate,
+        people=people,
+        num_leaves=max(int(leaves / shrinkage), 2),
+        learning_rate=rate * min(shrinkage, 4) ** 0.5,
+        max_bin=max(int(255 / shrinkage**3), 12),
         min_data_in_leaf=int(np.clip(len(y) // 20, 2, 20)),
         lambda_l2=1.0,
         feature_fraction=0.8,
@@ -243,13 +279,13 @@ def _lightgbm(
     )
 
 
-def _mlp(
-    variant: int, X: Array, y: Array, n_classes: int, seed: int, weights: Array | None
-) -> Core:
+def _mlp(variant: int, task: _Task) -> Core:
     import torch
     from torch.nn import functional
 
+    X, y, n_classes, seed, weights, _, shrinkage = task
     hidden, decay = _HIDDEN_DECAY[variant]
+    n_steps = int(_MLP_STEPS / shrinkage**1.5)
     generator = torch.Generator().manual_seed(seed)  # leaves the caller's global seed alone
     sizes = [X.shape[1], *hidden, n_classes or 1]
     layers = [
@@ -261,7 +297,7 @@ def _mlp(
     inputs = torch.tensor(X, dtype=torch.float32)
     targets = torch.tensor(y) if n_classes else torch.tensor(y[:, None], dtype=torch.float32)
     criterion = functional.cross_entropy if n_classes else functional.mse_loss
-    batches = torch.randint(len(y), (_MLP_STEPS, _MLP_BATCH), generator=generator)
+    batches = torch.randint(len(y), (n_steps, _MLP_BATCH), generator=generator)
     if weights is not None:
         drawn = torch.multinomial(torch.tensor(weights), batches.numel(), True, generator=generator)
         batches = drawn.reshape(batches.shape)
@@ -269,7 +305,7 @@ def _mlp(
     torch.set_num_threads(1)
     try:
         for step, batch in enumerate(batches):
-            optimiser.param_groups[0]["lr"] = 0.02 * (1 - step / _MLP_STEPS)
+            optimiser.param_groups[0]["lr"] = 0.02 * (1 - step / n_steps)
             optimiser.zero_grad()
             values = inputs[batch]
             for depth, (weight, bias) in enumerate(layers):

@@ -8,8 +8,19 @@ from scipy.special import logit
 
 from .._catalog import Catalogue, Learnware, Profile, Site
 from .._data import Classes, Dataset, Schema
-from .._gp import DRIFTS, OWN_FUNCTION, WIDE_VARIANCES, Kernel, Likelihood, Logit, SitePrior
-from .._model import Generalist, Model, Recoded, Scaled, Trained, has_been_negative
+from .._gp import (
+    DRIFTS,
+    OWN_FUNCTION,
+    WIDE_VARIANCES,
+    Identity,
+    Kernel,
+    Likelihood,
+    Log,
+    Logit,
+    SitePrior,
+)
+from .._model import Generalist, Model, Recoded, Scaled, Trained, has_been_negative, strictly
+from .._util import Array, resolution
 from .choice import fit_site
 from .mixture import BasePredictions, Mixture
 from .mixture_weights import trust_in
@@ -23,13 +34,16 @@ _LEAST_TRUST = 0.02
 _WORTH_OF_ERRORS = 100
 # Of a known site's squared error, this share is noise. The rest can be learned from new labels.
 _NOISE = 0.9
+# Where nothing could be measured, a partner is taken to know this share of a site's squared error.
+_KNOWN_TO_GENERALIST, _KNOWN_TO_TREES = 0.15, 1.0
+_PROBES = 200
 
 
 def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
     """A known site's own learnwares, blended with its partner if it has one."""
     space, learnwares = catalogue.space, [catalogue.look_up(name) for name in site.learnwares]
     spec, schema = learnwares[0].spec, learnwares[0].schema
-    partner = None if site.partner is None else site.partner.content
+    partner, profile = _partner_of(catalogue, site, learnwares)
     never_negative = not space.classify and not (
         (partner and partner.has_been_negative)
         or any(has_been_negative(each.model, spec, schema) for each in learnwares)
@@ -48,7 +62,7 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
         penalty=0.0,  # the learnwares are as good as chosen, at no cost
     )
     labels, prior = [label for each in learnwares for label in each.labels], None
-    if partner is not None and (profile := site.profile) is not None:
+    if partner is not None and profile is not None:
         labels += partner.model.labels
         importance, prior = in_other_columns(
             partner,
@@ -76,6 +90,64 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
         never_negative=never_negative,
     )
     return fit_site(model, points).to_keep(schema.widened(spec.points))
+
+
+def _partner_of(
+    catalogue: Catalogue, site: Site, learnwares: Sequence[Learnware]
+) -> tuple[Generalist | None, Profile | None]:
+    partner, profile = site.partner.content if site.partner else None, site.profile
+    general = catalogue.generalist if site.origin and not catalogue.space.mixed_units else None
+    # A generalist must not rule out a class that this site has.
+    if general and set(learnwares[0].labels) <= set(general.model.labels):
+        partner, profile = replace(general, site_trees=None), Profile(np.nan, 0.0)
+    if partner and profile and np.isnan(profile.share):
+        profile = _estimated(partner, profile, trusted(learnwares))
+    return partner, profile
+
+
+def _estimated(partner: Generalist, profile: Profile, learnwares: Sequence[Learnware]) -> Profile:
+    """The profile of a site that no held-out rows have measured, from its models' own losses.
+
+    The further the partner lies from those models, the less it counts. So it cannot add much error.
+    """
+    spec, schema, losses = (
+        learnwares[0].spec,
+        learnwares[0].schema,
+        [e.own_loss for e in learnwares],
+    )
+    classes = Classes(partner.model.labels) if partner.model.labels else None
+    # Reduced points are means, and two models differ most at the outlying rows around them.
+    rng, trust = np.random.default_rng(0), trust_in(losses)
+    around = spec.points[rng.choice(len(spec.points), _PROBES, p=spec.weights / spec.weights.sum())]
+    around += rng.normal(size=around.shape) * learnwares[0].spread_of_rows()
+    points = Dataset.near(schema, around.clip(*schema.widened(spec.points).limits))
+    own = np.tensordot(trust, [strictly(each.model, points, classes) for each in learnwares], 1)
+    loss = float(trust @ np.array(losses, float))
+    other = strictly(_partners_model(partner, profile, schema), points, classes)
+    gap = ((other - own) ** 2).sum(axis=1).mean()
+    # Site trees have learned from this site's own rows too, so they know more of it.
+    known = _KNOWN_TO_GENERALIST if partner.site_trees is None else _KNOWN_TO_TREES
+    share = min(known * loss / (gap or 1.0), partner.usual_share)
+    if classes is not None:
+        return replace(profile, share=share)
+    outputs, no_shift = profile.factor * own, np.zeros((1, len(own)))
+    link = link_at(outputs, partner.prior)
+    deviation = profile.factor * loss**0.5 + 1e-6 * (resolution(outputs) or 1.0)
+    if isinstance(link, Identity):  # its noise model depends on the unit, so guess that first
+        link = replace(link, unit=deviation)
+    noise = np.exp(noise_power(link, partner.prior) * link.log_height(outputs, no_shift))
+    variance = np.mean(noise * link.sensitivity(link.outputs(outputs, no_shift))[0] ** 2)
+    return replace(
+        profile, share=share, link=replace(link, unit=link.unit * deviation / variance**0.5)
+    )
+
+
+def link_at(outputs: Array, prior: SitePrior | None) -> Identity | Log:
+    """The market's link, with the unit 1, for a site that has these predictions."""
+    usual = float(outputs.mean())
+    link = Identity(1.0, min(float(outputs.min()), 0.0), usual) if prior is None else prior.link
+    assert isinstance(link, Identity | Log)
+    return replace(link, unit=1.0, usual=max(usual, link.least) if isinstance(link, Log) else usual)
 
 
 def trusted(learnwares: Sequence[Learnware]) -> list[Learnware]:

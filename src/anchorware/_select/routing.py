@@ -47,7 +47,6 @@ class Routed:
     coordinates: Array | None = None
 
     categories: ClassVar[tuple[Category, ...]] = ()
-    holds_rows: ClassVar[bool] = False
 
     @classmethod
     def alone(cls, schema: Schema, roles: Roles, name: str, model: Model) -> "Routed":

@@ -9,8 +9,18 @@ import numpy as np
 
 from .._catalog import Learnware
 from .._data import Classes, Schema
-from .._model import Core, Dated, Generalist, Trained, Trees, boost, dated, standardise_target
-from .._util import Array, one_thread
+from .._model import (
+    TARGET_REACH,
+    Core,
+    Dated,
+    Generalist,
+    Trained,
+    Trees,
+    boost,
+    dated,
+    standardise_target,
+)
+from .._util import PUBLIC, Array, People, one_thread
 
 # Each class has its own trees, so many classes get fewer rounds.
 _MOST_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 150, 20, 700
@@ -25,6 +35,7 @@ def grow(
     X: Array,
     targets: Array,
     weights: Array,
+    people: People,
     pooled: bool,
     seed: int,
     check: tuple[Array, ...] | None = None,
@@ -32,7 +43,9 @@ def grow(
     """The trees of a generalist. `check` has rows, targets and weights for early stopping."""
     rounds = int(np.clip(_MOST_TREES // targets.shape[1], _LEAST_ROUNDS, _MOST_ROUNDS))
     with one_thread():
-        return _boosted(X, targets, weights, pooled, check, schema.dates, rounds, _RATE, seed)
+        return _boosted(
+            X, targets, weights, people, pooled, check, schema.dates, rounds, _RATE, seed
+        )
 
 
 def generalist_of(
@@ -54,13 +67,13 @@ def generalist_of(
 
 
 def quick_generalist(like: Generalist, X: Array, targets: Array, weights: Array) -> Core:
-    """A cheap imitation of the generalist `like`, trained on these rows alone.
+    """A cheap imitation of the generalist `like`, trained on these rows alone. It is not kept.
 
     The caller blanks the dates in `X`, so the result ignores dates. Both `X` and the rows to
     predict end with the answers of any content model.
     """
     rounds = ceil(_trees_of(like.model).booster.current_iteration() / _HASTE)
-    quick = _boosted(X, targets, weights, like.pooled, None, [], rounds, _HASTE * _RATE, 0)
+    quick = _boosted(X, targets, weights, PUBLIC, like.pooled, None, [], rounds, _HASTE * _RATE, 0)
     return replace(
         quick, content=like.model.content, content_share=like.model.content_share
     ).of_inputs
@@ -70,6 +83,7 @@ def _boosted(
     X: Array,
     targets: Array,
     weights: Array,
+    people: People,
     pooled: bool,
     check: tuple[Array, ...] | None,
     dates: list[int],
@@ -85,11 +99,15 @@ def _boosted(
     if n_classes:
         # LightGBM takes no soft labels, so a row comes once for each likely class.
         rows, y = np.nonzero(targets >= _LEAST_PROBABILITY)
-        X, weights = X[rows], weights[rows] * targets[rows, y].round(6)
+        X, weights, people = X[rows], weights[rows] * targets[rows, y].round(6), people[rows]
         check = None if check is None else (check[0], check[1].argmax(axis=1), check[2])
     else:
         y, mean, deviation = standardise_target(targets[:, 0])
-        scale = (mean, deviation, float(targets.min()), float(targets.max()))
+        scale = (
+            mean,
+            deviation,
+            *(people if pooled else PUBLIC).likely_range(targets[:, 0], TARGET_REACH),
+        )
         if check is not None:
             check = check[0], (check[1][:, 0] - mean) / (deviation or 1.0), check[2]
     settings: dict[str, Any] = {
@@ -103,9 +121,9 @@ def _boosted(
 
     def on_columns(seen: Array) -> Trees:
         checked = None if check is None else (check[0] * seen, *check[1:])
-        return boost(X * seen, y, n_classes, rounds, weights, checked, **settings)
+        return boost(X * seen, y, n_classes, rounds, weights, checked, people=people, **settings)
 
-    return Trained.around(dated(on_columns, X, dates), scale)
+    return Trained.around(dated(on_columns, X, dates, people), scale)
 
 
 def _trees_of(model: Trained) -> Trees:

@@ -6,9 +6,10 @@ What was learned from a site's rows stays for as long as that site does.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._catalog import Catalogue, Learnware, Page, Site, insert, take_out
+from .._catalog import Catalogue, Learnware, Offer, Page, Site, insert, take_out
 from .._model import Generalist
 from .._util import warn
+from .consortium import as_site, in_space, rescale, without_rare_class
 from .distilling import schedule
 from .priors import LEAST_SITES
 from .profiles import without_a_learnware
@@ -32,15 +33,49 @@ def join(draft: Catalogue, site: Site, learnwares: Sequence[Learnware]) -> None:
             f"The market already has the learnwares {taken}, which were added by `add`. The "
             "site's models need those names, so retire them first."
         )
+    if site.origin and all(own.origin for own in draft.sites.values() if own.name != site.name):
+        for name in former:
+            draft.remove(draft.look_up(name).name)
+        for learnware in learnwares:
+            draft.put(learnware)
+        draft.set_site(site)
+        return rescale(draft)
     for name in former:
         take_out(draft, name)
     draft.space = space_in_use(draft)
+    if site.origin:
+        learnwares = without_rare_class(origin := site.origin.content, learnwares, draft.labels)
+        learnwares = in_space(draft.space, origin, learnwares)
     for learnware in learnwares:
         insert(draft, learnware)
     draft.set_site(site)
     generalist = draft.generalist
     has_prior = generalist is not None and generalist.prior is not None
     schedule(draft, at_once=not has_prior and len(draft.sites) >= LEAST_SITES)
+
+
+def accept(draft: Catalogue, offer: Offer, even_if_older: bool = False) -> None:
+    """Add a site that contributed a file, in place of any earlier file of that site."""
+    site, learnwares = as_site(offer, draft)
+    present = draft.sites.get(site.name, Site(site.name)).origin
+    if present and present.content.made > offer.origin.made and not even_if_older:
+        message = f"The market has a newer contribution of {site.name!r}, so it keeps that one."
+        return warn("older-contribution", message, site=site.name)
+    join(draft, site, learnwares)
+
+
+def merged(offers: Sequence[Offer]) -> Catalogue:
+    """The contents of a market of these sites, in which each site has its newest offer."""
+    ordered = sorted(offers, key=lambda offer: (offer.site, offer.origin.made))
+    catalogue = Catalogue(offers[0].origin.space)
+    for offer in ordered:
+        accept(catalogue, offer)
+    return catalogue
+
+
+def withdraw(draft: Catalogue, site: str) -> list[str]:
+    """Remove a site with all its learnwares. The result is as for `retire`."""
+    return [lost for name in draft.sites[site].learnwares for lost in retire(draft, name)]
 
 
 def retire(draft: Catalogue, name: str, is_replaced: bool = False) -> list[str]:
@@ -51,6 +86,11 @@ def retire(draft: Catalogue, name: str, is_replaced: bool = False) -> list[str]:
     learnware = draft.look_up(name)
     site = None if learnware.site is None else draft.sites[learnware.site]
     before = [] if site is None else [draft.look_up(own) for own in site.learnwares]
+    if site is not None and draft.is_merged and len(draft.sites) == len(before) == 1:
+        raise ValueError(
+            f"{site.name!r} is the market's only site, and its columns and scales are all that "
+            "site's. Delete the market instead."
+        )
     take_out(draft, name)
     generalist = draft.generalist
     if generalist is not None and not generalist.pooled and name in generalist.teachers:
@@ -69,9 +109,9 @@ def warn_of_losses(name: str, lost: list[str]) -> None:
     if lost:
         warn(
             "withdrawn",
-            f"Nothing is left of the owner of {name!r}, so what had learned from its rows was "
-            f"removed too: {', and '.join(lost)}. Other sites keep their own learnwares, and the "
-            "next save or recluster distils a generalist from those.",
+            f"The market has removed all that had learned from the rows behind {name!r}: "
+            f"{', and '.join(lost)}. Other sites keep their own learnwares, and the next save or "
+            "recluster distils a generalist from those.",
             learnware=name,
         )
 
@@ -87,6 +127,9 @@ def _withdraw(draft: Catalogue, last: Learnware) -> list[str]:
     """Remove the generalist and the partners that have learned from the owner of this learnware."""
     if last.site is not None:
         draft.withdrawals += ((last.site, len(draft.departures)),)
+        if draft.is_merged:
+            rescale(draft)
+            return []
     kept: dict[Page[Generalist], Page[Generalist] | None] = {}
     for page in draft.generalist_pages:
         generalist, prior = page.content, page.content.prior

@@ -68,7 +68,10 @@ def distilled(catalogue: Catalogue, n_arrivals: int) -> Generalist | None:
     if space.mixed_units or (pooled and pooled.prior and pooled.prior.from_rows):
         return None
     sharing: dict[tuple[str, str], list[Learnware]] = {}
-    for learnware in catalogue.learnwares():
+    learnwares = catalogue.learnwares()
+    if catalogue.is_merged:  # the order in which sites arrived must not matter
+        learnwares.sort(key=lambda each: each.name)
+    for learnware in learnwares:
         is_covered = pooled is None or set(learnware.labels) <= set(pooled.model.labels)
         if learnware.arrival < n_arrivals and is_covered:
             sharing.setdefault(learnware.spec_id, []).append(learnware)
@@ -84,7 +87,15 @@ def distilled(catalogue: Catalogue, n_arrivals: int) -> Generalist | None:
         return None
     if pooled is None:
         data = Dataset.join(lessons)
-        model = grow(schema, data.X, data.facts[TAUGHT], np.ones(len(data)), False, space.seed)
+        model = grow(
+            schema,
+            data.X,
+            data.facts[TAUGHT],
+            np.ones(len(data)),
+            data.people(space.min_rows),
+            False,
+            space.seed,
+        )
         generalist = generalist_of(model, classes, schema, sum(panels, []), pooled=False)
         return with_prior(generalist, space, lessons, panels, from_rows=False)
     has_same_classes = classes is None or tuple(classes.labels) == pooled.model.labels
@@ -118,9 +129,12 @@ def _lessons(
     with one_thread():
         for panel in panels:
             own = panel[0].schema
-            drawn.append(
-                Dataset.near(own, _draw(panel[0].spec, own, min(count, _DRAWN_FROM_EACH), rng))
-            )
+            points = points_like(panel[0].spec, own, min(count, _DRAWN_FROM_EACH), rng)
+            if space.min_rows > 1 and len(panel[0].spec.points) < _NEIGHBOURS:
+                # So few means say little of how far the rows spread around them.
+                points += _STRAY * panel[0].spread_of_rows() * rng.normal(size=points.shape)
+                points = points.clip(*own.widened(panel[0].spec.points).limits)
+            drawn.append(Dataset.near(own, points))
             for learnware in panel:
                 with suppress(ModelError):  # a search reports the models that fail
                     said[learnware] = strictly(learnware.model, drawn[-1], classes)
@@ -139,7 +153,7 @@ def _lessons(
     return lessons, answered, classes
 
 
-def _draw(spec: RKME, schema: Schema, count: int, rng: np.random.Generator) -> Array:
+def points_like(spec: RKME, schema: Schema, count: int, rng: np.random.Generator) -> Array:
     """Random points like the rows behind a specification, within the range that rows have had."""
     weights = np.maximum(spec.weights, 0) / np.maximum(spec.weights, 0).sum()
     # The square root oversamples the tails, where squared errors are largest.

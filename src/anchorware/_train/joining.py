@@ -6,12 +6,16 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._catalog import Catalogue, Learnware, Profile, Site, Space
+from .._catalog import Catalogue, Learnware, Offer, Profile, Site, Space
 from .._data import (
     LEAST_ROWS,
+    SITE,
     Dataset,
+    Roles,
     Schema,
+    Tables,
     as_frame,
     as_ranks,
     encoded,
@@ -20,6 +24,7 @@ from .._data import (
     likely_renamings,
     other_units,
     own_coding,
+    people_in,
     prepared,
     present_columns,
     rates_in,
@@ -27,10 +32,13 @@ from .._data import (
     text_doubts,
     warn_of,
     with_codes_as_text,
+    with_people,
+    without_extremes,
 )
 from .._gp import Log
 from .._model import FAMILIES, strictly
 from .._util import warn
+from .contributing import offer_of
 from .pooling import in_one_unit
 from .profiles import profiles_of
 from .sites import Plan, train_sites
@@ -42,19 +50,43 @@ _LEAST_SHARE_OF_MEAN = 0.01
 def trained_site(catalogue: Catalogue, rows: Any, name: str) -> tuple[list[Learnware], Site]:
     """A new site's learnwares, and the site with its profile. The catalogue does not change."""
     space, earlier = space_in_use(catalogue), catalogue.sites.get(name)
-    if space.roles.target is None:
-        raise ValueError(
-            "add_site needs a market that from_table or from_tables built, since only that knows "
-            "its target column. For any other market, train a model yourself, and pass it to add."
-        )
     data = _dataset(space, rows, name, catalogue.labels)
-    learnwares = train_sites(space, {name: data}, _plan_like(catalogue.sites.values()))
+    learnwares = train_sites(
+        space, {name: data}, _plan_like(catalogue.sites.values()), catalogue.labels
+    )
     if earlier is not None:
         tags = catalogue.look_up(earlier.learnwares[0]).tags
         learnwares = [replace(each, tags=tags) for each in learnwares]
     profile = _profile(catalogue, name, data, learnwares)
     names = tuple(each.name for each in learnwares)
     return learnwares, Site(name, names, catalogue.generalist_page if profile else None, profile)
+
+
+def offer_like(catalogue: Catalogue, rows: Any, name: str) -> Offer:
+    """What a site would contribute to this market, with the market's roles and kinds of model."""
+    space, roles = catalogue.space, roles_in(catalogue, as_frame(rows, f"The site {name!r}"))
+    plan = _plan_like(catalogue.sites.values())
+    return offer_of(rows, name, space.task, roles, space.link, plan, space.seed, space.min_rows)
+
+
+def roles_in(catalogue: Catalogue, rows: pd.DataFrame) -> Roles:
+    """The market's roles, as far as one site's rows have their columns. Exposure is always needed.
+
+    Contributors may differ in their roles. A column that any of them has as its groups counts so.
+    """
+    roles, origins = catalogue.space.roles, (site.origin for site in catalogue.sites.values())
+    groups = [roles.groups, *(origin.content.space.roles.groups for origin in origins if origin)]
+    named = [name for name in (*roles.not_features, *groups) if name is not None]
+    has = present_columns(dict.fromkeys(named), rows.columns, "The table")
+    whose = next((name for name in groups if name in has), None)
+    return replace(
+        roles,
+        groups=whose,
+        time=roles.time if roles.time in has and whose is None else None,
+        weight=roles.weight if roles.weight in has else None,
+        split=tuple(name for name in roles.split if name in has),
+        ignored=tuple(name for name in roles.ignored if name in has and name != whose),
+    )
 
 
 def _dataset(space: Space, rows: Any, name: str, labels: list[Any]) -> Dataset:
@@ -73,9 +105,12 @@ def _dataset(space: Space, rows: Any, name: str, labels: list[Any]) -> Dataset:
         raise ValueError(f"The market has link='log', but a target of {name!r} is {y.min():g}.")
     if space.classify:
         table[space.roles.target] = respelled(y, labels)
+    features = [n for n in table if n not in space.roles.not_features]
+    alone: Tables = {None: table.assign(**{SITE: pd.Categorical([name] * len(table))})}
+    table = with_people(alone, features, space.roles, space.task, space.min_rows, labels)[None]
     data = encoded(table, _own_schema(space, table, embed, what), space.roles, space.task)
     warn_of(other_units(data))
-    return data
+    return without_extremes({name: data}, space.classify, space.min_rows)[name]
 
 
 def _own_schema(space: Space, table: Any, embed: Any, what: str) -> Schema:
@@ -104,9 +139,10 @@ def _own_schema(space: Space, table: Any, embed: Any, what: str) -> Schema:
         warn_of(text_doubts(others[new]))
     ranks = as_ranks(rates_in(table, space.roles), space.classify)
     brought = others[new].apply(with_codes_as_text, ranks=ranks, sites=np.zeros(len(table)))
-    schema = space.grown_by(brought).schema.only([*matched, *new])
+    people = people_in(table, space.min_rows)
+    schema = space.grown_by(brought, people).schema.only([*matched, *new])
     frame = schema.table(table, what)
-    return schema.recoded({c.name: own_coding(c, frame[c.name]) for c in schema.columns})
+    return schema.recoded({c.name: own_coding(c, frame[c.name], people) for c in schema.columns})
 
 
 def _plan_like(sites: Collection[Site]) -> Plan:

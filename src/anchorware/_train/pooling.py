@@ -32,7 +32,11 @@ def pooled_generalist(
         classes = Classes(data.y[_sample(data, space.seed)]) if space.classify else None
         with one_thread():
             content, answers = cross_fitted(
-                data, as_targets(data.y, classes), folds % FOLDS, space.seed
+                data,
+                as_targets(data.y, classes),
+                folds % FOLDS,
+                space.seed,
+                data.people(space.min_rows),
             )
         wide = list(map(_with_answers, wide, np.split(answers, np.cumsum(sizes)[:-1])))
         data = _with_answers(data, answers)
@@ -76,10 +80,20 @@ def pool(
     weights = data.every_weight() / usual_weight
     kept, tested = data.blocks.held_out(int(_HELD_OUT_SHARE * len(data)), space.seed)
     check = X[tested], targets[tested], weights[tested]
+    people = data.people(space.min_rows)
     if len(tested) < _LEAST_HELD_OUT:
-        model, tested = grow(data.schema, X, targets, weights, True, space.seed), tested[:0]
+        model, tested = grow(data.schema, X, targets, weights, people, True, space.seed), tested[:0]
     else:
-        model = grow(data.schema, X[kept], targets[kept], weights[kept], True, space.seed, check)
+        model = grow(
+            data.schema,
+            X[kept],
+            targets[kept],
+            weights[kept],
+            people[kept],
+            True,
+            space.seed,
+            check,
+        )
     if content is not None:
         model = model.mixed_with(content, X[tested], targets[tested])
     return generalist_of(model, classes, data.schema, learnwares, pooled=True)

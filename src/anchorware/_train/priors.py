@@ -9,9 +9,9 @@ import numpy as np
 from .._catalog import Learnware, Space
 from .._data import Classes, Dataset, Weighting, as_targets
 from .._gp import Episode, Identity, Likelihood, Log, Logit, learn
-from .._model import Generalist, Trained, WithinSites, innermost
+from .._model import TARGET_REACH, Generalist, Trained, WithinSites, innermost
 from .._select import FeatureMap, Mixture
-from .._util import Array, one_thread, resolution, sample_rows
+from .._util import PUBLIC, Array, People, one_thread, resolution, sample_rows
 from .boosting import quick_generalist
 from .episodes import mixtures_without_own_site, visits_to
 
@@ -63,7 +63,7 @@ def with_prior(
             withins: Sequence[Array | None] = [None] * len(visits)
             if has_within:
                 withins = on_visits(
-                    [_within(name, rest, [], *_OF_FOLD[1:]).of_inputs for rest in rests]
+                    [_within(name, rest, PUBLIC, [], *_OF_FOLD[1:]).of_inputs for rest in rests]
                 )
             newcomers = [
                 (
@@ -77,7 +77,9 @@ def with_prior(
         within = None
         if has_within:
             every = _examples(sites, [], _WHOLE[0], [], classes, space)
-            within = _within(prior.link.name, every, schema.dates, *_WHOLE[1:])
+            within = _within(
+                prior.link.name, every, People(every[-1], space.min_rows), schema.dates, *_WHOLE[1:]
+            )
             within = replace(within, content=generalist.model.content)
     return replace(generalist, prior=prior, within=within)
 
@@ -111,24 +113,32 @@ def _examples(
     classes: Classes | None,
     space: Space,
 ) -> tuple[Array, ...]:
-    """The inputs, targets, weights and site codes of an equal sample from each site used."""
+    """The inputs, targets, weights, site codes and people of an equal sample from each site."""
     kept, parts = [data for number, data in enumerate(sites) if number not in left_out], []
     for code, data in enumerate(kept):
         some = data.take(
             sample_rows(np.arange(len(data)), max(ceil(most / len(kept)), 20), space.seed)
         )
         weights = relative_weights(some, space)
-        parts.append((inputs_of(some), _taught(some, classes), weights, np.full(len(some), code)))
+        # Without that fact each row is a person, and no two sites' rows get the same code.
+        whose = some.facts.get("person", np.arange(len(some)) * len(kept) + code)
+        codes = np.full(len(some), code), whose.astype(np.int64)
+        parts.append((inputs_of(some), _taught(some, classes), weights, *codes))
     X, *others = map(np.concatenate, zip(*parts, strict=True))
     X[:, blanked] = 0
     return X, *others
 
 
 def _within(
-    link: str, examples: tuple[Array, ...], dates: list[int], rounds: int, rate: float
+    link: str,
+    examples: tuple[Array, ...],
+    people: People,
+    dates: list[int],
+    rounds: int,
+    rate: float,
 ) -> WithinSites:
-    X, targets, weights, codes = examples
-    return WithinSites.fit(link, X, targets[:, -1], weights, codes, dates, rounds, rate)
+    X, targets, weights, codes, _ = examples
+    return WithinSites.fit(link, X, targets[:, -1], weights, codes, people, dates, rounds, rate)
 
 
 def _links(
@@ -139,11 +149,15 @@ def _links(
         return {"logit": 0.0}
     y = np.concatenate([_taught(data, None)[:, 0] for data in sites])
     is_positive = y.min() >= 0 and y.any()
-    links = {"identity": 0.0 if is_positive else float(y.min())}
+    people = (
+        Dataset.join(sites).people(space.min_rows) if from_rows and space.min_rows > 1 else PUBLIC
+    )
+    lowest = people.likely_range(y, TARGET_REACH)[0]
+    links = {"identity": 0.0 if is_positive else lowest}
     # Drawn labels cannot show whether the log link copes with real zeros.
     can_judge = from_rows or all(lowest_target(panel) > 0 for panel in panels)
     if is_positive and (space.link or can_judge):
-        links["log"] = float(y.min() or min(0.1 * np.quantile(y[y > 0], 0.25), 0.03 * y.mean()))
+        links["log"] = float(lowest or min(0.1 * np.quantile(y[y > 0], 0.25), 0.03 * y.mean()))
     return {space.link: links[space.link]} if space.link in links else links
 
 

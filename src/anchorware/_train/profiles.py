@@ -16,7 +16,7 @@ from .._catalog import Learnware, Profile, Space
 from .._data import Blocks, Classes, Dataset, as_targets
 from .._gp import Identity, Log, SitePrior, quantiles_of, scores_of
 from .._model import MOST_FITTED_ROWS, Generalist, SiteTrees, strictly
-from .._select import noise_power, trust_in, trusted
+from .._select import link_at, noise_power, trust_in, trusted
 from .._util import Array, one_thread, resolution, sample_rows
 from .episodes import as_in_future
 from .priors import inputs_of, relative_weights
@@ -57,16 +57,18 @@ def profiles_of(
     Otherwise each profile rests on its own site's rows, and the site has this `code` in any trees.
     """
     classes = Classes(generalist.model.labels) if space.classify else None
+    own: dict[str | None, list[Learnware]] = {name: [] for name in sites}
+    for learnware in sorted(learnwares, key=lambda each: each.weakness):
+        own[learnware.site].append(learnware)
     held_out, drafts = held_out_rows(space, sites), []
     for number, (name, data, rows) in enumerate(zip(sites, wide, held_out, strict=True)):
         # For classes, a site's mean is the frequency of the last class.
         mean = np.average(
             as_targets(data.y, classes)[~rows, -1], weights=relative_weights(data, space)[~rows]
         )
+        if classes is not None and classes.labels[-1] not in own[name][0].labels:
+            mean = 0.0  # the site may have a few such rows, which it must not give away
         drafts.append(Profile(float(number if pools else code), float(mean), factors[name]))
-    own: dict[str | None, list[Learnware]] = {name: [] for name in sites}
-    for learnware in sorted(learnwares, key=lambda each: each.weakness):
-        own[learnware.site].append(learnware)
 
     trees, tests = generalist.site_trees, {}
     with one_thread():
@@ -76,7 +78,9 @@ def profiles_of(
                 for masks in ([~rows for rows in held_out], held_out)
             )
             link = generalist.prior.link.name if generalist.prior else space.link or "identity"
-            trees, final = SiteTrees.fit(seen, unseen, generalist.schema.dates, link)
+            trees, final = SiteTrees.fit(
+                seen, unseen, generalist.schema.dates, link, space.min_rows
+            )
             generalist = replace(generalist, site_trees=final)
         for name, data, rows, draft in zip(sites, wide, held_out, drafts, strict=True):
             if rows.sum() < 2:
@@ -103,7 +107,11 @@ def profiles_of(
                     Blocks(len(later), groups=later.facts.get("groups")).codes,
                 ),
             )
-    return _measured(generalist, tests, pools)
+    generalist, profiles = _measured(generalist, tests, pools)
+    for (name, data), rows, draft in zip(sites.items(), held_out, drafts, strict=True):
+        if not data.people(space.min_rows)[rows].are_enough:
+            profiles[name] = draft
+    return generalist, profiles
 
 
 def without_a_learnware(
@@ -142,6 +150,7 @@ def _examples(
                 *(each[at] for each in rows),
                 np.full(len(at), draft.code),
                 np.full(len(at), draft.mean),
+                data.fact("person", 0)[at].astype(np.int64),
             ]
         )
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
@@ -191,10 +200,7 @@ def _best_share(test: _Test) -> tuple[float, float]:
 
 def _errors(test: _Test, outputs: Array, prior: SitePrior | None) -> tuple[Identity | Log, Array]:
     """The site's link, and each residual standardised by the typical size of other groups' ones."""
-    y, usual = test.targets[:, 0], float(outputs.mean())
-    link = Identity(1.0, min(float(outputs.min()), 0.0), usual) if prior is None else prior.link
-    assert isinstance(link, Identity | Log)
-    link = replace(link, unit=1.0, usual=max(usual, link.least) if isinstance(link, Log) else usual)
+    y, link = test.targets[:, 0], link_at(outputs, prior)
     no_shift = np.zeros((1, len(y)))
     predicted = link.outputs(outputs, no_shift)
 

@@ -1,32 +1,25 @@
 """From a site's rows to its learnwares: several models, and one specification."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._catalog import Learnware, Space
-from .._data import Classes, Dataset, as_targets
-from .._model import FAMILIES, FOLDS, cross_fitted, train, with_content
+from .._data import Dataset
+from .._model import FAMILIES
 from .._util import (
     Array,
     as_finished,
     check_choice,
     check_count,
-    counted,
     one_thread,
     progress_bar,
     warn,
 )
-from ..core.learnwares import LOSSES
-from ..core.privacy import CopiedRowsWarning
-
-# Held-out rows rank a site's models, so that a search can try the strong ones first.
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 2000
+from .site_models import Kind, held_out, site_models
 
 
 @dataclass(frozen=True)
@@ -39,6 +32,14 @@ class Plan:
     scheduler: str | None = None
     progress: bool = False
     pooled: bool = True
+    # Sites that each decided for themselves which numbers are codes would not agree.
+    finds_codes: bool = True
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """The families take turns, each going through its settings."""
+        count = len(self.families)
+        return [(self.families[i % count], i // count) for i in range(self.models_per_site)]
 
     def checked(self) -> "Plan":
         """The plan of a user's arguments, in which the families may be None."""
@@ -60,83 +61,50 @@ def _available_families(families: Sequence[str] | None) -> list[str]:
     return [check_choice(family, "A family", FAMILIES) for family in dict.fromkeys(families)]
 
 
-def train_sites(space: Space, sites: Mapping[str, Dataset], plan: Plan) -> list[Learnware]:
-    """Every site's learnwares, each in the schema of that site's rows."""
-    families = plan.families
-    kinds = [(families[i % len(families)], i // len(families)) for i in range(plan.models_per_site)]
+def train_sites(
+    space: Space, sites: Mapping[str, Dataset], plan: Plan, known_labels: Sequence[Any] = ()
+) -> list[Learnware]:
+    """Every site's learnwares, each in the schema of that site's rows.
+
+    `known_labels` are the classes of any market that they will join.
+    """
+    n_classes = count_classes(space, sites, known_labels)
     tasks = [
-        (space, name, data.without_frame(), kinds, seed)
+        (space, name, data.without_frame(), plan.kinds, n_classes, seed)
         for (name, data), seed in zip(sites.items(), _seeds(space, sites), strict=True)
     ]
     results = as_finished(_train_site, tasks, plan.n_jobs, plan.scheduler)
     done = dict(iter(progress_bar(plan.progress, results, "Training", len(tasks), unit="site")))
-    trained = {name: done[position] for position, name in enumerate(sites)}
-    if copying := [name for name, (_, copies) in trained.items() if copies]:
-        warn(
-            "sites-copied-rows",
-            f"At {counted(len(copying), 'site')}, such as {copying[0]!r}, the specification "
-            "copies rows that repeat many times. Sharing the market would reveal those rows.",
-            CopiedRowsWarning,
-            sites=copying,
-        )
     # A worker returns its own copy of the schema.
-    return [replace(each, schema=sites[name].schema) for name in sites for each in trained[name][0]]
+    return [
+        replace(each, schema=sites[name].schema)
+        for at, name in enumerate(sites)
+        for each in done[at]
+    ]
+
+
+def count_classes(space: Space, sites: Mapping[str, Dataset], known_labels: Sequence[Any]) -> int:
+    if not space.classify:
+        return 0
+    return len(set(known_labels).union(*(data.y.tolist() for data in sites.values())))
 
 
 def held_out_rows(space: Space, sites: Mapping[str, Dataset]) -> list[Array]:
     """For each site, a mask of the rows that `train_sites` held out from its models."""
     pairs = zip(sites.values(), _seeds(space, sites), strict=True)
-    return [_held_out(data, space.classify, seed) for data, seed in pairs]
+    return [held_out(space, data, seed) for data, seed in pairs]
 
 
 def _seeds(space: Space, sites: Mapping[str, Dataset]) -> list[int]:
     return np.random.default_rng(space.seed).integers(2**30, size=len(sites)).tolist()
 
 
-def _held_out(data: Dataset, classify: bool, seed: int) -> Array:
-    kept, tested = data.blocks.held_out(min(int(_HELD_OUT_SHARE * len(data)), _MOST_HELD_OUT), seed)
-    is_held_out = np.isin(np.arange(len(data)), tested)
-    if classify:
-        # One row of each class is trained on. It comes from a held-out group only if it must.
-        order = np.hstack([kept, tested] if "groups" in data.facts else [tested, kept])
-        is_held_out[order[np.unique(pd.factorize(data.y[order])[0], return_index=True)[1]]] = False
-    return is_held_out
-
-
 def _train_site(
-    space: Space, name: str, data: Dataset, kinds: list[tuple[str, int]], seed: int
-) -> tuple[list[Learnware], bool]:
-    """A site's learnwares, and whether its specification had to copy a row."""
-    is_held_out, weights = _held_out(data, space.classify, seed), data.weights
-    seen, held_out = data.take(~is_held_out), data.take(is_held_out)
-    classes = Classes(data.y) if space.classify else None
-    labels, y = (
-        ((), seen.y) if classes is None else (tuple(classes.labels), classes.columns(seen.y))
-    )
-    targets, learnwares = as_targets(data.y, classes), []
-    trained_on = None if weights is None else weights[~is_held_out] / weights.mean()
+    space: Space, name: str, data: Dataset, kinds: list[Kind], n_classes: int, seed: int
+) -> list[Learnware]:
     with one_thread():
-        with warnings.catch_warnings(record=True) as caught:  # a worker's warnings reach no one
-            warnings.simplefilter("always", CopiedRowsWarning)
-            spec = space.specify(data)
-        inputs, content = seen.X, None
-        if data.contents:
-            folds = seen.blocks.dealt(FOLDS, seed)
-            content, answers = cross_fitted(seen, targets[~is_held_out], folds, seed)
-            inputs = np.hstack([inputs, answers])
-        checked, truth = with_content(content, held_out), targets[is_held_out]
-        for index, (family, variant) in enumerate(kinds):
-            model = train(
-                family, variant, inputs, y, len(labels), seed + index, trained_on, data.schema.dates
-            )
-            model, own_loss = replace(model, labels=labels), None
-            if content is not None:
-                model = model.mixed_with(content, checked, truth)
-            if len(held_out):
-                losses = LOSSES["squared"](model.of_inputs(checked), truth)
-                own_loss = float(np.average(losses, weights=held_out.weights))
-            called = f"{name}/{family}-{variant + 1}"
-            learnwares.append(
-                Learnware.of(called, data.schema, model, spec, own_loss=own_loss, site=name)
-            )
-    return learnwares, any(warning.category is CopiedRowsWarning for warning in caught)
+        spec, models = space.specify(data), site_models(space, data, kinds, n_classes, seed)
+    return [
+        Learnware.of(f"{name}/{kind}", data.schema, own.model, spec, own_loss=own.loss, site=name)
+        for kind, own in models.items()
+    ]

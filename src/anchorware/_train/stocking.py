@@ -9,28 +9,36 @@ import pandas as pd
 
 from .._catalog import SPEC_SIZE, Catalogue, Learnware, Page, Space, recluster
 from .._data import (
+    CAP,
     SITE,
     TASKS,
+    Content,
     Dataset,
+    Quantity,
     Roles,
     Schema,
     Tables,
     as_facts,
     as_numbers,
     as_ranks,
+    common_values,
     embedders_of,
     encoded,
     is_date,
+    is_prose,
     loss_name,
+    people_in,
     prepared_tables,
     rates_in,
     rows_by_site,
     usual_step,
     with_codes_as_text,
+    with_people,
+    without_extremes,
 )
 from .._model import Generalist
 from .._select import OTHER_UNIT
-from .._util import check_choice, sample_rows, warn
+from .._util import People, check_choice, sample_rows, warn
 from ..core.kernels import gamma_from
 from .distilling import renew
 from .pooling import in_one_unit, pooled_generalist
@@ -38,14 +46,23 @@ from .profiles import profiles_of
 from .sites import Plan, train_sites
 
 _ROWS_FOR_GAMMA = 1000
+_MUCH_UNREAD = 0.25
 
 
 def trained_market(
-    given: Any, task: str, roles: Roles, link: str | None, embed: Any, plan: Plan, seed: int
+    given: Any,
+    task: str,
+    roles: Roles,
+    link: str | None,
+    embed: Any,
+    plan: Plan,
+    seed: int,
+    min_rows: int,
 ) -> Catalogue:
     """The contents of a market for one table, or for a dict of tables by name."""
     tables, features = prepared_tables(given, check_choice(task, "task", TASKS), roles, embed)
-    space = space_of_tables(tables, features, task, roles, link, seed, plan, embed)
+    tables = with_people(tables, features, roles, task, min_rows)
+    space = space_of_tables(tables, features, task, roles, link, seed, plan, embed, min_rows)
     sites, factors, tags = site_datasets(space, tables)
     learnwares = [replace(each, tags=tags[each.site]) for each in train_sites(space, sites, plan)]
     pooled, wide = None, list[Dataset]()
@@ -88,7 +105,7 @@ def site_datasets(
         for name, at in rows_by_site(table[SITE]).items():
             sites[name], tags[name] = whole.take(at), () if key is None else (("table", key),)
             factors[name] = next(iter(sizes.values())) / sizes.get(key, 1.0) if sizes else 1.0
-    return sites, factors, tags
+    return without_extremes(sites, space.classify, space.min_rows), factors, tags
 
 
 def space_of_tables(
@@ -100,6 +117,7 @@ def space_of_tables(
     seed: int,
     plan: Plan,
     embed: Any,
+    min_rows: int,
 ) -> Space:
     """The space of these tables' `features`, with the median of the tables' gammas."""
     if link is not None:
@@ -109,21 +127,37 @@ def space_of_tables(
         raise ValueError(
             f"link='log' needs a target that is never negative, but one is {lowest:g}."
         )
-    schema, gammas = _schema(tables, features, roles, task, embed, plan), []
+    schema, gammas = _schema(tables, features, roles, task, embed, plan, min_rows), []
     for table in tables.values():
         some = table.iloc[sample_rows(np.arange(len(table)), _ROWS_FOR_GAMMA, seed=0)]
         gammas.append(gamma_from(Dataset.read(schema.only(table.columns), some).X))
     mixed_units = task == "regression" and _have_mixed_units(_sizes(tables, roles))
     loss = loss_name(None, task)
     gamma = float(np.median(gammas))
-    roles = _measured(roles, tables.values())
+    roles = _measured(roles, tables.values(), min_rows)
     return Space(
-        task, loss, schema, gamma, SPEC_SIZE, seed, tuple(schema.names), roles, mixed_units, link
+        task,
+        loss,
+        schema,
+        gamma,
+        SPEC_SIZE,
+        seed,
+        tuple(schema.names),
+        roles,
+        mixed_units,
+        link,
+        min_rows,
     )
 
 
 def _schema(
-    tables: Tables, features: list[Hashable], roles: Roles, task: str, embed: Any, plan: Plan
+    tables: Tables,
+    features: list[Hashable],
+    roles: Roles,
+    task: str,
+    embed: Any,
+    plan: Plan,
+    min_rows: int,
 ) -> Schema:
     """A schema of all the tables' features, each coded from the tables that have it.
 
@@ -137,18 +171,49 @@ def _schema(
         _warn_of_other_ranges(name, by_table)
     y = np.concatenate([rates_in(table, roles) for table in tables.values()])
     codes = pd.factorize(np.concatenate([t[SITE].to_numpy(object) for t in tables.values()]))[0]
-    ranks, joined = as_ranks(y, task == "classification"), {}
+    whose = np.concatenate([people_in(table, min_rows).codes for table in tables.values()])
+    ranks, joined, people, of_one_site = as_ranks(y, task == "classification"), {}, {}, {}
     for name, by_table in parts.items():
         has_it = np.concatenate([np.full(len(t), key in by_table) for key, t in tables.items()])
-        values = pd.concat(by_table.values(), ignore_index=True)
-        joined[name] = with_codes_as_text(values, ranks[has_it], codes[has_it])
-    sites = [(t, at) for t in tables.values() for at in rows_by_site(t[SITE]).values()]
-    of_one_site = {
-        name: max((X[name].iloc[at] for X, at in sites if name in X), key=pd.Series.count)
-        for name in ([] if plan.pooled else joined)
-    }
+        values, sites = pd.concat(by_table.values(), ignore_index=True), codes[has_it]
+        joined[name] = (
+            with_codes_as_text(values, ranks[has_it], sites) if plan.finds_codes else values
+        )
+        people[name] = People(whose, min_rows)[has_it]
+        if not plan.pooled:
+            counts = np.bincount(sites[sites >= 0], values.notna()[sites >= 0])
+            of_one_site[name] = np.flatnonzero(sites == counts.argmax())
     embedders = embedders_of(embed, list(joined), plan.progress)
-    return Schema.of_columns(joined, True, True, embedders, of_one_site)
+    schema = Schema.of_columns(joined, True, True, people, embedders, of_one_site)
+    _warn_of_rare_values(schema, joined, people)
+    return schema
+
+
+def _warn_of_rare_values(
+    schema: Schema, samples: Mapping[Hashable, pd.Series], people: Mapping[Hashable, People]
+) -> None:
+    """Name the columns of codes or categories that the rule of ten rows leaves mostly unread."""
+    shares = {}
+    for column in schema.columns:
+        values, own = samples[column.name], people[column.name]
+        if own.are_public or not (n_filled := values.count()):
+            continue
+        if isinstance(column, Quantity):
+            shares[column.name] = float(column.was_never_filled)
+        elif not getattr(column, "embedder", None) and values.nunique() <= n_filled / 2:
+            if isinstance(column, Content) and is_prose(
+                values.dropna().astype(str).unique().tolist()
+            ):
+                continue  # a rare text is still read by its common words
+            shares[column.name] = 1 - sum(common_values(values, own).values()) / n_filled
+    if shares := {name: share for name, share in shares.items() if share > _MUCH_UNREAD}:
+        listed = ", ".join(f"{share:.0%} of {name!r}" for name, share in shares.items())
+        warn(
+            "rare-values",
+            f"Some cells have values that fewer than {own.least} people share, so no model learns "
+            f"what those values mean: {listed}. If they are not private, pass min_rows=1.",
+            shares=shares,
+        )
 
 
 def _warn_of_other_ranges(name: Hashable, by_table: Mapping[Any, pd.Series]) -> None:
@@ -173,13 +238,15 @@ def _warn_of_other_ranges(name: Hashable, by_table: Mapping[Any, pd.Series]) -> 
         )
 
 
-def _measured(roles: Roles, tables: Collection[pd.DataFrame]) -> Roles:
+def _measured(roles: Roles, tables: Collection[pd.DataFrame], min_rows: int) -> Roles:
     """The roles with the mean weight of a row and the median time step filled in."""
     values = [roles.values_in(table, "A table") for table in tables]
     facts = [as_facts(own) for own in values]
     if roles.weight is not None or roles.exposure is not None:
         weights = [own.get("weight", 1.0) * own.get("exposure", 1.0) for own in facts]
-        roles = replace(roles, usual_weight=float(np.hstack(weights).mean()))
+        people = People(np.hstack([people_in(t, min_rows).codes for t in tables]), min_rows)
+        usual = people.capped_weights(np.hstack(weights), CAP).mean()
+        roles = replace(roles, usual_weight=float(usual))
     if roles.time is None:
         return roles
     times = [

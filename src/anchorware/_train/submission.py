@@ -7,47 +7,91 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from .._catalog import Learnware, Page, Space, sorted_rows
+from .._catalog import Learnware, Page, Space
 from .._data import (
     Dataset,
+    Roles,
     Schema,
     as_frame,
     as_trained_on,
+    checked,
     find_columns,
     likely_renamings,
     matches,
     other_units,
     outlying_cells,
+    people_of,
     present_columns,
     text_doubts,
     warn_of,
 )
 from .._model import Input, ModelError, Package, checked_model, inputs_like, libraries
-from .._util import warn
+from .._util import PUBLIC, warn
 from ..core import RKME
 from ..core.rkme import check_same_space
 
 
-def specified(space: Space, schema: Schema, X: Any, recent: MutableMapping[bytes, RKME]) -> RKME:
+def specified(
+    space: Space, schema: Schema, X: Any, recent: MutableMapping[bytes, RKME], groups: Any = None
+) -> RKME:
     """The specification of training rows in this schema, cached in `recent` for reuse."""
     data = Dataset.read(schema, X, "X_train")
     warn_of(outlying_cells(data) + other_units(data))
-    data = data.without_outliers()
-    key = hashlib.sha256(sorted_rows(data.X).tobytes()).digest() + schema.key.encode()
+    people = people_of(data.frame, space.min_rows, groups)
+    people.check_enough("X_train")
+    data = replace(
+        data.without_outliers(), facts={} if people.are_public else {"person": people.codes}
+    )
+    order = np.lexsort(data.X.T)
+    whose = b"" if groups is None else people[order].codes.tobytes()
+    key = hashlib.sha256(data.X[order].tobytes() + whose).digest() + schema.key.encode()
     if key not in recent:
         recent[key] = _described(space.specify(data), schema, None)
     # The same rows may come in another order of columns next time.
     return _described(recent[key], schema, X) if isinstance(X, pd.DataFrame) else recent[key]
 
 
+def groups_in(space: Space, X: Any, passed: Any = None) -> Any:
+    """Whose each training row is: as `passed`, or from the market's column of groups, or None."""
+    if passed is not None:
+        return checked("groups", passed, len(X), "groups")
+    if space.roles.groups is None or not isinstance(X, pd.DataFrame):
+        return None
+    return Roles(groups=space.roles.groups).values_in(X, "X_train").get("groups")
+
+
+def without_rare_categories(spec: RKME, schema: Schema) -> RKME:
+    """The specification, where a categorical dtype has stand-ins for what the market does not name.
+
+    They keep the other categories' codes, by which some models know them.
+    """
+    if spec.trained_on is None:
+        return spec
+    (names, described), inputs = spec.trained_on, []
+    known = {column.name: getattr(column, "values", ()) for column in schema.columns}
+    for each in (Input(*own) for own in described):
+        if isinstance(each.dtype, pd.CategoricalDtype):
+            listed = each.dtype.categories.tolist()
+            named = {*known[each.name], *matches(listed, known[each.name])}
+            if not named.issuperset(listed):
+                listed = [own if own in named else f"rare {at}" for at, own in enumerate(listed)]
+                each = replace(each, dtype=pd.CategoricalDtype(listed, each.dtype.ordered))
+        inputs.append(each)
+    return replace(spec, trained_on=(names, _as_tuples(inputs))) if inputs else spec
+
+
+def _as_tuples(inputs: Sequence[Input]) -> tuple[tuple[Any, ...], ...]:
+    return tuple(tuple(getattr(each, f.name) for f in fields(Input)) for each in inputs)
+
+
 def _described(spec: RKME, schema: Schema, X: pd.DataFrame | None) -> RKME:
     """The specification with `trained_on` set to X's columns, which a model may not record."""
     inputs = () if X is None else inputs_like(schema, X)
-    as_tuples = tuple(tuple(getattr(each, f.name) for f in fields(Input)) for each in inputs)
-    return replace(spec, trained_on=(tuple(schema.names), as_tuples))
+    return replace(spec, trained_on=(tuple(schema.names), _as_tuples(inputs)))
 
 
 @dataclass(frozen=True)
@@ -71,11 +115,14 @@ class Submission:
         X, errors = X.rename(columns=dict(zip(own, self.renamed.values(), strict=True))), []
         spelled = dict(zip(self.renamed.values(), own, strict=True))
         matched = present_columns(space.schema.names, X.columns, "X_train")
+        groups = groups_in(space, X)
         for names in self._likely_columns(space, X, matched):
             new = [name for name in names if name not in matched.values()]
-            schema = space.grown_by(X[new]).schema_of(X[names])
+            schema = space.grown_by(X[new], people_of(X[names], space.min_rows, groups)).schema_of(
+                X[names]
+            )
             try:
-                spec = specified(space, schema, X[names], recent)
+                spec = specified(space, schema, X[names], recent, groups)
                 learnware = self._learnware(space, schema, spec, (X_train, X[names], spelled))
             except ModelError as error:
                 errors.append(error)
@@ -222,7 +269,7 @@ def read_package(
                 f"A package takes only numbers, and the market's column {column.name!r} is not "
                 "numeric. Give that input a name of its own."
             )
-    space = space.grown_by(points[[name for name in names if name not in known.values()]])
+    space = space.grown_by(points[[name for name in names if name not in known.values()]], PUBLIC)
     data = Dataset.read(space.schema_of(points), points, "The specification")
     warn_of(other_units(data))
     return package, _described(space.carried(raw, data), data.schema, points), space

@@ -32,3 +32,4 @@ from .messages import (
     without_secrets,
 )
 from .parallel import REPEATABLE_LIGHTGBM, WORKER_REPLACED, as_finished, one_thread, progress_bar
+from .people import MIN_ROWS, PUBLIC, UNIFORM_REACH, People

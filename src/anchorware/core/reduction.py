@@ -11,7 +11,6 @@ import numpy as np
 
 from .._util import Array, blocks, column_exponents, one_thread, sample_rows
 from .kernels import Kernel, call_kernel, check_definite, gaussian, herd
-from .privacy import move_off_rows, warn_of_copies
 from .simplex import project
 
 # The points are optimised against a sample of the rows, but their final weights use every row.
@@ -54,32 +53,27 @@ def reduce_rows(X: Array, size: int, gamma: float, method: str, seed: int) -> tu
         for _ in range(_PAPER_STEPS):
             points -= _PAPER_STEP_SIZE * objective(Embedding(rows, gamma, float), points).gradient
     else:
-        size = min(size, max(len(rows) // 2, 1))  # with a point for each row, each would be a copy
         start = _spread_out(rows, size, seed)
         row_weights = None
         if len(rows) < len(X):
             row_weights = _calibrate(gaussian(rows, start, gamma), embedding_of_all_rows(start))
         target = Embedding(rows, gamma, precision, row_weights)
-        moved = descend(target, start, rows.min(axis=0), rows.max(axis=0))
-        points, is_copy = move_off_rows(moved, rows)
-        warn_of_copies(is_copy)
+        points = descend(target, start, rows.min(axis=0), rows.max(axis=0))
     weights = project(gaussian(points, points, gamma), embedding_of_all_rows(points), 1.0).weights
     return points + centre, weights
 
 
 def reduce_by_herding(X: Array, size: int, kernel: Kernel, seed: int) -> tuple[Array, Array]:
-    """Like `reduce_rows`, under any kernel. The candidates are means of neighbouring rows."""
+    """Like `reduce_rows`, under any kernel. The points are chosen among the rows."""
     rows = sample_rows(X, max(2 * size, _LEAST_CANDIDATES), seed).astype(float)
-    candidates, is_copy = move_off_rows(np.unique(rows, axis=0), rows)
+    candidates = np.unique(rows, axis=0)
     gram = call_kernel(kernel, candidates, candidates)
     wanted, longest = np.zeros(len(candidates)), 0.0
     for part in (X[block] for block in blocks(len(X), 256)):
         wanted += call_kernel(kernel, candidates, part).sum(axis=1) / len(X)
         # The largest k(x, x) bounds the embedding's squared norm, which is all the solver needs.
         longest = max(longest, call_kernel(kernel, part, part).max())
-    size = min(size, len(candidates), max(len(rows) // 2, 1))
-    at = herd(gram, wanted, size, may_repeat=False)
-    warn_of_copies(is_copy[at])
+    at = herd(gram, wanted, min(size, len(candidates)), may_repeat=False)
     return candidates[at], project(check_definite(gram[at][:, at]), wanted[at], longest).weights
 
 

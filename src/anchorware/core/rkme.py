@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from .._util import one_thread
-from .._util.arrays import Array, Seed, as_matrix, as_seed, blocks
+from .._util import MIN_ROWS, People, one_thread
+from .._util.arrays import Array, Seed, as_matrix, as_seed, blocks, per_row, sample_rows
 from .._util.checks import check_choice, check_count, check_number
 from .kernels import Kernel, call_kernel, check_definite, gamma_from, gaussian
-from .privacy import audit
+from .privacy import as_means, audit
 from .reduction import reduce_by_herding, reduce_rows
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # While gamma |z|^2 is below this for every point z, expanding |x - z|^2 loses no digit that counts.
 _NEAR_THE_ORIGIN = 50.0
+_MOST_AVERAGED = 2000  # rows, for each of `min_rows`
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +49,7 @@ class RKME:
     Examples
     --------
     >>> rows = np.random.default_rng(0).normal(size=(500, 2))
-    >>> spec = RKME.fit(rows, size=20, gamma=0.5)
+    >>> spec = RKME.fit(rows, size=20, gamma=0.5, min_rows=1)
     >>> spec.points.shape, spec.distance(RKME.fit(rows + 3, size=20, gamma=0.5)) > 0.5
     ((20, 2), True)
     """
@@ -88,17 +89,19 @@ class RKME:
         *,
         method: str = "lbfgs",
         kernel: Kernel | None = None,
+        min_rows: int = MIN_ROWS,
+        groups: ArrayLike | None = None,
     ) -> "RKME":
         """Solve Eq. 1: minimise ``|mean_n k(x_n, .) - sum_m weights[m] k(points[m], .)|``.
 
         The paper allows any weights. Ours are non-negative and sum to one, because Eq. 5 averages
-        losses with them. We also move a point away from a rare row that it would copy.
+        losses with them.
 
         Parameters
         ----------
         X : array of shape (N, d)
         size : int
-            The most points to use. All but "paper" use at most one for every two rows.
+            The most points to use.
         gamma : float, optional
             By default 4 over the median squared distance between rows.
         random_state : int, Generator or None
@@ -108,18 +111,38 @@ class RKME:
         kernel : function, optional
             Your own kernel: ``kernel(A, B)`` gives the (len(A), len(B)) matrix. The points are then
             chosen by herding. Such a specification cannot be saved, or added to a `Market`.
+        min_rows : int
+            Each point then becomes the mean of its nearest rows, of which it must have this many.
+            Copies of a row count once. With 1, the points solve Eq. 1 alone, and may copy rows.
+        groups : array of shape (N,), optional
+            Whose each row is, such as a patient's number. `min_rows` then counts groups.
         """
         rows, size, seed = as_matrix(X, "X"), check_count(size, "size"), as_seed(random_state)
         check_choice(method, "method", ("lbfgs", "paper"))
+        if gamma is not None:
+            gamma = check_number(gamma, "gamma")
+        n_rows, is_private = len(rows), check_count(min_rows, "min_rows") > 1
+        if is_private:
+            at = sample_rows(np.arange(n_rows), _MOST_AVERAGED * min_rows, seed)
+            if groups is None:
+                people = People.behind(list(rows[at].T), min_rows)
+            else:
+                codes = np.unique(per_row(groups, n_rows, "groups")[at], return_inverse=True)[1]
+                people = People(codes, min_rows)
+            people.check_enough("X")
+            # Points get unequal shares of the rows, so they need some to spare.
+            rows, size = people.tamed(rows[at]), min(size, 1 + 2 * people.count // (3 * min_rows))
         with one_thread():
             if kernel is None:
-                gamma = gamma_from(rows) if gamma is None else check_number(gamma, "gamma")
+                gamma = gamma_from(rows) if gamma is None else gamma
                 points, weights = reduce_rows(rows, size, gamma, method, seed)
             elif method == "paper":
                 raise ValueError("method='paper' needs the gradient of the Gaussian kernel.")
             else:
                 points, weights = reduce_by_herding(rows, size, kernel, seed)
-        return cls(points, weights, gamma, len(rows), kernel=kernel)
+            if is_private:
+                points, weights = as_means(points, rows, people)
+        return cls(points, weights, gamma, n_rows, kernel=kernel)
 
     def distance(self, other: "RKME") -> float:
         """The distance, not squared, in the kernel's reproducing kernel Hilbert space (RKHS)."""

@@ -1,0 +1,113 @@
+"""The commands by which sites share models and no rows: `contribute`, `merge` and `withdraw`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .. import Contribution, Market
+from .._data import matches
+from .._util import counted
+from . import report
+from .job import Job, existing_file
+from .job_files import Inputs
+from .notes import noting
+from .output import HEAD
+from .running import training_options
+from .screening import screen
+
+# Each file that `contribute` writes has its mark near its start. No other file is replaced.
+_MARKS = b'"anchorware-contribution"', b"<title>What the file of "
+
+
+class Told(NamedTuple):
+    """What a command has to say: its notes, its answers and the files that it wrote."""
+
+    notes: list[str]
+    answers: list[str]
+    written: list[Path]
+
+
+def contribute(job: Job, path: Path) -> Told:
+    """Write a site's file, and beside it the page that says what it discloses."""
+    written, inputs = [path, path.with_name(f"{path.name}.html")], Inputs(job)
+    for file, mark in zip(written, _MARKS, strict=True):
+        if file.is_dir() or (file.exists() and mark not in file.read_bytes()[:1000]):
+            raise ValueError(
+                f"{file} would be replaced, but contribute did not write it. Move it, or choose "
+                "another output."
+            )
+    tables = inputs.tables()
+    task = inputs.task_of(tables)
+    inputs.check_ignored()
+    options = training_options(job, task, job.roles, progress=False)
+    options = {k: v for k, v in options.items() if k not in ("n_jobs", "progress", "embed")}
+    with noting(inputs.notes):
+        own = Contribution.fit(
+            next(iter(tables.values())), site=job.site, ignore=job.unread, **options
+        )
+    flagged = [column for column in screen(job, inputs.files, task, own.columns) if column.flag]
+    inputs.notes += [f"The column {column.name!r} {column.flag}" for column in flagged]
+    own.save(path)
+    report.of_contribution(written[1], own, job.command)
+    return Told(inputs.notes, [own.disclosure], written)
+
+
+def merge(files: Sequence[Any], location: str) -> Told:
+    """Make or extend a market. It is saved only once every file has been taken in."""
+    folder, notes, answers = _local(location), list[str](), []
+    paths = {Contribution.load(path): path for path in filter(None, map(existing_file, files))}
+    market = Market.open(folder) if (folder / HEAD).exists() else None
+    if market is None and folder.exists() and any(p.name != ".lock" for p in folder.iterdir()):
+        raise ValueError(f"{folder} holds other files, and no market. Choose another folder.")
+    replaces = False
+    with noting(notes):
+        for own, path in sorted(paths.items(), key=lambda pair: (pair[0].site, pair[0].made)):
+            is_known = market is not None and _site_in(market, own.site)
+            try:
+                if market is None:
+                    market = Market.from_contributions([own])
+                else:
+                    market.add_site(own)
+            except ValueError as error:
+                raise ValueError(f"{path} was refused, and nothing has changed. {error}") from error
+            replaces |= is_known
+            was = (
+                "was in the market already, and its newest file counts"
+                if is_known
+                else "has joined"
+            )
+            answers.append(f"{own.site} {was}.")
+        assert market is not None
+        # A site may have sent a new file because its old one disclosed too much.
+        market.save(folder, tidy=replaces)
+    return Told(notes, [*answers, _state_of(market)], [folder])
+
+
+def withdraw(sites: Sequence[str], location: str) -> Told:
+    market, notes = Market.open(folder := _local(location)), list[str]()
+    with noting(notes):
+        for site in dict.fromkeys(sites):
+            if not _site_in(market, site):
+                raise ValueError(f"The market has no site named {site!r}; it has {market.sites}.")
+            market.withdraw(site)
+        market.save(folder)
+    answers = [f"{site} has withdrawn, and its files are deleted." for site in dict.fromkeys(sites)]
+    answers.append("Copies of the market, and predictors made from it, still hold its models.")
+    return Told(notes, [*answers, _state_of(market)], [folder])
+
+
+def _local(location: str) -> Path:
+    if "://" in location:
+        raise ValueError("Only a market in a local folder can be changed. Publish it afterwards.")
+    return Path(location).expanduser()
+
+
+def _site_in(market: Market, name: str) -> bool:
+    return name in market.sites or bool(matches([name], market.sites))
+
+
+def _state_of(market: Market) -> str:
+    sites = (
+        f"The market has {counted(len(market.sites), 'site')}, and {counted(len(market), 'model')}."
+    )
+    return f"{sites} {market.prior}"

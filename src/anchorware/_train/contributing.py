@@ -1,0 +1,128 @@
+"""What a site offers a market, made from its own rows alone, in its own columns and scales."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from .._catalog import Offer, Origin, Space
+from .._data import (
+    LEAST_ROWS,
+    TASKS,
+    Classes,
+    Column,
+    Content,
+    Dataset,
+    Quantity,
+    Roles,
+    as_frame,
+    find_columns,
+    matches,
+    prepared_tables,
+    with_people,
+)
+from .._util import MIN_ROWS, check_choice, nearest_rows, one_thread, sample_rows, warn
+from .site_models import folds_of, membership_auc, site_models
+from .sites import Plan, count_classes
+from .stocking import site_datasets, space_of_tables
+
+_MOST_TESTED = 6000
+
+
+def offer_of(
+    rows: Any,
+    site: str,
+    task: str,
+    roles: Roles,
+    link: str | None,
+    plan: Plan,
+    seed: int,
+    min_rows: int,
+) -> Offer:
+    """The models and the specification of one site's rows, with all that a market needs of them."""
+    table, roles = _without_sites_name(as_frame(rows, f"The site {site!r}"), site, roles)
+    (target,) = find_columns([roles.target], table.columns, f"The site {site!r}")
+    if (count := table[target].count()) < LEAST_ROWS:
+        raise ValueError(
+            f"The site {site!r} has {count} rows with a target, and needs {LEAST_ROWS}."
+        )
+    own_roles, plan = replace(roles, split=()), replace(plan, finds_codes=False)
+    tables, features = prepared_tables(
+        {site: table}, check_choice(task, "task", TASKS), own_roles, None
+    )
+    tables = with_people(tables, features, own_roles, task, min_rows)
+    space = space_of_tables(tables, features, task, roles, link, seed, plan, None, min_rows)
+    space = _without_unread_columns(space, site)
+    sites = site_datasets(space, tables)[0]
+    data = sites[site]
+    with one_thread():
+        models = site_models(space, data, plan.kinds, count_classes(space, sites, ()), seed)
+        made = datetime.now(UTC).isoformat("T", "microseconds")
+        origin = Origin(space, space.specify(data), made, _only_common_class(space, data))
+        n_people = data.people(MIN_ROWS).count
+        return Offer(site, origin, models, n_people, _auc_of_specification(space, data))
+
+
+def _only_common_class(space: Space, data: Dataset) -> int | None:
+    if not space.classify or len(classes := Classes(data.y)) != 2:
+        return None
+    counts = data.people(space.min_rows).in_each(classes.columns(data.y), 2)
+    return int(counts.argmax()) if counts.min() < space.min_rows else None
+
+
+def _without_sites_name(table: pd.DataFrame, site: str, roles: Roles) -> tuple[pd.DataFrame, Roles]:
+    """The table without the columns that name the site, and the roles with those as the split.
+
+    Unless they are given, that is any column of text that holds the site's name in every row.
+    """
+    split = find_columns(roles.split, table.columns, f"The site {site!r}")
+    if split and len(table[split].drop_duplicates()) > 1:
+        raise ValueError(
+            f"The rows of {site!r} have several values of {split}, so they come from several "
+            "sites. Each site contributes its own."
+        )
+    ignored = roles.ignored
+    for name, cells in table.items() if not split else ():
+        is_name = str(cells.iloc[0]) == site or bool(matches(cells[:1].tolist(), [site]))
+        if is_name and name not in roles.not_features and cells.nunique(dropna=False) == 1:
+            # A number may equal the name by chance, so it is only left out.
+            split, ignored = (
+                (split, (*ignored, name)) if is_numeric_dtype(cells) else ([name], ignored)
+            )
+    return table.drop(columns=split), replace(roles, split=tuple(split), ignored=ignored)
+
+
+def _without_unread_columns(space: Space, site: str) -> Space:
+    """A column of which nothing may be published is one that the site does not have."""
+    read = [column.name for column in space.schema.columns if _is_read(column)]
+    if not read:
+        raise ValueError(f"No column of {site!r} has values that {space.min_rows} people share.")
+    if unread := [name for name in space.schema.names if name not in read]:
+        message = (
+            f"Left out the columns {unread}, in which too few people have a value, or share one."
+        )
+        warn("unread-columns", message, columns=unread)
+    schema = space.schema.only(read)
+    return replace(space, schema=schema, first_columns=tuple(schema.names))
+
+
+def _is_read(column: Column) -> bool:
+    if isinstance(column, Content):
+        return bool(len(column.directions))
+    return not column.was_never_filled if isinstance(column, Quantity) else bool(column.values)
+
+
+def _auc_of_specification(space: Space, data: Dataset) -> float:
+    """How well the distance to the nearest point tells rows behind it from others, over folds."""
+    data = data.take(sample_rows(np.arange(len(data)), _MOST_TESTED, space.seed))
+    own, others = [], []
+    for is_tested in folds_of(data.people(MIN_ROWS), space.seed):
+        seen = data.take(~is_tested)
+        least = min(space.min_rows, seen.people(MIN_ROWS).count)
+        distances = nearest_rows(data.X, replace(space, min_rows=least).specify(seen).points)[1]
+        own.append(distances[~is_tested])
+        others.append(distances[is_tested])
+    return membership_auc(np.hstack(own), np.hstack(others))
