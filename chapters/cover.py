@@ -360,11 +360,9 @@ if run.as_written:
     assert list(with_pooled.query("high < 1").index) == ["Covertype"], (
         "The search clearly beats pooling on other data sets."
     )
-    assert list(with_pooled.query("low > 1").index) == [
-        "PFS",
-        "Air",
-        "Air, first hours",
-    ], "Pooling clearly wins on other data sets."
+    assert list(with_pooled.query("low > 1").index) == ["PFS", "Air"], (
+        "Pooling clearly wins on other data sets."
+    )
     with_local = against["distilled search / best local rival"]
     assert (with_local["high"] < 1).all(), (
         "The search's lead over local training is unclear somewhere."
@@ -389,7 +387,7 @@ if run.as_written:
 #
 # **With everyone's rows, the search is about as good as the best way to pool them.** The pooled search's loss is
 # {glue:text}`over_pooled` times the best pooled rival's, again as a geometric mean. Judged by the 95% intervals, the
-# search is better on Covertype. It is worse on PFS and on both versions of the air, and its worst
+# search is better on Covertype. It is worse on PFS and on the air, and its worst
 # ratio is {glue:text}`worst_over_pooled`. But the best way to pool differs between data sets,
 # and each pooled rival is over 10% worse than the search on at least one of them.
 #

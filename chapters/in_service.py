@@ -15,7 +15,8 @@
 # site may change, and in time it has enough rows to join the market with models of its own.
 #
 # This chapter shows each of those steps for one station of Chicago's trains, whose daily riders we predict through the
-# first half of 2013. It then measures the steps on many more sites.
+# first half of 2013. It does so first with the command, and then in Python. It then measures the steps on many more
+# sites.
 
 # %% tags=["parameters"]
 station = "Quincy_Wells"
@@ -40,6 +41,7 @@ tables = [
     "vocabulary",
 ]
 series = ["riders", "takings", "departures"]
+calendars = ["m5", "pfs", "riders", "texas"]
 draws = 2
 recompute = False  # run the experiment, even if its tables are stored
 
@@ -55,7 +57,8 @@ from anchorbook.evaluation.scenario import AUTO
 from anchorbook.notebooks.execution import as_list
 from anchorbook.notebooks.records import record
 from anchorbook.notebooks.run import Run
-from anchorbook.service import over_time
+from anchorbook.notebooks.shell import Shell
+from anchorbook.service import ahead, over_time
 from anchorbook.service import tables as stages
 from anchorbook.service.series import riders
 from anchorbook.suite.pooled import WITH_SITE
@@ -63,7 +66,7 @@ from anchorbook.suite.summary import geometric_mean, losses
 from anchorbook.suite.tables import RECIPES
 
 plots.use_style()
-tables, series = as_list(tables), as_list(series)
+tables, series, calendars = map(as_list, (tables, series, calendars))
 
 
 def say(text):
@@ -71,19 +74,61 @@ def say(text):
 
 
 # %% [markdown]
-# ## Known sites
+# ## Run, check and update
 #
-# We build a market from 19 other stations, using their daily riders in the three years before. The only input column is
-# the date, from which the library derives the weekday and the season.
-#
-# A *known* site is one whose rows helped to build the market. It needs no search: `market.site(name)` returns its
-# predictor, which blends the site's own models with a model of all sites. Here are the predictions of three known
-# stations for one Tuesday.
+# We have three years of daily riders at 19 stations, in `past.csv`. The only input column is the date, from which the
+# library derives the weekday and the season. Our station is new, and has counted its riders for two weeks.
 
-# %% tags=["nbval-ignore-output"]
+# %% tags=["hide-input"]
 days = riders().rename(columns={"y": "riders"}).sort_values("date", kind="stable")
 days = days[days["date"] >= "2010-01-01"]
 past = days[(days["site"] != station) & (days["date"] < "2013-01-07")]
+own = days[(days["site"] == station) & (days["date"] >= "2013-01-07")]
+command = Shell()
+files = {
+    "past": past,
+    "first_weeks": own[:14],
+    "next_weeks": own[14:42].drop(columns="riders"),
+    "counted": own[14:42],
+    "later_weeks": own[42:56].drop(columns="riders"),
+}
+for name, rows in files.items():
+    rows.to_csv(command.home / f"{name}.csv", index=False)
+
+# %% [markdown]
+# `run` builds the market, predicts the next four weeks, and promises an error.
+
+# %% tags=["nbval-ignore-output"]
+command(
+    "anchorware run --table past.csv --target riders --split site --time date "
+    "--labelled first_weeks.csv --predict next_weeks.csv --models-per-group 2"
+)
+
+# %% [markdown]
+# Four weeks later the counts are in. `check` sets the outcome beside the promise, and beside a simple guess.
+
+# %% tags=["nbval-ignore-output"]
+command(
+    "anchorware check --predictions output/predictions.csv --actual counted.csv"
+)
+
+# %% [markdown]
+# To update, run again with the saved market and the new counts. A market keeps no labels, so give the first file too.
+
+# %% tags=["nbval-ignore-output"]
+command(
+    "anchorware run --market output/market --labelled first_weeks.csv "
+    "--labelled counted.csv --predict later_weeks.csv"
+)
+
+# %% [markdown]
+# ## Known sites
+#
+# The rest of the chapter works in Python, with a market of the same 19 stations. A *known* site is one whose rows
+# helped to build the market. It needs no search: `market.site(name)` returns its predictor, which blends the site's own
+# models with a model of all sites. Here are the predictions of three known stations for one Tuesday.
+
+# %% tags=["nbval-ignore-output"]
 market = aw.Market.from_table(
     past,
     target="riders",
@@ -100,13 +145,32 @@ for name in market.sites[:3]:
     print(f"{name}: {market.site(name).predict(tuesday)[0]:,.0f} riders")
 
 # %% [markdown]
+# ### The present level
+#
+# A station that has grown should not be predicted at the mean of its history. So if the rows have a time, the market
+# compares each model's outputs with the site's targets, and corrects later predictions by their recent ratio or
+# difference. We call that the site's *level*. For example, if the station has lately had 10% more riders than a model
+# says, that model's predictions are raised by 10%.
+#
+# A row's weight in the level halves after some number of steps, which is the *half-life*. The level may also go on
+# along its recent slope for a while, or turn back toward older levels. The half-life is never so short that the level
+# would be worth [fewer than ten rows](sharing.ipynb#the-rule-of-ten-rows).
+#
+# The market learns all this in a rehearsal. It trains its models again without the last quarter of each site's rows,
+# and predicts those rows from up to 24 starting points, or *origins*. The errors decide the half-life, the slope, and
+# each site's blend of models. They also show how errors grow with the distance from the origin, which is the *horizon*,
+# and the intervals widen accordingly.
+#
+# A new site has no level in the market. Its recent labels play that part, since
+# [rows that are near in time share their errors](prior.ipynb#other-kinds-of-data).
+
+# %% [markdown]
 # ## No labels
 #
 # Our station is new to the market, and we pretend that nobody has counted its riders yet. Without labels, the search
 # knows only how busy stations are in general. So its 90% prediction interval for the same Tuesday is very wide.
 
 # %% tags=["nbval-ignore-output"]
-own = days[(days["site"] == station) & (days["date"] >= "2013-01-07")]
 january, spring, summer = own[:28], own[28:175], own[175:203]
 predictor = market.search(january[["date"]]).predictor
 low, high = predictor.predict_interval(tuesday)[0]
@@ -194,17 +258,16 @@ plots.legend_below(figure)
 
 # %% [markdown]
 # Twice that spring, the station lost more than half of its riders for about a week, and both weeks raised an alarm. We
-# updated the predictor with the low counts anyway, so its predictions for the following week were too low, and in
-# March that raised a second alarm. They soon recovered, because older labels count for less than recent ones. If you
-# know that an event will not recur, leave its rows out of the update. The two counts near zero at the end of June
-# raised no alarm, because the rest of that week was normal.
+# updated the predictor with the low counts anyway, so its predictions for the following week were too low. They soon
+# recovered, because older labels count for less than recent ones. If you know that an event will not recur, leave its
+# rows out of the update. The two counts near zero at the end of June raised no alarm, because the rest of that week was
+# normal.
 #
 # ## Joining the market
 #
 # By July the station has enough rows to become a known site. `add_site` trains models for it in the way that
 # `from_table` trained the other stations' models, and leaves the rest of the market unchanged. We then check the
-# station's new predictor on the next four weeks. A higher RMSE than expected is not by itself a drift: the rules for an
-# alarm, given below, look at the intervals and at the total count.
+# station's new predictor on the next four weeks.
 
 # %% tags=["nbval-ignore-output"]
 market.add_site(spring, station)
@@ -305,7 +368,7 @@ if run.as_written:
         ratios.loc[part == means.index[-1], "Chosen over 10 random"] > 0.98
     ).mean() > 0.5, "Chosen labels help on most tables."
     assert (updated - 1).abs().max(axis=None) < 0.03, "An update is far off."
-    assert len(alarms) == 3, "The station has other alarms."
+    assert len(alarms) == 2, "The station has other alarms."
 
 # %% [markdown]
 # **Knowing a site helps a great deal.** Over all eighteen tables, a known site's loss is
@@ -326,6 +389,62 @@ if run.as_written:
 #
 # **An update is as good as a fresh search.** Their losses are within 2% of each other on every table.
 #
+# ### A month ahead
+#
+# We test the level on four tables: weekly units of [M5 and PFS](reference/data.md) by store and department, daily
+# `riders` from 2011 on, and the homes sold each month in the cities of `texas`. Each has at most 70 sites, of which a
+# fifth are kept out of the market as new ones. From each of six origins near the table's end, we build the market again
+# and predict the next month. A new site has only its last month as labels, or its last four rows. The method was
+# designed on origins a year earlier or, for PFS, on other sites.
+#
+# The known sites have three rivals. "Recent mean" is the site's mean over its last month, or its last four rows. "A
+# year earlier" is its value then; PFS is too short for that, and uses the recent mean. "LightGBM with lags" is a
+# forecaster: one model of all sites, which reads each site's last values, its moving means and its values of earlier
+# years.
+#
+# The first three columns divide our loss by each rival's, where a loss is the mean of the known sites' RMSEs. "Covered"
+# is the share of rows inside their 90% intervals. "Promised / real" divides the error that `run` would print by the
+# real one, as a median over the sites.
+
+# %% tags=["hide-input"]
+forecasts = run.table(ahead.Ahead, ahead.Forecasters)
+if len(forecasts):
+    month = ahead.summary(forecasts)
+    shown = {
+        **{f"Over: {rival}": ratio for rival, ratio in month["loss"].items()},
+        **{f"Covered, {kind}": share for kind, share in month["covered"].items()},
+        **{
+            f"Promised / real, {kind}": ratio
+            for kind, ratio in month["expected"].items()
+        },
+    }
+    plots.show(pd.DataFrame(shown), ".2f")
+    record(
+        "over_lags",
+        geometric_mean(month["loss", ahead.WITH_LAGS]),
+        ".2f",
+        rel=0.03,
+    )
+if run.as_written:
+    assert (month["loss"].drop(columns=ahead.WITH_LAGS) < 1).all(axis=None), (
+        "A simple rival wins."
+    )
+    behind = month.index[month["loss", ahead.WITH_LAGS] > 1]
+    assert list(behind) == ["M5", "texas"], f"The forecaster wins on {behind}."
+    assert month["covered", "known"].between(0.86, 0.94).all(), "Intervals miss."
+    narrow = month.index[month["covered", "new"] < 0.86]
+    assert list(narrow) == ["M5", "texas"], f"They are too narrow on {narrow}."
+    is_fair = month["expected"].stack().between(0.8, 1.25).unstack().all(axis=1)
+    assert list(month.index[~is_fair]) == ["PFS"], "Other promises are off."
+    assert month.loc["PFS", "expected"].between(1.25, 1.5).all(), "PFS differs."
+
+# %% [markdown]
+# **Known sites beat both simple rivals on every table.** The forecaster is better on M5 and `texas`, and worse on the
+# other two. Our loss is {glue:text}`over_lags` times its loss, as a geometric mean.
+#
+# Known sites' intervals cover about 90% of their rows. Those of new sites are too narrow on M5 and `texas`. The
+# promised error is within a quarter of the real one, except on PFS, where it is too cautious.
+#
 # ### Alarms
 #
 # For a numeric target, `check` reports a drift in any of three cases:
@@ -334,7 +453,7 @@ if run.as_written:
 # - At least 60% of the targets lie outside their intervals, on either side.
 # - The targets' total differs from the predicted total by more than a factor of 1.4, and by far more than noise can
 #   explain. For example, if 1,000 riders were predicted, the total must be over 1,400 or under about 710. This case
-#   applies only if no target or prediction is negative.
+#   applies only if no target or prediction is negative. It also notices rare events that stop, or halve.
 #
 # For classes, `check` compares the count of each class, and the log loss, with what the predicted probabilities imply.
 #
@@ -424,9 +543,9 @@ if run.as_written:
     assert max(ours_off["known site"], rivals_off["known site"]) < 0.01, (
         "One misses known sites."
     )
-    assert (over_rival - 1).abs().max() < 0.05, "The pinball losses differ."
+    assert (over_rival - 1).between(0, 0.07).all(), "The pinball losses differ."
 
 # %% [markdown]
 # For a new store, our quantile comes nearer to the promised 95% than the rival's does. For a known one, both are within
 # a point of it. With no labels, though, ours is too cautious, and the stock is enough more often than it needs to be.
-# The two methods' pinball losses are within 5% of each other.
+# The rival's pinball loss is lower in every case, by up to 6%.

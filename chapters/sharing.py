@@ -59,12 +59,6 @@ clinics = {
 seed = 0
 
 # %% tags=["hide-input"]
-import shlex
-import subprocess
-import sys
-import tempfile
-import textwrap
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -75,23 +69,14 @@ import anchorware as aw
 from anchorbook import plots
 from anchorbook.notebooks.records import record
 from anchorbook.notebooks.run import Run
+from anchorbook.notebooks.shell import Shell
 from anchorbook.server import serving
 from anchorbook.suite.tables import source_of
 
 plots.use_style()
 run = Run.of("sharing", globals())
-scratch = tempfile.TemporaryDirectory()
-home = Path(scratch.name)
-
-
-def command(line, at=".", quiet=False):
-    """Run one command as a process of its own, in the folder `at`."""
-    words = [sys.executable, "-m", *shlex.split(line)]
-    done = subprocess.run(words, cwd=home / at, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    for text in [] if quiet else (done.stderr + done.stdout).splitlines():
-        print(textwrap.fill(text, 88, subsequent_indent="  "))
-
+command = Shell()
+home = command.home
 
 # %% [markdown]
 # ## Five clinics
@@ -152,7 +137,8 @@ for site in clinics:
 # | Question | The task, and the names of the target and of any columns that have a role or are ignored. The classes or, for a number, the target's mean, spread and likely range. | `roles` |
 # | Columns | Each column's name, type and share of empty cells. A number's mean, spread and likely range. A text's common values, and the hashes of its common words. | `schema`, `quantity`, `category`, `content`, `weighting`, `vocabulary` |
 # | Specification | Up to 100 means of rows, each with its share of the rows. | `specification` |
-# | Models | Their coefficients or trees, and their held-out losses. | `trained`, `network`, `trees`, `dated`, `content model` |
+# | Models | Their coefficients or trees, and their held-out losses. | `trained`, `network`, `trees`, `held`, `content model` |
+# | Level | Only if the rows have a time or a date: how far the target lay from each model in periods of ten rows or more, about when the rows end, the trend then, and the size of the latest errors. | `course`, `level`, `fading`, `identity` |
 # | Membership | The AUC of each model, and that of the distance to the specification. | `tested` |
 #
 # ## Anyone merges the files
@@ -346,7 +332,8 @@ record("paper_points", by_solver["points"]["the paper's solver"])
 #   can say so. Words are stored as hashes, but anyone can test a guess against those.
 # - **Differences can single a person out.** Two files of one site that differ by a few rows reveal something of those
 #   rows. So can two leaves that differ by one person, to someone who knows who is in each.
-# - **A market with a `time` has no `groups`.** Each of its rows then counts as a person.
+# - **A market with a `time` has no `groups`.** Each of its rows then counts as a person. A site's latest
+#   level is a weighted mean that is worth ten equal rows or more, but its last row may have a fifth of the weight.
 # - **A model that you `add` is stored as it is.** A nearest-neighbour model or a support vector machine holds training
 #   rows. An encoder or a pandas categorical holds every category, however rare. The exception is a predictor, which the
 #   market [replaces by an imitation](reference/format.md#models).

@@ -15,15 +15,20 @@
 # a table with the rows of some known sites, and you want predictions for new sites that have few labelled rows or none.
 #
 # `pip install .` installs the command `anchorware`. Its subcommand `backtest` tells you whether the known sites can
-# help a new one, and `run` makes the predictions:
+# help a new one, and `run` makes the predictions. Once the true values are in, `check` says whether the run kept its
+# word. Another `run` then updates the predictions. It needs all labelled files again, since a market keeps no labels.
 #
 # ```sh
 # anchorware backtest --table sales.csv --target sales --split store
 # anchorware run --table sales.csv --target sales --split store \
 #     --labelled new_store.csv --predict next_month.csv
+# anchorware check --predictions output/predictions.csv --actual sold.csv
+# anchorware run --market output/market --predict month_after.csv \
+#     --labelled new_store.csv --labelled sold.csv
 # ```
 #
 # Here `--target` names the column to predict, and `--split` names the column that says which site a row belongs to.
+# If your rows have a date, name its column with `--time`.
 # Each subcommand writes a report that can be read without knowing this book. [The command line](reference/commands.md)
 # lists all the options.
 #
@@ -130,7 +135,7 @@ job = own_data.job_of(
 # %% tags=["wrap-output"]
 done = own_data.run(job)
 for site in done.sites:
-    print(f"{site.name}: {site.advice.headline}. {site.advice.reason}")
+    print(f"{site.title}: {site.advice.headline}. {site.advice.reason}")
 [path.name for path in done.written]
 
 # %% [markdown]
@@ -201,7 +206,7 @@ if job.is_example:
 # in turn as if it were new, and compares the search with simpler methods. `aw.backtest` does in Python what
 # `anchorware backtest` does on the command line. This section always uses the flights, with six airlines as the sites.
 #
-# The back-test prints an answer for each number of labels that a new site might have, here 0 and 20. It then prints
+# The back-test answers for each number of labels that a new site might have, here 0 and 20. It then prints
 # each method's typical error, with a column for each number of labels:
 #
 # - "market" is the default search.

@@ -19,7 +19,7 @@ PARAMETERS = {
     "other_columns": {**_FLIGHTS, "real": []},
     "text_and_images": {"datasets": [], "draws": 1},
     "scale": {"sizes": [300, 600], "n_users": 2},
-    "in_service": {"tables": ["jobs"], "series": [], "draws": 1},
+    "in_service": {"tables": ["jobs"], "series": [], "calendars": [], "draws": 1},
     "sweeps": {"values": {"spec_size": [5]}, "small": True},
     "weight_transfer": {"small": True},
     "source_selection": {"small": True},

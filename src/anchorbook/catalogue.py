@@ -15,6 +15,8 @@ from .content.stages import ContentTable, PlainReuse, RidersByDate
 from .evaluation.methods import LocalProcess, LocalRivals, Searches
 from .evaluation.sites import PooledRivals, SearchesWithIntervals
 from .scale.stages import ExhaustiveSearches, IndexedSearches, Variety
+from .service.ahead import Ahead, Forecasters
+from .service.calendars import CALENDARS
 from .service.over_time import Alarms, QuantileRival, Quantiles
 from .service.series import DAILY, Series, WeeklyUnits
 from .service.tables import ChosenLabels, InService, KnownSites, KnownSitesRival, Updates
@@ -68,6 +70,7 @@ DESCRIBED: dict[str, dict[str, Any]] = {
         "station": "Quincy_Wells",
         "tables": list(RECIPES),
         "series": list(DAILY),
+        "calendars": list(CALENDARS),
         "draws": 2,
     },
     "sharing": {
@@ -204,8 +207,11 @@ def _scale(sizes: Sequence[int], n_users: int) -> list[Stage]:
     return [Variety(sizes), IndexedSearches(sizes, n_users), ExhaustiveSearches(sizes, n_users)]
 
 
-def _in_service(tables: Sequence[str], series: Sequence[str], draws: int) -> list[Stage]:
+def _in_service(
+    tables: Sequence[str], series: Sequence[str], calendars: Sequence[str], draws: int
+) -> list[Stage]:
     return [
+        *(kind(name) for name in calendars for kind in (Ahead, Forecasters)),
         *_each([KnownSites, KnownSitesRival, Updates], map(InService, tables)),
         *_each([ChosenLabels], map(InService, tables), draws),
         *_each([Alarms], map(Series, series)),

@@ -3,4 +3,4 @@
 # Of every stored table that runs the default search. `make refresh` then computes those again.
 SEARCH = 8
 # Of the sites' models in the cache. Raise it when a data set's recipe or their training changes.
-MODELS = 4
+MODELS = 5

@@ -47,6 +47,8 @@ ON_ANOTHER_MACHINE = {
     "known_sites": ("loss", 0.03),
     "chosen_labels": ("loss", 0.03),
     "updates": ("loss", 0.03),
+    "ahead": ("loss", 0.05),
+    "forecasters": ("loss", 0.05),
     "alarms": ("loss", 0.05),
     "quantiles": ("loss", 0.05),
     "scale_variety": ("distinct", 0.001),

@@ -26,6 +26,7 @@ def market_of(table, **options):
         ("B", 100, ("weekday",)),
         ("D", 600, ("weekday", "season")),
         ("W", 100, ("season",)),
+        ("MS", 40, ("month",)),
         ("MS", 12, ()),
         ("YS", 30, ()),
     ],

@@ -126,8 +126,8 @@ def test_a_check_tells_the_error_and_a_drift(found):
     assert calm.coverage == covered(found.predict_interval(later), later["y"])
     assert calm.expected == pytest.approx(calm.loss, rel=0.3) and not calm.drifted
     assert str(calm).startswith("No drift shows. In 260 rows, the predictions were about 1")
-    lately = predictor.check(later, later["y"] - 8 * (np.arange(260) >= 250))
-    assert lately.drifted and "in the last 14 rows, the truth averaged" in str(lately)
+    lower = predictor.check(later, later["y"] - 8)
+    assert lower.drifted and "in all 260 rows, the truth averaged" in str(lower)
     assert not predictor.check(later[:4], later["y"][:4] + 99).drifted
 
 
@@ -177,7 +177,7 @@ def test_suggest_gives_distinct_positions_for_numbers_and_classes(market, classi
     for result in (market.search(NEW), classifier.search(NEW[:9], as_classes(NEW)["y"][:9])):
         chosen = result.suggest(NEW, 10)
         assert len(set(chosen)) == 10 and chosen[:4].tolist() == result.suggest(NEW, 4).tolist()
-    assert sorted(result.suggest(NEW[:6], 99)) == list(range(6))
+    assert sorted(result.suggest(NEW[9:15], 99)) == list(range(6))
     with pytest.raises(ValueError, match="n must be a whole number"):
         result.suggest(NEW, 0)
 

@@ -35,7 +35,7 @@ def test_each_site_gets_its_own_search_and_the_rows_keep_their_order(command):
     assert written["predicted y"].astype(str).str.len().max() <= len("-12.345")
     text = report()
     assert "Use the predictions for 2 of 3 sites" in text and "nothing has checked" in text
-    assert text.index("Summary") < text.index(f"Results for {ODD}") < text.index("What was read")
+    assert text.index("In all, 90 rows") < text.rindex(f"{ODD}: ") < text.index("What was read")
     assert "The columns that move them most are “a”" in text and "linear-1" not in text
     assert "with the seed 0" in text and f"anchorware run {TABLE}" in text
     assert "tests on similar sites" in text and "has a range of its own" in text
@@ -194,7 +194,9 @@ def test_the_backtest_lists_numbered_sites_by_number(command):
     names = ["2", "11", "east", "west"]
     site_table(200, 0).assign(site=np.resize(names, 200)).to_csv("table.csv", index=False)
     command(f"backtest {TABLE} --n-labels 0 --output trial")
-    listed = re.findall(r'<td class="name">(\w+)<', Path("trial/report.html").read_text("utf-8"))
+    listed = re.findall(
+        r'<td class="name">(?:site )?(\w+)<', Path("trial/report.html").read_text("utf-8")
+    )
     assert listed[:4] == names
 
 

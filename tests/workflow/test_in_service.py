@@ -70,13 +70,13 @@ def test_check_finds_the_site_that_drifted_in_shuffled_rows(first_day, command):
     assert sites.at[0, "loss"] == pytest.approx(
         rmse(predictions()["predicted y"][:40], LATER["y"][:40]), rel=1e-3
     )
-    assert "2: The site has drifted: in the last 14 rows" in told.out and "Left out 40" in told.err
+    assert "site 2: It has drifted: in the last 14 rows" in told.out and "Left out 40" in told.err
     assert "1 of 5 sites has drifted" in report("checked")
 
     LATER.assign(a=LATER["a"] + 0.1).to_csv("revised.csv", index=False)
     line = "check --predictions output/predictions.csv --actual revised.csv"
-    assert "--match names other columns" in command(line, 1).err
-    assert command(f"{line} --match site,day").out.count("No drift shows") == 5
+    assert "--match names other columns" in command(f"{line} --match site,a", 1).err
+    assert command(line).out.count("In 40 rows") == 6
 
 
 def test_check_names_a_site_that_is_far_off_inside_wide_ranges(first_day, command):
@@ -86,8 +86,8 @@ def test_check_names_a_site_that_is_far_off_inside_wide_ranges(first_day, comman
     said.loc[is_vague, ["lower bound (90%)", "upper bound (90%)"]] += [-50, 50]
     said[said["site"] < 5].to_csv("output/predictions.csv", index=False)
     command("check --predictions output/predictions.csv --actual actual.csv")
-    assert "No drift, but far off: 3." in report("checked")
-    assert "Yes: they were about as far off as expected" not in report("checked")
+    assert re.search(r"Worse than promised: (site \d; )?site 3\.", report("checked"))
+    assert "Yes:" not in report("checked")
 
 
 def test_check_of_classes(command):
@@ -98,7 +98,7 @@ def test_check_of_classes(command):
     classes(site_table(200, 7)).to_csv("actual.csv", index=False)
     command(f"run {TABLE} --predict actual.csv")
     told = command("check --predictions output/predictions.csv --actual actual.csv").out
-    assert told.count("No drift shows") == 4 and re.search(r"right for (9\d|100)%", told)
+    assert told.count("No drift shows") == 1 + 4 and re.search(r"right for (9\d|100) in 100", told)
 
 
 def test_quantiles_and_rows_to_label(command):

@@ -11,6 +11,7 @@ from .recipe import LABEL, MARKET, TEST, Prepared, cap_rows
 
 TITLE = "PFS"
 _PAGE = "https://www.kaggle.com/c/competitive-data-science-predict-future-sales/data"
+_FOLDERS = ["pfs", "pfs_10_months", "pfs_25_shops"]
 _OFFICIAL_ROWS = 2_935_849
 _OUR_MONTHS, _OUR_ROWS, _PRICE_DIGITS = 10, 1_027_579, 10
 _SUBSET_SHA256 = "d7b425e3bccdc5189fb58c325567d5bcb85264215947cda857b3fce94098213d"
@@ -18,10 +19,13 @@ _MOST_SALES = 20  # the competition's own limit
 
 
 def paths() -> list[Path]:
-    folders = ["pfs", "pfs_10_months", "pfs_25_shops"]
     names = ["sales_train.csv", "items.csv"]
-    sales, items = files.from_kaggle("Predict Future Sales", _PAGE, folders, names)
+    sales, items = files.from_kaggle("Predict Future Sales", _PAGE, _FOLDERS, names)
     return [subsets.our_part(sales, _our_months, _SUBSET_SHA256), items]
+
+
+def categories_path() -> Path:
+    return files.from_kaggle("Predict Future Sales", _PAGE, _FOLDERS, ["item_categories.csv"])[0]
 
 
 def _our_months(path: Path) -> pd.DataFrame | None:

@@ -45,7 +45,7 @@ class Alarms(Trials[Series]):
             X, y = (rows[start : start + _DAYS] for rows in (trial.X_test, trial.tested["y"]))
             real, halved = predictor.check(X, y), predictor.check(X, y / 2)
             figures = {"loss": real.loss, "expected": real.expected, "covered": real.coverage}
-            yield figures | {"alarm": int(real.drifted), "noticed": int(halved.drifted)}
+            yield figures | {"alarm": 1 * bool(real.drifted), "noticed": 1 * bool(halved.drifted)}
             predictor = predictor.update(X, y)
 
 

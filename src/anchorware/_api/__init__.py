@@ -3,7 +3,7 @@
 from .backtesting import backtest
 from .contribution import Contribution
 from .disclosure import Disclosure
-from .drift import LEAST_ROWS_TO_CHECK, Checked, check_classes, check_numbers
+from .drift import LEAST_ROWS_TO_CHECK, RECENT_ROWS, Checked, check_classes, check_numbers
 from .market import Market
 from .market_prior import MarketPrior
 from .market_view import MarketView

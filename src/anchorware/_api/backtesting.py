@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ from .._select import (
 )
 from .._train import (
     Plan,
+    market_of,
     pooled_generalist,
     renew,
     roles_in,
@@ -66,9 +68,9 @@ from .._util import (
     sample_rows,
     warn,
 )
-from ..core.learnwares import LOSSES
 from .descriptions import columns_table, roles_of
-from .standings import NAMES, Backtest, backtest_of
+from .known_ahead import periods_of, play_period
+from .standings import NAMES, Backtest, backtest_of, known_of, loss_of
 
 # These bound the time. Each fold trains a generalist, and fewer sites get more draws of labels.
 _MOST_SITES, _MOST_FOLDS, _MOST_DRAWS = 48, 12, 4
@@ -76,7 +78,6 @@ _MOST_NAMED = 10
 # This is a little more than a generalist reads, since a fold leaves some sites out.
 _MOST_POOLED_ROWS = 120_000
 _LEAST_TESTED, _MOST_TESTED = 10, 1000
-_LEAST_PROBABILITY = 1e-4  # so that the log loss is finite
 
 
 def backtest(
@@ -116,6 +117,7 @@ def backtest(
     time : column name, optional
         A column of dates or numbers. The market then learns from the earlier half of all rows. A
         site's labelled rows are its first in the later half, and it is tested on those that follow.
+        Sites are then also tested as known ones, on each of the table's last three periods.
     groups : column name, optional
         Rows with the same value in this column are never split between the labelled rows and the
         test rows. The column is not a feature.
@@ -136,7 +138,7 @@ def backtest(
     roles = roles_of(target, split, time, groups, weight, exposure, ignore=())
     tables, features = prepared_tables(table, task, roles, embed)
     past, every_site, start = _divided(tables, roles)
-    newcomers = _to_test(every_site, roles, counts, max_sites, seed)
+    newcomers, n_left_out = _to_test(every_site, roles, counts, max_sites, seed)
 
     past = with_people(past, features, roles, task, check_count(min_rows, "min_rows"))
     space = space_of_tables(past, features, task, roles, link, seed, plan, embed, min_rows)
@@ -158,7 +160,31 @@ def backtest(
     played = as_finished(play_fold, folds, n_jobs, None)
     done = dict(iter(progress_bar(progress, played, "Testing", len(folds), unit="fold")))
     losses = _losses([done[number] for number in range(len(folds))])
-    return backtest_of(losses, space.classify, len(every_site), start, columns_table(space.schema))
+    trial = backtest_of(losses, space.classify, len(every_site), start, columns_table(space.schema))
+    if time is None:
+        return replace(trial, n_left_out=n_left_out)
+
+    settings: dict[str, Any] = {
+        "features": features,
+        "task": task,
+        "roles": roles,
+        "link": link,
+        "embed": embed,
+    }
+    quiet = replace(plan, n_jobs=1, progress=False)
+    train = partial(market_of, **settings, plan=quiet, seed=seed, min_rows=min_rows)
+    tested = sample_rows(np.array(list(every_site), object), max_sites, seed).tolist()
+    periods = [
+        (train, earlier, tables, period, tested, classes)
+        for period in periods_of(tables, roles)
+        if (earlier := _before(tables, roles, period[0]))
+    ]
+    ahead = as_finished(play_period, periods, n_jobs, None)
+    by_period = dict(
+        iter(progress_bar(progress, ahead, "Known sites", len(periods), unit="origin"))
+    )
+    records = [record for number in range(len(periods)) for record in by_period[number]]
+    return replace(trial, n_left_out=n_left_out, known=known_of(records, space.classify))
 
 
 def backtest_at_site(
@@ -226,22 +252,29 @@ def _divided(tables: Tables, roles: Roles) -> tuple[Tables, dict[str, pd.DataFra
         sites = {n: t.iloc[at] for t in tables.values() for n, at in rows_by_site(t[SITE]).items()}
         return tables, sites, None
     times = {key: roles.values_in(table, "A table")["time"] for key, table in tables.items()}
-    start, past, sites = _middle(pd.concat(times.values()), roles.time), {}, {}
+    start, sites = _middle(pd.concat(times.values()), roles.time), {}
     for key, table in tables.items():
-        is_early = np.array(times[key] < start)
+        is_late = np.array(times[key] >= start)
         sites |= {
-            name: table.iloc[at[~is_early[at]]] for name, at in rows_by_site(table[SITE]).items()
+            name: table.iloc[at[is_late[at]]] for name, at in rows_by_site(table[SITE]).items()
         }
-        sizes = (early := table[is_early])[SITE].value_counts()
-        if (sizes >= LEAST_ROWS).any():
-            large = early[SITE].cat.remove_categories(sizes.index[sizes < LEAST_ROWS].tolist())
-            past[key] = early.assign(**{SITE: large})
-    if not past:
+    if not (past := _before(tables, roles, start)):
         raise ValueError(
             f"No site has {LEAST_ROWS} rows before {start}, the median time. A back-test trains "
             "only on the rows before it."
         )
     return past, sites, start
+
+
+def _before(tables: Tables, roles: Roles, start: Any) -> Tables:
+    """The rows before a time, of the sites that then have enough to train on."""
+    past = {}
+    for key, table in tables.items():
+        early = table[np.array(roles.values_in(table, "A table")["time"] < start)]
+        if ((sizes := early[SITE].value_counts()) >= LEAST_ROWS).any():
+            large = early[SITE].cat.remove_categories(sizes.index[sizes < LEAST_ROWS].tolist())
+            past[key] = early.assign(**{SITE: large})
+    return past
 
 
 def _middle(times: pd.Series, name: Hashable) -> Any:
@@ -266,14 +299,15 @@ def split_site(
 
 def _to_test(
     sites: dict[str, pd.DataFrame], roles: Roles, counts: list[int], most: int, seed: int
-) -> dict[str, pd.DataFrame]:
+) -> tuple[dict[str, pd.DataFrame], int]:
+    """At most so many sites, and the number of others that could have been tested."""
     if len(sites) < 2:
         raise ValueError(
             f"A back-test needs two sites or more, and has only {next(iter(sites))!r}."
         )
     able = _check_testable(sites, roles, counts, seed)
     chosen = np.sort(np.random.default_rng(seed).permutation(len(able))[:most])
-    return {able[at]: sites[able[at]] for at in chosen}
+    return {able[at]: sites[able[at]] for at in chosen}, len(able) - len(chosen)
 
 
 def _check_testable(
@@ -392,13 +426,7 @@ def _trial(
             if (key := model.schema.key) not in read:
                 read[key] = rows_to_predict(model, X_test)
             outputs = model.outputs(read[key], {}) * read[key].fact("exposure", 1.0)[:, None]
-            if classes is None:
-                losses, sizes = LOSSES["squared"](outputs, targets), np.abs(targets[:, 0])
-            else:
-                chances = np.maximum(
-                    classes.spread(outputs, np.asarray(model.labels)), _LEAST_PROBABILITY
-                )
-                losses = LOSSES["log"](chances / chances.sum(axis=1, keepdims=True), targets)
-                sizes = 1 - LOSSES["zero-one"](chances, targets)
-            loss, size = (float(np.average(each, weights=weights)) for each in (losses, sizes))
+            if classes is not None:
+                outputs = classes.spread(outputs, np.asarray(model.labels))
+            loss, size = loss_of(outputs, targets, weights)
             yield {"n_labels": count, "method": NAMES[method], "loss": loss, "size": size}

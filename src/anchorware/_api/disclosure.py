@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._catalog import Offer, Tested
+from .._catalog import Course, Offer, Space, Tested
 from .._data import Category, Column, Quantity, Roles
-from .._model import Dated, Network, Trained, Trees
+from .._model import Network, Trained, Trees, cores_of
 from .._train import MOST_AUC
 from .._util import counted, three_digits
 
@@ -63,6 +63,7 @@ def disclosure_of(offer: Offer) -> Disclosure:
             )
         ],
         "Models": [f"{name}: {_model(own)}" for name, own in offer.models.items()],
+        **({"Level": _level(offer.course, offer.origin.space)} if offer.course else {}),
         "Membership": [
             *(f"{name}: AUC {value:.2f}." for name, value in auc.items() if not np.isnan(value)),
             _MEANING_OF_AUC if space.min_rows > 1 else _MEANING_OF_AUC.rpartition(" A model")[0],
@@ -154,11 +155,22 @@ def _quantity(column: Quantity) -> str:
     return f"{moments}, and a likely range, {low} to {high}"
 
 
+def _level(course: Course, space: Space) -> list[str]:
+    level = next(iter(course.levels.values()))
+    last: Any = three_digits(level.times[-1])
+    if level.date is not None or space.roles.time_is_date:
+        last = np.datetime64(round(level.times[-1]), "s").astype("datetime64[D]")
+    rows = f", each of {space.min_rows} rows or more" * (space.min_rows > 1)
+    return [
+        f"How far the target lay above or below each model, on average, in "
+        f"{counted(len(level.times), 'period')}{rows}. The last ends at about {last}. Also the "
+        "trend at that time, and the size of the errors on the latest rows."
+    ]
+
+
 def _model(tested: Tested) -> str:
     model: Trained = tested.model
-    cores: list[Any] = (
-        [model.core.within, model.core.beyond] if isinstance(model.core, Dated) else [model.core]
-    )
+    cores = cores_of(model.core)
     if isinstance(cores[0], Trees):
         trees = sum(core.booster.num_trees() for core in cores)
         held = f"{counted(trees, 'decision tree')}, with their thresholds and their leaves"

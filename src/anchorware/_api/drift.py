@@ -8,7 +8,7 @@ from .._util import Array, counted, roughly, three_digits
 from ..core.learnwares import LOSSES
 
 # The latest rows are also judged alone, so that a long stable past cannot hide a change.
-_RECENT_ROWS, LEAST_ROWS_TO_CHECK = 14, 5
+RECENT_ROWS, LEAST_ROWS_TO_CHECK = 14, 5
 # Errors are often correlated, so drift takes this share of rows beyond one end of their 90%
 # intervals, or this share beyond either end.
 _SHARE_ON_ONE_SIDE, _SHARE_OUTSIDE = 0.5, 0.6
@@ -31,9 +31,11 @@ class Checked:
     coverage : float
         The share of targets inside their 90% intervals. For classification, a row's interval is the
         smallest set of classes that holds 90% of its predicted probability.
-    drifted : bool
-        Whether the site has changed more than the predictions allowed for.
+    drifted : bool or None
+        Whether the site has changed more than the predictions allowed for. With fewer than five
+        rows that is unknown, and this is None.
     n_rows : int
+        How many rows had a target to compare with.
     usual : float
         The targets' mean or, for classes, the share of rows whose likeliest class was right.
     change : str
@@ -45,7 +47,7 @@ class Checked:
     loss: float
     expected: float
     coverage: float
-    drifted: bool
+    drifted: bool | None
     n_rows: int
     usual: float
     change: str
@@ -53,35 +55,56 @@ class Checked:
 
     def __repr__(self) -> str:
         verdict = f"The site has drifted: {self.change}." if self.drifted else "No drift shows."
-        if self.n_rows < LEAST_ROWS_TO_CHECK:
-            verdict = f"It takes {LEAST_ROWS_TO_CHECK} rows to tell whether the site has drifted."
+        if self.drifted is None:
+            verdict = f"Drift is unknown, since it takes {LEAST_ROWS_TO_CHECK} rows to tell."
         return f"{verdict} {self._figures}"
 
 
-def check_numbers(y: Array, predicted: Array, ends: Array, expected: float) -> Checked:
-    """Check predictions of numbers, for rows in time order. `ends` bound their 90% intervals."""
-    loss, change = float(np.sqrt(np.mean((y - predicted) ** 2))), ""
-    for count in dict.fromkeys([len(y), min(_RECENT_ROWS, len(y))]):
-        found = _change(y[-count:], predicted[-count:], ends[-count:])
-        if found and count >= LEAST_ROWS_TO_CHECK:
-            change = f"in {'all' if count == len(y) else 'the last'} {count:,} rows, {found}"
+def check_numbers(
+    y: Array, predicted: Array, ends: Array, expected: float, n_recent: int
+) -> Checked:
+    """Check predictions of numbers. `ends` bound their 90% intervals.
+
+    The last `n_recent` rows are the latest in time. That is 0 if the rows have no time.
+    """
+
+    def change_in(rows: slice) -> str:
+        are_enough = len(y[rows]) >= LEAST_ROWS_TO_CHECK
+        return _change(y[rows], predicted[rows], ends[rows], expected) if are_enough else ""
+
+    loss, first_recent = float(np.sqrt(np.mean((y - predicted) ** 2))), max(len(y) - n_recent, 0)
+    overall, lately = change_in(slice(None)), change_in(slice(first_recent, None))
+    change = overall and f"in all {len(y):,} rows, {overall}"
+    has_past = first_recent >= LEAST_ROWS_TO_CHECK
+    if lately and (not overall or (has_past and not change_in(slice(first_recent)))):
+        change = f"in the last {n_recent:,} rows, {lately}"
     coverage = float(np.mean((ends[:, 0] <= y) & (y <= ends[:, 1])))
     figures = (
         f"In {counted(len(y), 'row')}, the predictions were about {roughly(loss)} off, where "
         f"{roughly(expected)} was expected, and {coverage:.0%} of the 90% ranges held the truth."
     )
-    return Checked(loss, expected, coverage, bool(change), len(y), float(y.mean()), change, figures)
+    drifted = _if_known(change, len(y))
+    return Checked(loss, expected, coverage, drifted, len(y), float(y.mean()), change, figures)
 
 
-def _change(y: Array, predicted: Array, ends: Array) -> str:
+def _if_known(change: str, n_rows: int) -> bool | None:
+    return bool(change) if n_rows >= LEAST_ROWS_TO_CHECK else None
+
+
+def _change(y: Array, predicted: Array, ends: Array, expected: float) -> str:
     """How these rows differ from their predictions, or empty text if that may be chance."""
     errors, shares_out = y - predicted, [np.mean(y < ends[:, 0]), np.mean(y > ends[:, 1])]
     seen, foreseen = y.mean(), predicted.mean()
+    deviation, least_gap = errors.std(), _SHARE_OF_THE_WAY * np.ptp(ends, axis=1).mean() / 2
+    if np.mean(y == 0) > 0.5 and np.mean(ends[:, 0] == 0) > 0.5:
+        # The intervals of rare events all hold 0, so only the total can tell. A few rows with no
+        # event hardly scatter, so the scatter that was expected counts too.
+        of_counts = 0.0 if (y % 1).any() else max(foreseen, 0.0) ** 0.5
+        deviation, least_gap = max(deviation, expected, of_counts), 0.0
     has_other_total = (
         min(y.min(), predicted.min()) >= 0
         and max(seen, foreseen) > _FACTOR * min(seen, foreseen)
-        and abs(errors.mean()) > _STANDARD_ERRORS * errors.std() / max(len(y) - 1, 1) ** 0.5
-        and abs(errors.mean()) > _SHARE_OF_THE_WAY * np.ptp(ends, axis=1).mean() / 2
+        and abs(errors.mean()) > max(_STANDARD_ERRORS * deviation / (len(y) - 1) ** 0.5, least_gap)
     )
     if has_other_total or max(shares_out) >= _SHARE_ON_ONE_SIDE:
         return (
@@ -121,4 +144,5 @@ def check_classes(targets: Array, probabilities: Array, labels: Array) -> Checke
         f"{probabilities.max(axis=1).mean():.0%} was expected."
     )
     change = change if n_rows >= LEAST_ROWS_TO_CHECK else ""
-    return Checked(loss, expected, coverage, bool(change), n_rows, float(right), change, figures)
+    drifted = _if_known(change, n_rows)
+    return Checked(loss, expected, coverage, drifted, n_rows, float(right), change, figures)

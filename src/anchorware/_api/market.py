@@ -199,8 +199,10 @@ class Market:
             Whether a site's differences add to a prediction or multiply it. By default the market
             keeps whichever predicts its own sites better.
         time : column name, optional
-            A column of dates or numbers. The prior learns how strongly the noise is correlated
-            between rows that are close in time. Dates that cover a daily, weekly or yearly cycle
+            A column of dates or numbers. A known site's predictions then carry on from its recent
+            level, and its intervals widen with the horizon. The prior learns how strongly the noise
+            is correlated between rows that are close in time. Without a time or groups, the first
+            column of dates serves. Dates that cover a daily, weekly or yearly cycle
             often enough are also a feature.
         groups : column name, optional
             Within a site, rows with the same value in this column have correlated noise, such as
@@ -536,7 +538,8 @@ class Market:
         """The predictor for a known site, which is one of `sites`.
 
         It blends the site's own learnwares with a model of all sites, using the weights that did
-        best on rows held out in training. The market stores none of those rows. To learn from the
+        best on rows held out in training. With a time those were its latest rows, and it carries on
+        from its recent level. The market stores none of those rows. To learn from the
         site's new labels, call the predictor's `update`.
         """
         with one_thread():

@@ -15,7 +15,7 @@ from .._io import as_state, attributes_but, load_predictor, predictor_from, regi
 from .._model import Failures, warn_of_failures
 from .._select import SiteModel, Validation, rows_to_predict, updated
 from .._util import Array, blocks, check_count, check_number, one_thread
-from .drift import Checked, check_classes, check_numbers
+from .drift import RECENT_ROWS, Checked, check_classes, check_numbers
 
 # A block has _BLOCK_ROWS rows, or fewer if its models' outputs would exceed _BLOCK_NUMBERS.
 _BLOCK_ROWS, _BLOCK_NUMBERS = 20_000, 1_000_000
@@ -166,11 +166,14 @@ class Predictor:
         Their labels are expected to improve the predictions on the whole pool the most. That helps
         where a site differs much from its market. On many tables, random rows do just as well.
 
-        When you search with the chosen rows, pass the pool as `X_unlabelled`, so that the estimated
-        loss is the pool's.
+        Rows that the predictor already has as labels are not suggested, so there may be fewer than
+        `n`. When you search with the chosen rows, pass the pool as `X_unlabelled`, so that the
+        estimated loss is the pool's.
         """
         model, n, rows = self._site("suggest"), check_count(n, "n"), self._rows(X_pool)
         order, failures = np.random.default_rng(0).permutation(len(rows)), Failures()
+        if not len(order := order[~rows.are_among(model.data)[order]]):
+            return order
         n_compared = int(_MOST_COMPARED / len(model.process.mode) ** 0.5)
         some = rows.take(compared := np.sort(order[:n_compared]))
         with one_thread():
@@ -209,11 +212,18 @@ class Predictor:
         """Compare the predictions for these rows with their true targets `y`.
 
         Check new labels before you `update` with them, since rows that a predictor has learned
-        from look easier than they are. The most recent rows are also checked separately for drift.
-        If the rows have no times, the last ones count as the most recent.
+        from look easier than they are. If the rows have a time or a date, the most recent ones are
+        also checked separately for drift. Rows whose target is missing are left out.
         """
         model, rows = self._site("check"), self._rows(X := as_pandas(X))
         warn_if_reordered(X, y, "y")
+        if np.ndim(y) and len(y) == len(rows):
+            if not (
+                has_arrived := pd.notna(np.asarray(y, object)).reshape(len(rows), -1)[:, 0]
+            ).any():
+                raise ValueError("y is missing in every row, so there is nothing to check.")
+            if not has_arrived.all():
+                rows, y = rows.take(has_arrived), pd.DataFrame(y)[has_arrived].infer_objects()
         y = check_target(y, len(rows), "regression" if model.classes is None else "classification")
         time = model.features.time(rows)
         if model.schema.dates and not np.ptp(np.nan_to_num(time)):
@@ -226,7 +236,8 @@ class Predictor:
             probabilities = classes.spread(outputs, self.classes_)
             return check_classes(classes.one_hot(y), probabilities, classes.labels)
         ends = self._by_blocks(rows, partial(model.interval, level=0.9))
-        return check_numbers(y, outputs[:, 0], ends, self._expected_error(rows, outputs))
+        n_recent = RECENT_ROWS if np.ptp(time) > 0 else 0
+        return check_numbers(y, outputs[:, 0], ends, self._expected_error(rows, outputs), n_recent)
 
     def __getstate__(self) -> dict[str, Any]:
         return as_state(self._model) | {"attributes": attributes_but(self, "_model")}

@@ -15,13 +15,16 @@ from .._util import (
     GREEN,
     GREY,
     ORANGE,
+    Array,
     check_choice,
     counted,
+    in_full,
     in_ten,
     narrow_figure,
     roughly,
     three_digits,
 )
+from ..core.learnwares import LOSSES
 
 # These are the methods' names in a back-test's table, by their names in `Market.search`.
 MARKET = "market"
@@ -29,6 +32,11 @@ CONSTANT = "constant"
 POOLED = "pooled"
 LOCAL = "local"
 ADAPTED_POOLED = "adapted pooled"
+RECENT_MEAN, YEAR_EARLIER = "recent mean", "a year earlier"
+_KNOWN_RIVALS = {
+    RECENT_MEAN: "each site's recent mean",
+    YEAR_EARLIER: "the same period a year earlier",
+}
 NAMES = {
     _select.MARKET: MARKET,
     _select.CONSTANT: CONSTANT,
@@ -56,6 +64,7 @@ _NEGLIGIBLE, _PROMISING = 0.02, 0.05
 _TONES = {"Yes": "good", "Unclear": "careful", "No": "bad"}
 # One site that a method predicts perfectly must not decide a geometric mean.
 _LEAST_SHARE_OF_MEDIAN = 1e-3
+_LEAST_PROBABILITY = 1e-4  # so that the log loss is finite
 
 
 class Verdict(NamedTuple):
@@ -91,9 +100,12 @@ class Verdict(NamedTuple):
             return "Use the market."
         return "Use the market for now, and test again when you have more sites."
 
+    @property
+    def advice(self) -> str:
+        return self.step + (f" Its option is {' '.join(self.option)}." if self.option else "")
+
     def __str__(self) -> str:
-        how = f" Its option is {' '.join(self.option)}." if self.option else ""
-        return f"{self.word}{self.condition}. {self.reason} {self.step}{how}"
+        return f"{self.word}{self.condition}. {self.reason} {self.advice}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +121,11 @@ class Backtest:
         labels, "local" and "adapted", which is called "adapted pooled" here.
     columns : DataFrame
         The columns that the models read, as in `Market.columns`.
+    known : DataFrame or None
+        With a time, the `loss` of each `method` at each site (`group`) as a known one, over the
+        last three periods. The rivals of "market" are "recent mean" and "a year earlier".
+    n_left_out : int
+        How many more sites a larger `max_sites` would have tested.
     """
 
     __module__ = "anchorware"  # so that a pickle names the class as users do
@@ -119,6 +136,8 @@ class Backtest:
     _start: Any
     _sizes: Any = None  # these give the losses a scale, by method and n_labels
     columns: pd.DataFrame | None = None
+    known: pd.DataFrame | None = None
+    n_left_out: int = 0
 
     @classmethod
     def combine(cls, tables: Iterable[pd.DataFrame], task: str) -> "Backtest":
@@ -195,6 +214,36 @@ class Backtest:
             verdicts.append(verdict)
         return verdicts
 
+    def answers(self) -> list[str]:
+        """The verdicts as text. If they all agree, one sentence stands for them."""
+        first, *others = verdicts = self.verdicts()
+        if not others or any((v.word, v.method) != (first.word, first.method) for v in others):
+            return list(map(str, verdicts))
+        counts = ", ".join(str(v.n_labels) for v in verdicts[:-1]) + f" or {others[-1].n_labels}"
+        reason, losses = "", self.by_method()["loss"].unstack("n_labels")
+        if first.method == MARKET:
+            gains = 1 - losses.loc[MARKET] / losses.drop(MARKET).min()
+            shares = " to ".join(
+                dict.fromkeys(f"{gain:.0%}" for gain in (gains.min(), gains.max()))
+            )
+            reason = f": the market's errors were {shares} smaller than those of the next best way"
+            reason += ", which may be chance" * (first.word != "Yes")
+        return [f"{first.word}, for a new site with {counts} labelled rows{reason}. {first.advice}"]
+
+    def known_answer(self) -> tuple[str, str] | None:
+        """With a time: "Yes", "Unclear" or "No" for known sites, and a sentence that says why."""
+        if self.known is None:
+            return None
+        logs = self.known.assign(loss=_logs(self.known))
+        sites = logs.pivot(index="group", columns="method", values="loss")
+        # A site with no year of history has only its recent mean.
+        rivals = sites.drop(columns=MARKET).apply(lambda own: own.fillna(sites[RECENT_MEAN]))
+        ratio, _, high = _mean(sites[MARKET] - rivals[best := rivals.mean().idxmin()])
+        word = "No" if ratio > 1 - _NEGLIGIBLE else "Yes" if high < 1 else "Unclear"
+        gap = f"{abs(ratio - 1):.0%} {'smaller' if ratio < 1 else 'larger'}"
+        reason = f"the market's errors were {gap} than those of the best simple way, which is"
+        return word, f"{word}, for known sites: {reason} {_KNOWN_RIVALS[best]}."
+
     def _scale(self, verdict: Verdict, standings: pd.DataFrame) -> str:
         sizes = self._sizes.xs(verdict.n_labels, level="n_labels")
         way = "the market" if verdict.method == MARKET else RIVALS[verdict.method]
@@ -217,11 +266,15 @@ class Backtest:
         typical = self.by_method()["loss"].unstack("n_labels").loc[self.methods]
         body = typical.rename_axis(index=None, columns="labels")
         sites = counted(self.table["group"].nunique(), "held-out site")
+        left_out = f"{counted(self.n_left_out, 'site')} {'was' if self.n_left_out == 1 else 'were'}"
         return "\n".join(
             [
-                *map(str, self.verdicts()),
+                *self.answers(),
+                *(self.known_answer() or ())[1:],
                 f"{self.measure.capitalize()}, as a geometric mean over {sites}:",
                 body.to_string(float_format=three_digits, na_rep="-"),
+                *[f"{left_out} left out. To test more, raise --max-sites, or max_sites."]
+                * bool(self.n_left_out),
             ]
         )
 
@@ -238,6 +291,27 @@ def backtest_of(
     sizes = sizes.groupby([means["method"], means["n_labels"]]).mean()
     sizes = sizes if classify else np.exp(sizes)
     return Backtest(means[[*keys, "loss"]], classify, n_sites, start, sizes, columns)
+
+
+def known_of(records: list[dict[str, Any]], classify: bool) -> pd.DataFrame | None:
+    """Each method's loss at each known site, from its records of several periods, if any."""
+    if not records:
+        return None
+    losses = pd.DataFrame(records).groupby(["group", "method"])["loss"].agg(["mean", "size"])
+    # A rival that could not predict all of a site's periods is not compared there.
+    losses = losses[losses["size"] == losses["size"].groupby("group").transform("max")]
+    return (losses["mean"] ** (1 if classify else 0.5)).rename("loss").reset_index()
+
+
+def loss_of(outputs: Array, targets: Array, weights: Array | None) -> tuple[float, float]:
+    """The mean squared error or the log loss, and its scale: the mean target, or the accuracy."""
+    if targets.shape[1] == 1:
+        losses, sizes = LOSSES["squared"](outputs, targets), np.abs(targets[:, 0])
+    else:
+        chances = np.maximum(outputs, _LEAST_PROBABILITY)
+        losses = LOSSES["log"](chances / chances.sum(axis=1, keepdims=True), targets)
+        sizes = 1 - LOSSES["zero-one"](chances, targets)
+    return float(np.average(losses, weights=weights)), float(np.average(sizes, weights=weights))
 
 
 def _logs(table: pd.DataFrame) -> pd.Series:
@@ -294,7 +368,7 @@ def _curves(standings: pd.DataFrame, measure: str) -> Any:
     if standings["loss"].max() > 4 * standings["loss"].min():
         axis.set_yscale("log")
         axis.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.yaxis.set_major_formatter("{x:,g}")
         axis.yaxis.set_minor_formatter("")
+    in_full(axis.yaxis)
     figure.legend(loc="outside lower center", ncols=3, frameon=False, columnspacing=1)
     return figure

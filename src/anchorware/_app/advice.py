@@ -16,6 +16,8 @@ COVERAGE = 0.9
 _THRESHOLDS = (0.05, 0.1, 0.25, 0.5, 0.75)
 # Fewer labels cannot turn a market down, and a smaller gain is lost in their noise.
 _ENOUGH_LABELS, _CLEAR_GAIN = 10, 0.05
+# With this many, probabilities can show their worth even if the likeliest class is always one.
+_MANY_LABELS = 50
 _MORE_LABELS = (
     "Find rows of this site whose outcome is known, such as past ones, until it has about 20. "
     "Then run again with them in --labelled."
@@ -68,7 +70,8 @@ class Scorecard:
     """A site's labelled rows, each predicted while it was held out.
 
     `targets` and `outputs` have a column for each of `labels`, or one for a number. `scores` are
-    those of the predictor ("found"), of training locally and of a constant.
+    those of the predictor ("found"), of training locally and of a constant. It
+    `has_clear_lead` if it beats the constant by more than a row or two could account for.
     """
 
     labels: list[Any]
@@ -77,6 +80,7 @@ class Scorecard:
     intervals: Array | None
     scores: dict[str, Accuracy]
     measure: str
+    has_clear_lead: bool
 
     @classmethod
     def of(cls, held_out: Validation | None) -> "Scorecard | None":
@@ -93,14 +97,26 @@ class Scorecard:
                     auc=0.5, right=commonest
                 ),
             }
-            return cls(held_out.classes, targets, outputs, None, scores, "log loss")
+            n_more_right = round((scores["found"].right - commonest) * len(targets))
+            is_clear = _leads(held_out, "log") and (
+                n_more_right > 1 or len(targets) >= _MANY_LABELS
+            )
+            return cls(held_out.classes, targets, outputs, None, scores, "log loss", is_clear)
         power, measure = (
             (0.5, "typical error") if held_out.loss == "squared" else (1, "average error")
         )
         scores = {name: Accuracy(*row**power) for name, row in held_out.estimates.iterrows()}
         losses = LOSSES[held_out.loss](held_out.constant, targets)
         scores["constant"] = Accuracy((held_out.hardness * losses.mean()) ** power)
-        return cls([], targets, outputs, held_out.intervals, scores, measure)
+        return cls(
+            [],
+            targets,
+            outputs,
+            held_out.intervals,
+            scores,
+            measure,
+            _leads(held_out, held_out.loss),
+        )
 
     def column_of(self, label: Any) -> int:
         """A class's column, or -1 if neither the site's labels nor its models know that class."""
@@ -115,6 +131,16 @@ class Scorecard:
             shares = _share(happened[flagged]), _share(flagged[happened])
             rows.append((threshold, int(flagged.sum()), *shares))
         return pd.DataFrame(rows, columns=["threshold", "flagged", "precision", "recall"])
+
+
+def _leads(held_out: Validation, loss: str) -> bool:
+    """Whether the predictions beat a constant even without the row on which they gain most."""
+    ours, constant = (
+        LOSSES[loss](outputs, held_out.targets)
+        for outputs in (held_out.predictions, held_out.constant)
+    )
+    others = np.arange(len(ours)) != (constant - ours).argmax()
+    return bool(ours[others].sum() < (1 - _CLEAR_GAIN) * constant[others].sum())
 
 
 def _share(values: Array) -> float:
@@ -137,7 +163,8 @@ class Evidence:
     """All that is known of how good one site's predictions are.
 
     A known site's new labels are `checked` against its predictor from before them. A `doubt` is
-    a reason why the check may flatter the predictions, with the step that removes it.
+    a reason why the check may flatter the predictions, with the step that removes it. A prediction
+    of numbers `looks_ahead` if the rows have a time.
     """
 
     n_labelled: int
@@ -149,6 +176,7 @@ class Evidence:
     check: Scorecard | None = None
     checked: Checked | None = None
     doubt: tuple[str, str] | None = None
+    looks_ahead: bool = False
 
     @property
     def is_measured(self) -> bool:
@@ -157,14 +185,24 @@ class Evidence:
         is_varied = check is not None and bool(np.ptp(check.targets, axis=0).any())
         return is_varied and self.n_labelled >= _ENOUGH_LABELS
 
+    @property
+    def promised(self) -> Expectation:
+        """What the report tells its reader to expect: as measured, or else as the model expects."""
+        if not self._quotes_check or not (check := self.check):
+            return self.expectation
+        found, means = check.scores["found"], check.targets.mean(axis=0)
+        if check.labels:
+            return Expectation(found.right, means.max(), check.labels[means.argmax()])
+        return self.expectation._replace(ours=found.error)
+
+    @property
+    def _quotes_check(self) -> bool:
+        # An error grows with the horizon, and the labels were tested at other horizons.
+        return self.is_measured and not self.looks_ahead
+
     def scale(self) -> str:
         """How far off the predictions will be, such as "about 17 off, on about 69"."""
-        ours, usual, commonest, _ = self.expectation
-        if self.is_measured and (check := self.check):
-            found, means = check.scores["found"], check.targets.mean(axis=0)
-            ours = found.right if check.labels else found.error
-            if check.labels:
-                usual, commonest = means.max(), check.labels[means.argmax()]
+        ours, usual, commonest, _ = self.promised
         if commonest is None:
             return f"about {roughly(ours)} off, on a typical value of about {roughly(usual)}"
         ours_in_ten, usual_in_ten = in_ten(ours, usual)
@@ -174,7 +212,9 @@ class Evidence:
 
     def source(self) -> str:
         """A sentence that says where the figure in `scale` comes from."""
-        if self.is_measured and self.check:
+        if self.looks_ahead and (self.is_known or self.is_measured):
+            return "That is judged from predictions of later rows, made from earlier ones."
+        if self._quotes_check and self.check:
             n_rows, found = len(self.check.targets), self.check.scores["found"]
             source = f"That was measured on {n_rows:,} of this site's labelled rows."
             if found.high > _MUCH_LARGER * found.error:
@@ -200,6 +240,11 @@ class Evidence:
             )
         if self.is_measured and self.check:
             return self._by_check(self.check)
+        if self.is_known and self.expectation.ours > self.expectation.largest:
+            reason = (
+                "Its past rows were so hard to predict that an error may exceed the prediction."
+            )
+            return Advice("careful", _FIRST_GUESS, reason, _TO_CHECK)
         if self.is_known:
             reason = "The models were trained on this site's own past rows."
             return Advice("good", _USE, reason, _TO_CHECK)
@@ -233,6 +278,9 @@ class Evidence:
                 f"Plan with {guess} for now. More labelled rows may help, and so may columns that "
                 "say more about the outcome.",
             )
+        if not check.has_clear_lead:
+            reason = "They beat a constant guess on its labelled rows, but that may be chance."
+            return Advice("careful", _FIRST_GUESS, reason, "Label more rows, and run again.")
         if self.verdict == "train-locally":
             why = "other sites' models did not help" if self.way == MARKET else "you asked for that"
             reason = f"They come from this site's own rows alone, since {why}."

@@ -17,6 +17,8 @@ from .. import __version__
 # The library takes seconds to load, so each command imports it only once its options are read.
 
 _Command = Callable[..., None]
+# A scheduled job can tell this exit status from those of errors, which are 1 and 2.
+_DRIFTED = 3
 
 
 def _option(name: str, **settings: Any) -> Callable[[_Command], _Command]:
@@ -166,9 +168,10 @@ def _run(**options: Any) -> None:
 
     done = run(Job.of(**options, command=_command()), progress=True)
     answers = [f"{name} has joined the market." for name in done.joined]
+    answers += [done.overview] if len(done.sites) > 1 and done.overview else []
     for site in done.sites:
         scale = f" Expect them to be {site.evidence.scale()}." if site.evidence else ""
-        answers.append(f"{site.name}: {site.advice.headline}.{scale} {site.advice.reason}")
+        answers.append(f"{site.title}: {site.advice.headline}.{scale} {site.advice.reason}")
     _tell(done.warnings, answers, done.written)
 
 
@@ -225,13 +228,15 @@ def _backtest(n_labels: list[int], max_sites: int, losses: tuple[str, ...], **op
 @_option(
     "match",
     **_SEVERAL,
-    help="The columns by which rows are paired; by default all that both files have.",
+    help="The columns by which rows are paired. By default, those are the site and the time "
+    "if they identify the rows, or else all that both files have.",
 )
 @_option("split", **_SEVERAL, help="The columns that name a site; by default the run's.")
 @_option("time", metavar="COLUMN", help="The column that orders the rows; by default the run's.")
 @_option("read_options", metavar="DICT", help="How to read the actual file, as for a run.")
 @_option("output", metavar="FOLDER", default="checked", help="Where to write.")
-def _check(**options: Any) -> None:
+@_option("fail_on_drift", is_flag=True, help="Exit with the status 3 if there is any drift.")
+def _check(fail_on_drift: bool, **options: Any) -> None:
     """Were the predictions right? Has a site drifted?
 
     \b
@@ -240,7 +245,9 @@ def _check(**options: Any) -> None:
     from .checking import check
 
     done = check(**options, command=_command())
-    _tell(done.notes, [f"{name}: {site}" for name, site in done.sites.items()], done.written)
+    _tell(done.notes, list(map(str, done.outcomes)), done.written)
+    if fail_on_drift and any(outcome.check.drifted for outcome in done.outcomes):
+        sys.exit(_DRIFTED)
 
 
 @_commands.command("contribute")

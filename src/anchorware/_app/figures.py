@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._util import BLUE, GREY, ORANGE, Array, narrow_figure, sample_rows
+from .._util import BLUE, GREY, ORANGE, Array, in_full, narrow_figure, sample_rows
 
 _MOST_POINTS, _ROWS_A_BIN, _MOST_BINS = 200, 15, 8
 
@@ -21,7 +21,8 @@ def against_truth(truth: Array, predicted: Array, intervals: Array) -> Any:
         axis.vlines(truth[at], low[at], high[at], color=colour, lw=0.8, alpha=0.4)
         axis.plot(truth[at], predicted[at], marker, color=colour, ms=3, label=label)
     axis.axline((truth[0], truth[0]), slope=1, color=GREY, ls="--", lw=0.8)
-    axis.locator_params(nbins=5)
+    axis.locator_params(nbins=4)
+    in_full(axis.xaxis, axis.yaxis)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 

@@ -1,14 +1,16 @@
 """The files of a job: reading them, and the notes on them."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from .._data import fold, kind_of, present_columns
-from .._tables import TableFile, read_file
+from .._tables import AmbiguousDates, TableFile, read_file
 from .job import Job, names_in, options_for
 from .notes import noting
 
@@ -160,9 +162,12 @@ class Inputs:
         unread = [name for name in job.not_features if name not in typed]
         text = [*names_in(options.pop("text", None)), *unread, *text]
         is_echoed = role == "predict" and job.predictions.endswith(".csv")
+        read = partial(
+            read_file, path, expect=expect, text=text, keeps_written=is_echoed, **options
+        )
         try:
             with noting(self.notes):
-                file = read_file(path, expect=expect, text=text, keeps_written=is_echoed, **options)
+                file = self._with_dates_settled(read, path.name)
         except ValueError as error:
             if "=" not in str(error):
                 raise
@@ -173,6 +178,31 @@ class Inputs:
         rows = file.table.set_axis(pd.RangeIndex(1, len(file.table) + 1))
         self.files.append(File(role, path.name, rows))
         return self.files[-1].rows
+
+    def _with_dates_settled(self, read: "partial[TableFile]", name: str) -> TableFile:
+        """The file. If its dates are ambiguous, they follow those of the job's other files."""
+        try:
+            return read()
+        except AmbiguousDates:
+            if len(orders := self._day_orders()) != 1:
+                raise
+        ((dayfirst, other),) = orders.items()
+        first = "day" if dayfirst else "month"
+        self.notes.append(f"The dates of {name} are read with the {first} first, as in {other}.")
+        return read(dayfirst=dayfirst)
+
+    def _day_orders(self) -> dict[bool, str]:
+        """Each value of `dayfirst` that some file of the job shows, with that file's name."""
+        job, orders = self.job, {}
+        to_predict = [job.predict] if job.predict else []
+        paths = {"table": job.tables, "labelled": job.labelled, "predict": to_predict}
+        for role, own in paths.items():
+            for path in own:
+                with suppress(ValueError), noting([]):
+                    file = read_file(path, **options_for(job.read_options, role))
+                    if file.conventions.dayfirst is not None:
+                        orders[file.conventions.dayfirst] = path.name
+        return orders
 
     def _spelled(self, rows: pd.DataFrame) -> pd.DataFrame:
         found = present_columns(self.job.not_features, rows.columns, self.files[-1].name)

@@ -1,6 +1,5 @@
 """Dividing the new rows by site, and checking early that each has what a search needs."""
 
-import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import checked, find_columns, fold, matches, present_columns, respelled
+from .._data import LEAST_ROWS, checked, find_columns, fold, matches, present_columns, respelled
+from .._util import counted
 from .job import Job
 from .job_files import without
+from .names import BLANK, THE_SITE, as_names, plain
+from .pairing import identifying, in_turn, keys_of, time_in
 
-THE_SITE, _BLANK = "the new site", "(blank)"
 _MOSTLY = 0.5
-_WHOLE_NUMBER = re.compile(r"\A([-+]?\d+)\.0+\Z", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class NewRows:
     """One site's labelled rows `X` and rows to predict `X_new`, either of which may be empty.
 
     `roles` has the labelled rows' time, groups and weight. `known_as` is its name in the market, if
-    the market was trained on it.
+    the market was trained on it. `history` has all its rows with a target, of the table too.
+    `unlabelled` names those of `X_new` that are not among them.
     """
 
     name: str
@@ -31,6 +32,8 @@ class NewRows:
     y: pd.Series
     roles: dict[str, Any]
     X_new: pd.DataFrame
+    history: pd.DataFrame
+    unlabelled: pd.Index
 
 
 def sites_of(
@@ -40,8 +43,12 @@ def sites_of(
     features: Collection[Hashable],
     known: Sequence[str],
     notes: list[str],
+    tables: Iterable[pd.DataFrame] = (),
 ) -> list[NewRows]:
-    """The sites, in the order that the files name them. `features` and `known` are the market's."""
+    """The sites, in the order that the files name them. `features` and `known` are the market's.
+
+    A site that has too few rows in the `tables` for models of its own gets those rows as labels.
+    """
     labelled = None if labelled is not None and labelled.empty else labelled
     of_labelled, of_wanted = _site_keys(job, labelled, wanted, notes)
     unread = [name for name in job.not_features if name in job.ignore or not _is_in(name, features)]
@@ -53,23 +60,58 @@ def sites_of(
         labelled = pd.DataFrame(columns=[job.target])
     # The exposure column stays, since the market finds it by its name.
     unread = [name for name in unread if name != job.roles.get("exposure")]
-    X, X_new = without(labelled, [*unread, job.target]), pd.DataFrame()
+    X_new = pd.DataFrame()
     if wanted is not None:
         X_new = without(wanted, [name for name in unread if name not in job.roles.values()])
     keys = list(dict.fromkeys([*of_labelled, *of_wanted]))
     names, sites = _names(keys), []
-    known_as = _known_as(keys, known)
+    known_as, in_tables = _known_as(keys, known), _rows_in_tables(job, tables, keys)
     notes.extend(_likely_mistyped(names.values(), known, known_as.values()))
     for key in keys:
-        is_own = np.array([each == key for each in of_labelled], bool)
+        own = history = labelled[np.array([each == key for each in of_labelled], bool)]
         is_new = np.array([each == key for each in of_wanted], bool)
-        own = labelled[is_own]
+        if (past := in_tables.get(key)) is not None:
+            history = pd.concat([past, own]) if len(own) else past
+            if key not in known_as and len(past) < LEAST_ROWS:
+                has = [job.target, *(own if len(own) else [*X_new, *job.roles.values()])]
+                own = history[list(present_columns(dict.fromkeys(has), history, "A file").values())]
+                notes.append(
+                    f"The site {names[key]!r} has too few rows for models of its own, so it is "
+                    f"treated as new, with its {counted(len(past), 'row')} of the table as labels."
+                )
         roles = {
             r: own[c] for r, c in job.roles.items() if r != "exposure" and len(own) and c in own
         }
-        rows = X[is_own], own[job.target], roles, X_new[is_new]
-        sites.append(NewRows(names[key], known_as.get(key), *rows))
+        rows = without(own, [*unread, job.target]), own[job.target], roles, X_new[is_new]
+        unlabelled = X_new.index[is_new]
+        if job.suggest and wanted is not None:
+            unlabelled = _not_among(wanted[is_new], history, job)
+        sites.append(NewRows(names[key], known_as.get(key), *rows, history, unlabelled))
     return sites
+
+
+def _rows_in_tables(
+    job: Job, tables: Iterable[pd.DataFrame], keys: list[tuple[str, ...]]
+) -> dict[tuple[str, ...], pd.DataFrame]:
+    """These sites' rows that have a target, under an index that says where they are from."""
+    parts = [table for table in tables if job.split and set(job.split) <= set(table)]
+    if not parts or not keys or len(keys[0]) != len(job.split):
+        return {}
+    rows = pd.concat(parts).dropna(subset=job.target).rename(index="{} of the table".format)
+    cells = [
+        respelled(as_names(rows[name]), list({key[at] for key in keys})).to_numpy()
+        for at, name in enumerate(job.split)
+    ]
+    return {tuple(key): own for key, own in rows.groupby(cells) if key in keys}
+
+
+def _not_among(wanted: pd.DataFrame, labelled: pd.DataFrame, job: Job) -> pd.Index:
+    """The rows to predict that are not labelled rows too, by the columns that both files have."""
+    shared = present_columns(wanted.columns, labelled.columns, "The labelled file")
+    if not shared or wanted.empty or labelled.empty:
+        return wanted.index
+    by = identifying(wanted, labelled, shared, job.split, time_in(wanted, job.roles.get("time")))
+    return wanted.index[in_turn(*keys_of(wanted, labelled, by)) < 0]
 
 
 def _check_columns(
@@ -117,10 +159,10 @@ def is_copied(site: NewRows, target: str, tables: Iterable[pd.DataFrame]) -> boo
 
 def _names(keys: list[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
     """Each site's name: its split values, joined by slashes. Quotes tell "a/b"/c from a/"b/c"."""
-    plain = pd.Series({at: "/".join(key) or THE_SITE for at, key in enumerate(keys)}, dtype=object)
+    joined = pd.Series({at: "/".join(key) or THE_SITE for at, key in enumerate(keys)}, dtype=object)
     return {
         key: "/".join(f'"{part}"' for part in key) if is_twin else name
-        for key, name, is_twin in zip(keys, plain, plain.duplicated(keep=False), strict=True)
+        for key, name, is_twin in zip(keys, joined, joined.duplicated(keep=False), strict=True)
     }
 
 
@@ -132,7 +174,7 @@ def _known_as(keys: list[tuple[str, ...]], known: Sequence[str]) -> dict[tuple[s
     meanings: dict[str, list[str]] = {}
     for name in known:
         # The market marks the second of two sites of one name with an apostrophe.
-        parts = [_plain(part) for part in name.split("/")]
+        parts = [plain(part) for part in name.split("/")]
         twin = name.rstrip("'") in known and name.endswith("'")
         for spelling in {"/".join(parts), "/".join(parts[1:])} - {""}:
             meanings.setdefault(spelling.rstrip("'") if twin else spelling, []).append(name)
@@ -182,20 +224,9 @@ def _site_keys(
             if rows is not None:
                 own.append(respelled(as_names(rows[name]), known))
                 known = own[-1].unique().tolist()
-    if any((column == _BLANK).any() for own in parts for column in own):
-        notes.append(f"Some new rows name no site, and are treated as the site {_BLANK}.")
+    if any((column == BLANK).any() for own in parts for column in own):
+        notes.append(f"Some new rows name no site, and are treated as the site {BLANK}.")
     return [
         list(zip(*own, strict=True)) if own else [()] * (0 if rows is None else len(rows))
         for own, rows in zip(parts, (labelled, wanted), strict=True)
     ]
-
-
-def as_names(values: pd.Series) -> pd.Series:
-    """The cells of a column that names sites, as text."""
-    texts = respelled(values, [_BLANK]).astype(object)
-    return texts.where(values.notna(), _BLANK).astype(str).map(_plain)
-
-
-def _plain(name: str) -> str:
-    """A name, trimmed and without a final ".0": a blank cell makes programs write 7 as 7.0."""
-    return _WHOLE_NUMBER.sub(r"\1", name.strip())

@@ -3,7 +3,8 @@
 import base64
 import io
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from datetime import date
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,15 +16,17 @@ import oslex
 import pandas as pd
 from markupsafe import Markup
 
-from .. import Backtest, Checked, Contribution, Market
-from .._api import LEAST_ROWS_TO_CHECK
-from .._util import counted, roughly, three_digits, without_secrets, write_whole
+from .. import Backtest, Contribution, Market
+from .._data import Classes
+from .._util import counted, in_ten, roughly, three_digits, without_secrets, write_whole
 from . import figures
-from .advice import Scorecard
+from .advice import Advice, Scorecard
 from .job import Job
 from .job_files import Inputs
+from .names import title_of
 from .notes import Remark
 from .predictions import AddedColumns
+from .promises import Outcome, pooled
 from .screening import ColumnRead, made_of
 from .serving import Served
 
@@ -42,22 +45,51 @@ def of_run(
     positive: Any,
     joined: list[str],
 ) -> None:
-    by_advice: dict[str, list[str]] = {}
-    for site in sorted(sites, key=lambda site: site.advice.tone != "good"):
-        by_advice.setdefault(site.advice.headline, []).append(site.name)
+    in_doubt = [site for site in sites if site.advice.tone != "good"]
     _write(
         path,
         "run.html",
         **_of_job(inputs, columns, "run"),
         sites=sites,
         tones=Counter(site.advice.tone for site in sites),
-        by_advice=by_advice,
+        by_advice=_by_advice([(site.title, site.advice) for site in in_doubt]),
+        overview=overview(sites, positive),
+        split=inputs.job.split,
         classify=market.task == "classification",
         positive=positive,
         joined=joined,
         n_known=len(market.sites),
         figure_of=figure_of,
     )
+
+
+def overview(sites: Sequence[Served], positive: Any) -> str:
+    """What all sites' predictions come to, and how far off they will be."""
+    promises = [(site, site.promise) for site in sites if site.promise]
+    if not promises:
+        return ""
+    sizes, classify = [len(site.predicted) for site, _ in promises], bool(promises[0][0].labels)
+    figure = pooled([promise.figure for _, promise in promises], sizes, classify)
+    text = f"In all, {counted(sum(sizes), 'row')} of {counted(len(sizes), 'site')} were predicted."
+    if not classify:
+        total = sum(float(site.predicted.sum()) for site, _ in promises)
+        return (
+            f"{text} They add up to {three_digits(total)}. Expect a row to be about "
+            f"{roughly(figure)} off, on a typical value of about {roughly(total / sum(sizes))}."
+        )
+    if positive is not None:
+        places = [(site, Classes(site.labels).columns([positive])[0]) for site, _ in promises]
+        total = sum(site.numbers[:, at].sum() for site, at in places if at >= 0)
+        text += f" About {roughly(total)} of them should turn out “{positive}”."
+    return f"{text} Expect the predictions to be right for {in_ten(figure)[0]}."
+
+
+def _by_advice(sites: Sequence[tuple[str, Advice]]) -> dict[tuple[str, str], list[str]]:
+    """The sites' titles under their advice's headline and step, with the gravest advice first."""
+    titles: dict[tuple[str, str], list[str]] = {}
+    for title, advice in sorted(sites, key=lambda site: site[1].tone != "bad"):
+        titles.setdefault((advice.headline, advice.step), []).append(title)
+    return titles
 
 
 def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Backtest) -> None:
@@ -96,6 +128,12 @@ def _of_trial(path: Path, trial: Backtest, **values: Any) -> None:
         classify=trial.measure == "log loss",
         verdicts=verdicts,
         headline=headline,
+        answers=trial.answers(),
+        known_answer=trial.known_answer(),
+        known=None
+        if trial.known is None
+        else trial.known.pivot(index="group", columns="method", values="loss"),
+        n_left_out=trial.n_left_out,
         standings=trial.by_method(),
         methods=trial.methods,
         start=trial.start,
@@ -117,8 +155,8 @@ def _command_to_follow(job: Job | None, verdict: Any) -> str:
 def of_check(
     path: Path,
     added: AddedColumns,
-    sites: Mapping[str, Checked],
-    far_off: list[str],
+    sites: Sequence[Outcome],
+    overall: Outcome | None,
     files: tuple[str, str],
     notes: list[str],
     command: str,
@@ -129,14 +167,13 @@ def of_check(
         target=added.target,
         classify=bool(added.probabilities),
         sites=sites,
-        drifted=[name for name, site in sites.items() if site.drifted],
-        far_off=far_off,
-        too_few=[name for name, site in sites.items() if site.n_rows < LEAST_ROWS_TO_CHECK],
+        overall=overall,
+        by_advice=_by_advice([(s.title, s.verdict()) for s in sites if s.verdict().tone != "good"]),
+        tones=Counter(site.verdict().tone for site in sites),
         predictions=files[0],
         actual=files[1],
-        notes=notes,
         command=command,
-        **_WITHOUT_A_JOB,
+        **_WITHOUT_A_JOB | _as_notes_and_remarks(notes),
     )
 
 
@@ -150,19 +187,22 @@ def figure_of(check: Scorecard, positive: Any = None) -> Any:
 
 
 def _of_job(inputs: Inputs, columns: list[ColumnRead], name: str) -> dict[str, Any]:
-    """What every report of a job shows. A note that asks nothing of the reader is a remark."""
-    job, notes = inputs.job, inputs.notes
-    remarks = [note for note in notes if isinstance(note, Remark)]
-    return {
+    """What every report of a job shows."""
+    job = inputs.job
+    return _as_notes_and_remarks(inputs.notes) | {
         "job": job,
         "target": job.target,
         "files": inputs.files,
         "columns": columns,
-        "notes": [note for note in notes if note not in remarks],
-        "remarks": remarks,
         "seed": job.seed,
         "command": job.command or oslex.join(["anchorware", name, *job.options()]),
     }
+
+
+def _as_notes_and_remarks(notes: list[str]) -> dict[str, Any]:
+    """A note that asks nothing of the reader is a remark."""
+    remarks = [note for note in notes if isinstance(note, Remark)]
+    return {"notes": [note for note in notes if note not in remarks], "remarks": remarks}
 
 
 def _write(path: Path, template: str, **values: Any) -> None:
@@ -172,8 +212,11 @@ def _write(path: Path, template: str, **values: Any) -> None:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"number": _number, "percent": _percent, "png": _png, "words": _words}
-    templates.filters |= {"counted": counted, "roughly": roughly}
-    page = templates.get_template(template).render(values, version=version("anchorware"))
+    templates.filters |= {"counted": counted, "roughly": _roughly}
+    templates.filters["title_of"] = partial(title_of, split=values.get("split", []))
+    page = templates.get_template(template).render(
+        values, version=version("anchorware"), today=date.today()
+    )
     write_whole(path, page.encode())
 
 
@@ -185,6 +228,10 @@ def _words(command: str) -> Markup:
 
 def _number(value: float) -> str:
     return "–" if np.isnan(value) else three_digits(value)
+
+
+def _roughly(value: float) -> str:
+    return "–" if np.isnan(value) else roughly(value)
 
 
 def _percent(share: float) -> str:

@@ -18,9 +18,10 @@ from .._util import as_finished, blocks, counted, progress_bar
 from . import report
 from .job import Job
 from .job_files import Inputs, without
-from .new_rows import NewRows, as_names, is_copied, sites_of
+from .names import as_names
+from .new_rows import NewRows, is_copied, sites_of
 from .notes import Remark, noting
-from .output import MARKET_FOLDER, REPORT, Output, mark_as_example
+from .output import MARKET_FOLDER, REPORT, Output, mark_as_example, record_in
 from .predictions import conventions_of, predictions_table, write_predictions
 from .screening import GIVES_AWAY, ColumnRead, screen
 from .serving import Served, serve
@@ -40,12 +41,13 @@ class Done:
     predictions: pd.DataFrame | None = None
     trial: Backtest | None = None
     joined: Sequence[str] = ()
+    overview: str = ""
 
     @property
     def warnings(self) -> list[str]:
         flags = [f"The column {c.name!r} {c.flag}" for c in self.columns if c.flag]
-        of_sites = [f"{site.name}: {note}" for site in self.sites for note in site.notes]
-        failures = [f"{site.name} failed: {site.problem}" for site in self.sites if site.problem]
+        of_sites = [f"{site.title}: {note}" for site in self.sites for note in site.notes]
+        failures = [f"{site.title} failed: {site.problem}" for site in self.sites if site.problem]
         return [*self.notes, *flags, *of_sites, *failures]
 
 
@@ -74,6 +76,7 @@ def run(job: Job, progress: bool = False) -> Done:
     files = _claim(output, inputs, sites, extends)
     copied = [site.name for site in sites if is_copied(site, job.target, tables.values())]
     facts: dict[str, Any] = {"split": job.split, "time": job.roles.get("time")}
+    facts["exposure"] = job.roles.get("exposure")
     if job.predict is not None:
         facts["conventions"] = conventions_of(inputs.as_written)
 
@@ -84,7 +87,9 @@ def run(job: Job, progress: bool = False) -> Done:
             _join(market, joining, draft / MARKET_FOLDER, inputs.notes, progress)
         # Only now is it known whether the time is a feature too, and which sites are large enough.
         read = market.columns
-        sites = sites_of(job, labelled, wanted, list(read.index), market.sites, inputs.notes)
+        sites = sites_of(
+            job, labelled, wanted, list(read.index), market.sites, inputs.notes, tables.values()
+        )
         location = str(draft / MARKET_FOLDER) if tables else job.market
         served = _serve_all(job, location, sites, files, draft, progress)
         predictions = _write_rows(inputs, served, task, draft)
@@ -94,6 +99,10 @@ def run(job: Job, progress: bool = False) -> Done:
         used = [name for site in served for name in site.columns]
         columns = screen(job, inputs.files, task, read, used)
         _cast_doubts(served, columns, copied)
+        inputs.notes += _of_forgotten_labels(job, served, facts)
+        if job.predict is not None:
+            promises = {site.name: site.promise._asdict() for site in served if site.promise}
+            facts["promises"] = {job.predictions: promises}
         report.of_run(draft / REPORT, inputs, columns, market, served, positive, list(joining))
         written = [job.output / path.name for path in sorted(draft.iterdir())]
         if extends:  # saving there merges, so whoever has joined meanwhile stays
@@ -102,7 +111,8 @@ def run(job: Job, progress: bool = False) -> Done:
                 copytree(job.output / MARKET_FOLDER, backup)
             with noting(inputs.notes):
                 market.save(job.output / MARKET_FOLDER)
-    return Done(inputs.notes, columns, written, served, predictions, joined=list(joining))
+    overview = report.overview(served, positive)
+    return Done(inputs.notes, columns, written, served, predictions, None, list(joining), overview)
 
 
 def with_roles(job: Job, market: Market) -> Job:
@@ -341,6 +351,22 @@ def _cast_doubts(served: list[Served], columns: list[ColumnRead], copied: list[s
             )
         if site.evidence:
             site.evidence = replace(site.evidence, doubt=doubt)
+
+
+def _of_forgotten_labels(job: Job, served: list[Served], facts: dict[str, Any]) -> list[str]:
+    """A note on sites that had labels in an earlier run with this market, and have none now."""
+    earlier = (
+        record_in(Path(job.market).expanduser().parent).get("labelled", {}) if job.market else {}
+    )
+    files = [path.name for path in job.labelled] or [f"their rows of {p.name}" for p in job.tables]
+    facts["labelled"] = earlier | {site.name: files for site in served if site.n_labelled}
+    lacking = [site for site in served if site.name in earlier and not site.n_labelled]
+    sources = dict.fromkeys(name for site in lacking for name in earlier[site.name])
+    note = (
+        f"An earlier run had labelled rows of {[site.title for site in lacking]}, and this one has "
+        f"none. A market does not keep labels, so give {', '.join(sources)} with --labelled again."
+    )
+    return [note] if lacking else []
 
 
 def _of_leftovers(output: Path, draft: Path) -> list[str]:

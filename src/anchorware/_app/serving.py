@@ -12,8 +12,10 @@ from .._data import present_columns
 from .._util import Array, one_thread, sample_rows
 from .advice import COVERAGE, Advice, Evidence, Expectation, Scorecard
 from .job import MARKET, Job
+from .names import title_of
 from .new_rows import NewRows
 from .notes import noting
+from .promises import Promise, simple_guess
 
 _ROWS_TO_DESCRIBE = 200
 # Past this share for the generalist, the learnwares' own shares would only mislead.
@@ -27,10 +29,12 @@ class Served:
     `numbers` has each new row's interval and quantiles, or its probability of each of `labels`.
     `shares` are those of other sites' models in the prediction. The rest is the site's `own_share`,
     and the `pooled_share` of the generalist. `importance` is each column's share of how far the
-    predictions move. `to_label` names rows of the file. A site with a `problem` has none of this.
+    predictions move. `to_label` names rows of the file. `guess` is as `simple_guess` gives it. A
+    site with a `problem` has none of this.
     """
 
     name: str
+    title: str
     n_labelled: int
     rows: pd.Index
     file: str
@@ -48,6 +52,14 @@ class Served:
     labels: list[Any] = field(default_factory=list)
     predicted: Array = field(default_factory=lambda: np.zeros(0))
     numbers: Array = field(default_factory=lambda: np.zeros(0))
+    guess: tuple[Any, str] | None = None
+
+    @property
+    def promise(self) -> Promise | None:
+        """What a later check holds the run to, if the site had rows to predict."""
+        if self.evidence is None or self.guess is None:
+            return None
+        return Promise(*self.advice[:2], float(self.evidence.promised.ours), *self.guess)
 
     @property
     def advice(self) -> Advice:
@@ -73,17 +85,18 @@ def serve(location: str, job: Job, sites: dict[str, NewRows], folder: Path) -> l
 
 def _served(market: Market, job: Job, site: NewRows, folder: Path, file: str) -> Served:
     """Fit a site's predictor, predict its new rows, and save it as `file` in `folder`."""
-    served = Served(site.name, len(site.y), site.X_new.index, file)
+    title = title_of(site.name, job.split)
+    served = Served(site.name, title, len(site.y), site.X_new.index, file)
     try:
         with noting(served.notes):
             site = _without_idle_rows(_recorded(site), job)
             predictor = _fitted(market, job, site, served)
             if len(site.X_new):
-                _predict(predictor, job, site.X_new, served)
+                _predict(predictor, job, site, served)
             predictor.save(folder / file)
     except Exception as error:
         problem = str(error) or type(error).__name__
-        return Served(site.name, len(site.y), site.X_new.index, "", served.notes, problem)
+        return Served(site.name, title, len(site.y), site.X_new.index, "", served.notes, problem)
     return served
 
 
@@ -151,6 +164,7 @@ def _fitted(market: Market, job: Job, site: NewRows, served: Served) -> Predicto
         has_learned_prior=has_learned_prior,
         check=Scorecard.of(held_out),
         checked=checked,
+        looks_ahead=job.roles.get("time") in site.X_new and expectation.commonest is None,
     )
     return predictor
 
@@ -186,8 +200,8 @@ def _passed(site: NewRows, notes: list[str]) -> dict[str, Any]:
     return passed
 
 
-def _predict(predictor: Predictor, job: Job, X_new: pd.DataFrame, served: Served) -> None:
-    served.predicted = predictor.predict(X_new)
+def _predict(predictor: Predictor, job: Job, site: NewRows, served: Served) -> None:
+    served.predicted = predictor.predict(X_new := site.X_new)
     if hasattr(predictor, "classes_"):
         served.labels, served.numbers = predictor.classes_.tolist(), predictor.predict_proba(X_new)
     else:
@@ -195,8 +209,9 @@ def _predict(predictor: Predictor, job: Job, X_new: pd.DataFrame, served: Served
         if job.quantiles:
             quantiles = predictor.predict_quantiles(X_new, job.quantiles)
             served.numbers = np.hstack([served.numbers, quantiles])
-    if job.suggest:
-        served.to_label = X_new.index[predictor.suggest(X_new, job.suggest)].tolist()
+    served.guess = simple_guess(site.history, X_new, served.predicted, bool(served.labels), job)
+    if job.suggest and len(pool := X_new.loc[site.unlabelled]):
+        served.to_label = pool.index[predictor.suggest(pool, job.suggest)].tolist()
 
 
 def _note_sources(found: SearchResult, market: Market, served: Served) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, nan
 from numbers import Real
@@ -13,7 +13,7 @@ import numpy as np
 
 from .._data import Schema
 from .._gp import Identity, Log
-from .._model import Generalist, Model, Recoded, Trained, innermost
+from .._model import Generalist, Level, Model, Recoded, Trained, innermost
 from .._util import Array
 from ..core import RKME
 from ..core.rkme import content_of
@@ -71,6 +71,11 @@ class Learnware:
         return np.ptp(self.schema.carried(steps, own), axis=0) + 0.5 * self.schema.is_flag
 
     @property
+    def kind(self) -> str:
+        """What follows its site's name in its own, such as "linear-1"."""
+        return self.name.rpartition("/")[2]
+
+    @property
     def weakness(self) -> float:
         """The held-out loss to rank by, which is infinite for a learnware without one."""
         return inf if self.own_loss is None else self.own_loss
@@ -97,6 +102,47 @@ class Profile:
     quantiles: Array | None = None
 
 
+@dataclass(frozen=True)
+class Fading:
+    """How a level is found: as a ratio if it `multiplies`, and otherwise as a difference.
+
+    A row's weight in it halves every `half_life` steps into the past. The level goes on along this
+    share, `trend`, of its recent slope. A negative share leads it back toward older levels.
+    """
+
+    multiplies: bool
+    half_life: float
+    trend: float
+
+
+@dataclass(frozen=True)
+class Course:
+    """How a site with a time is predicted from its latest rows on. It overrules the site's profile.
+
+    Attributes
+    ----------
+    levels, partners, share
+        The level of each of its learnwares by kind, that of any partner, and the partner's share.
+    step, fading
+        The usual step from one time to the next, and how the levels were found.
+    variances
+        The shares of the squared error that are noise, and that each drift adds in the long run.
+    link, power, quantiles
+        For regression: the link, whose unit is the typical residual; the exponent with which the
+        noise grows with the prediction; and any quantiles of standardised residuals.
+    """
+
+    levels: dict[str, Level]
+    partners: Level | None
+    share: float
+    step: float
+    fading: Fading
+    variances: dict[str, float]
+    link: Identity | Log | None = None
+    power: float = 0.0
+    quantiles: Array | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Origin:
     """How a site that contributed a file describes itself: in its own `space`, by its own `spec`.
@@ -117,7 +163,8 @@ class Site:
 
     Its `partner` is the generalist that its `profile` was measured with. The site keeps that one
     when the market gets another, since its rows are not there to measure again. A site that
-    contributed a file has an `origin`, and is blended with whichever generalist the market has.
+    contributed a file has an `origin`, and is blended with whichever generalist the market has. A
+    site whose rows have a time, or a date, has a `course`.
     """
 
     name: str
@@ -125,6 +172,11 @@ class Site:
     partner: Page[Generalist] | None = None
     profile: Profile | None = None
     origin: Page[Origin] | None = None
+    course: Course | None = None
+
+    def without_partner(self) -> "Site":
+        course = self.course and replace(self.course, partners=None)
+        return replace(self, partner=None, profile=None, course=course)
 
 
 @dataclass(frozen=True)
@@ -151,6 +203,7 @@ class Offer:
     models: dict[str, Tested]
     n_people: int
     spec_auc: float
+    course: Course | None = None
 
 
 def key_of(spec: RKME) -> str:

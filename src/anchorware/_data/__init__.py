@@ -11,6 +11,7 @@ from .columns import (
     as_numbers,
     describe,
     kind_of,
+    outliers,
 )
 from .content import Content, Contents, Vocabulary, Weighting, contents_at, is_prose
 from .crowds import CAP, nameable, people_in, with_people, without_extremes
@@ -65,13 +66,16 @@ from .targets import (
 )
 from .times import (
     CYCLES,
+    YEAR,
     as_dates,
     as_moments,
     cycles_in,
     in_utc,
     in_zone,
     is_offset,
+    local_times,
     usual_step,
     with_offsets,
+    zone_for,
     zone_of,
 )

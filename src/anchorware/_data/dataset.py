@@ -126,6 +126,17 @@ class Dataset:
         """Which rows must stay together when these are split."""
         return Blocks(len(self), self.facts.get("time"), self.facts.get("groups"))
 
+    def are_among(self, others: "Dataset") -> Array:
+        """Which rows are also rows of `others`. Inputs that repeat identify no row."""
+        own, theirs = (
+            pd.util.hash_pandas_object(pd.DataFrame(data.X).assign(time=data.fact("time")), False)
+            for data in (self, others)
+        )
+        # Texts and images that differ may have the same coordinates, and then they repeat too.
+        return (
+            own.isin(theirs.drop_duplicates(keep=False)) & ~own.duplicated(keep=False)
+        ).to_numpy()
+
     def people(self, min_rows: int) -> People:
         """Whose the rows are, by the fact "person". Without that fact, each row is one person."""
         if min_rows == 1:

@@ -88,9 +88,13 @@ def other_units(rows: Dataset) -> list[str]:
     return doubts
 
 
-def outlying_labels(y: Array, index: Any, what: str) -> list[str]:
-    is_outlier = outliers(y)
-    return [f"{what} {_outlying(pd.Series(y, index), is_outlier)}"] if is_outlier.any() else []
+def outlying_labels(data: Dataset, index: Any, what: str) -> list[str]:
+    """A warning phrase for any outlying labels, which quotes the first as it was given."""
+    if not (is_outlier := outliers(data.y)).any():
+        return []
+    exposure = data.labelled.fact("exposure", 1.0)
+    phrase = f"{what} {_outlying(pd.Series(data.y * exposure, index), is_outlier)}"
+    return [f"{phrase}, for its exposure" if "exposure" in data.facts else phrase]
 
 
 def twin_labels(y: Array, what: str) -> list[str]:

@@ -178,7 +178,10 @@ def rows_by_site(sites: Any) -> dict[str, Array]:
 
 
 def feature_names(tables: Tables, roles: Roles, embed: Any) -> list[Hashable]:
-    """The columns with no role, less any identifiers. A time that shows a cycle is one too."""
+    """The columns with no role, less any identifiers. Dates that are the time may be one too.
+
+    They are if they show a cycle, or if there is no other feature.
+    """
     names = list(dict.fromkeys(name for table in tables.values() for name in table))
     unused = {
         SITE,
@@ -192,7 +195,7 @@ def feature_names(tables: Tables, roles: Roles, embed: Any) -> list[Hashable]:
             raise ValueError(
                 f"The time {roles.time!r} holds dates in one table and numbers in another."
             )
-        if is_date(times) and cycles_in(times):
+        if is_date(times) and (cycles_in(times) or unused.issuperset(names)):
             unused -= set(find_columns([roles.time], names, "A table"))
     return [n for n in names if n not in unused and not _is_left_out(n, tables.values(), embed)]
 
@@ -236,8 +239,11 @@ def encoded(
     if key is not None:
         doubts, what = [f"{key!r}'s {doubt}" for doubt in doubts], f"the target of {key!r}"
     classify = task == "classification"
-    warn_of(doubts + (twin_labels(y, what) if classify else outlying_labels(y, table.index, what)))
     facts = as_facts(roles.values_in(table, "A table"))
     if PERSON in table:
         facts["person"] = table[PERSON].to_numpy(float)
-    return replace(data.without_outliers(), y=y, facts=facts)
+    data = replace(data.without_outliers(), y=y, facts=facts)
+    warn_of(
+        doubts + (twin_labels(y, what) if classify else outlying_labels(data, table.index, what))
+    )
+    return data

@@ -17,20 +17,29 @@ CLOCK_TIME = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
 # In nanoseconds, which older pandas would choose, the year 9999 would wrap round to 1816.
 _EPOCH, _SECOND = pd.Timestamp(0).as_unit("s"), pd.Timedelta(seconds=1).as_unit("s")
 _DAY = 86_400.0
+YEAR = 365.2425 * _DAY
 
 
 class Cycle(NamedTuple):
-    """A period of `length` seconds, which dates must span this many `times` for it to be coded."""
+    """A period of `length` seconds, which dates must span this many `times` for it to be coded.
+
+    The dates' usual step must be at least `least_step`, and under `step_limit`.
+    """
 
     length: float
     times: float
+    least_step: float = 0.0
+    step_limit: float = np.inf
 
 
 # With less than a year and a half, a model could not tell the seasons from a trend.
 CYCLES = {
     "hour": Cycle(_DAY, 3),
     "weekday": Cycle(7 * _DAY, 3),
-    "season": Cycle(365.2425 * _DAY, 1.5),
+    "season": Cycle(YEAR, 1.5, step_limit=28 * _DAY),
+    # The first of July has the same phase only every fourth year, and trees would learn those years
+    # by heart. So monthly dates are placed by their calendar month.
+    "month": Cycle(YEAR, 1.5, least_step=28 * _DAY),
 }
 
 
@@ -171,11 +180,13 @@ def cycles_in(dates: pd.Series) -> tuple[str, ...]:
     seconds = np.unique(as_seconds(local_times(dates.dropna())))
     if len(seconds) < 2:
         return ()
-    span, step = np.ptp(seconds), np.median(np.diff(seconds))
+    span, gaps = np.ptp(seconds), np.diff(seconds)
+    # One mistyped year must not make a few months look like many seasons.
+    span, step = span - gaps.max() * (gaps.max() > span / 2), np.median(gaps)
     return tuple(
         name
-        for name, (length, times) in CYCLES.items()
-        if span >= times * length and step <= length / 2
+        for name, (length, times, least, limit) in CYCLES.items()
+        if span >= times * length and least <= step < limit and step <= length / 2
     )
 
 
@@ -192,7 +203,11 @@ def on_cycles(seconds: Array, zone: Any, to_day: Callable | None, cycles: tuple[
         seconds = to_day(seconds / _DAY) * _DAY
     lengths = np.array([CYCLES[name].length for name in cycles])
     # The offset gives every weekday and hour a cosine of its own, which helps trees.
-    phases = 2 * np.pi * (seconds[:, None] % lengths / lengths + 0.01)
+    shares = seconds[:, None] % lengths / lengths
+    if "month" in cycles:
+        months = from_seconds(seconds, UTC).dt.month.to_numpy(float, na_value=np.nan)
+        shares[:, cycles.index("month")] = (months - 1) / 12
+    phases = 2 * np.pi * (shares + 0.01)
     return np.nan_to_num(np.dstack([np.cos(phases), np.sin(phases)]).reshape(len(seconds), -1))
 
 

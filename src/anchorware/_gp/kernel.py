@@ -35,7 +35,8 @@ class Kernel:
 
     The distance between rows is taken after multiplying the columns by `column_weights`. The
     additive part divides its variance among them by `column_shares`. `growth` has the coefficients
-    of log N, and the mean moves by the share `pull` toward the within-site model.
+    of log N, and the mean moves by the share `pull` toward the within-site model. If the
+    mean already has the site's level at the time `origin`, the drifts start from 0 there.
     """
 
     variances: dict[str, float]
@@ -43,6 +44,7 @@ class Kernel:
     column_shares: Array
     growth: Array
     pull: float = 0.0
+    origin: float = -np.inf
 
     @classmethod
     def starting(
@@ -166,7 +168,10 @@ class Kernel:
         if "groups" in self.variances:
             parts["groups"] = 1.0 * (a.groups[:, None] == b.groups)
         for name in (name for name in DRIFTS if name in self.variances):
-            apart = np.abs(a.time[:, None] - b.time) / DRIFTS[name]
+            apart = (
+                np.abs(np.maximum(a.time, self.origin)[:, None] - np.maximum(b.time, self.origin))
+                / DRIFTS[name]
+            )
             parts[name] = np.exp(-np.fmin(apart, 100))  # fmin turns NaN into far apart
         if a is b:  # the rows' covariance with themselves, unlike that with equal new rows
             for part in parts.values():
@@ -178,6 +183,8 @@ class Kernel:
                 values = np.column_stack([a.position, a.columns * np.sqrt(self.column_shares)])
                 contrasts = values - same @ values / same.sum(axis=1, keepdims=True)
                 parts["groups"] = same + contrasts @ contrasts.T
+        for name in parts.keys() & DRIFTS if np.isfinite(self.origin) else ():
+            parts[name] -= np.outer(self._known(name, a), self._known(name, b))
         return parts
 
     def noise(self, link: Likelihood, rows: Design, shift: Array) -> Array:
@@ -193,11 +200,17 @@ class Kernel:
             name: (f**2).sum(axis=2).sum(axis=0) / len(f) for name, f in rows.features.items()
         }
         squares |= dict.fromkeys(OWN_FUNCTION + SHARED_NOISE, np.ones(len(rows)))
+        squares |= {name: 1 - self._known(name, rows) ** 2 for name in DRIFTS}
         squares["linear"] = rows.columns**2 @ self.column_weights**2
         if rows.content is not None:
             # Tokens that no labelled row has are not in the matrix, but they count here.
             squares["content"] = np.maximum(rows.content.power(2).sum(axis=1).A1, 1.0)
         return {name: v * squares[name] for name, v in self.variances.items() if name in squares}
+
+    def _known(self, drift: str, rows: Design) -> Array:
+        """The correlation of a drift in each row with its value at the origin."""
+        ahead = np.maximum(rows.time - self.origin, 0.0)
+        return np.nan_to_num(np.exp(-ahead / DRIFTS[drift]))
 
     def _summed(self, parts: dict[str, Array]) -> Any:
         return sum(self.variances.get(name, 0.0) * part for name, part in parts.items())

@@ -6,6 +6,7 @@ marginal likelihood of the episodes' labels.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +60,18 @@ def learn(by_link: Sequence[Sequence[Episode]], importance: Array) -> SitePrior:
         kernel = fit(start, some, _OF_VARIANCE, _OF_PULL, steps=steps)[0]
         drafts.append((episodes, start, kernel))
     episodes, start, kernel = drafts[0]
+    is_timed = any(np.isfinite(episode.rows.time).all() for episode in episodes)
     if len(drafts) > 1:
         first, second = (_losses(own, fitted.shrunk(_SHRINKAGES[1])) for own, _, fitted in drafts)
         gains, has_zeros = first - second, not all(each.targets.all() for each in episodes)
-        if gains.mean() > max((1 + has_zeros) * gains.std() / len(gains) ** 0.5, _LEAST_GAIN):
+        needed = max((1 + has_zeros) * gains.std() / len(gains) ** 0.5, _LEAST_GAIN)
+        if is_timed:
+            # A few labels from one period cannot show how large a site's errors are, so the link
+            # must tell that from the site's size. If the log link is likelier, it wins unless it
+            # predicts clearly worse.
+            costs = [sum(p.cost for p in _given(own, fitted)) for own, _, fitted in drafts]
+            needed *= -2 if costs[1] < costs[0] else 1
+        if gains.mean() > needed:
             episodes, start, kernel = drafts[1]
 
     # The second round linearises the link, and finds outliers, under a kernel that fits.
@@ -73,7 +82,7 @@ def learn(by_link: Sequence[Sequence[Episode]], importance: Array) -> SitePrior:
         # Lin, 1995). This correction was set on the development tables.
         total = sum(kernel.variances[name] for name in OWN_FUNCTION)
         kernel = kernel.shrunk(1 / min(1 + total, _MOST_CORRECTION))
-    if any(np.isfinite(episode.rows.time).all() for episode in episodes):
+    if is_timed:
         shrinkage = min(_SHRINKAGES, key=lambda by: _losses(episodes, kernel.shrunk(by)).mean())
     return SitePrior(
         link,
@@ -82,7 +91,7 @@ def learn(by_link: Sequence[Sequence[Episode]], importance: Array) -> SitePrior:
         usual_gap=_usual_spread(episodes, "within sites"),
         usual_spread=_usual_spread(episodes, "slope"),
         sizes=_usual_sizes(processes, kernel),
-        scores=None if isinstance(link, Logit) else _scores(episodes, kernel),
+        scores=None if isinstance(link, Logit) else _scores(episodes, kernel, shrinkage),
     )
 
 
@@ -138,10 +147,29 @@ def _losses(episodes: Sequence[Episode], kernel: Kernel) -> Array:
     return np.reshape(losses, (len(episodes), -1)).mean(axis=1)
 
 
-def _scores(episodes: Sequence[Episode], kernel: Kernel) -> Array:
+def _tests_ahead(
+    episodes: Sequence[Episode], kernel: Kernel
+) -> Iterator[tuple[GaussianProcess, Design, Array]]:
+    """As `_tests`, for episodes in order of time. Rows soon after the labels are tested too."""
+    for link, rows, targets in episodes:
+        for count in _LABELS_TRIED:
+            first = slice(count := min(count, len(targets) // 2))
+            process = GaussianProcess.condition(link, kernel, rows.take(first), targets[first])
+            is_later = rows.time > rows.time[count - 1]
+            at = np.flatnonzero(is_later if is_later.any() else np.arange(len(rows)) >= count)
+            yield process, rows.take(at), targets[at]
+
+
+def _scores(episodes: Sequence[Episode], kernel: Kernel, shrinkage: float) -> Array:
     """The quantiles of standardised residuals: one row without labels, and one with them."""
     scores: tuple[list[Array], ...] = [], []
-    for process, rows, truth in _tests(episodes, kernel, (0, *_LABELS_TRIED)):
+    timed = [episode for episode in episodes if np.isfinite(episode.rows.time).all()]
+    labelled = (
+        _tests_ahead(timed, kernel.shrunk(shrinkage))
+        if timed
+        else _tests(episodes, kernel, _LABELS_TRIED)
+    )
+    for process, rows, truth in chain(_tests(episodes, kernel, [0]), labelled):
         shift = process.shifts(rows).sum(axis=0)
         predicted = process.link.outputs(rows.mean, shift)[:, 0]
         spread = process.spread(rows, shift, process.variances(rows))

@@ -32,9 +32,8 @@ def kernel_from(vector: Array, like: Kernel) -> Kernel:
     a = len(like.variances)
     b = a + len(like.column_weights)
     variances = dict(zip(like.variances, np.exp(vector[:a]).tolist(), strict=True))
-    return Kernel(
-        variances, np.exp(vector[a:b]), like.column_shares, vector[b:-1], float(vector[-1])
-    )
+    fitted = np.exp(vector[a:b]), like.column_shares, vector[b:-1], float(vector[-1])
+    return Kernel(variances, *fitted, like.origin)
 
 
 def marginal_cost(process: GaussianProcess, is_alone: bool) -> Callable[[Kernel], Expansion]:

@@ -33,7 +33,6 @@ from .._data import (
 from .._model import (
     ContentModel,
     Core,
-    Dated,
     External,
     Input,
     Network,
@@ -42,6 +41,7 @@ from .._model import (
     Trained,
     Trees,
     changed_answer,
+    cores_of,
     innermost,
     libraries,
     made_up_rows,
@@ -143,10 +143,10 @@ def _our_parts(fitted: Trained, schema: Schema) -> dict[str, Any]:
         "centre": fitted.centre.tolist(),
         "spread": fitted.spread.tolist(),
         "target_scale": fitted.target_scale,
-        "cores": [_core(fitted.core)] if not isinstance(fitted.core, Dated) else [],
+        "cores": [_core(core) for core in cores_of(fitted.core)],
     }
-    if isinstance(core := fitted.core, Dated):
-        parts["cores"] = [_core(core.within), _core(core.beyond)]
+    core: Any = fitted.core
+    if hasattr(core, "dates"):
         parts["dates"] = [each.tolist() for each in (core.dates, core.first, core.last)]
     if fitted.content is not None:
         parts["score"] = _score(fitted.content, schema) | {"share": fitted.content_share}
@@ -159,7 +159,7 @@ def _coding(column: Column) -> dict[str, Any]:
     return {
         "centre": column.centre,
         "spread": column.spread,
-        "cycles": [CYCLES[name].length for name in column.cycles],
+        "cycles": {name: CYCLES[name].length for name in column.cycles},
         "zone": zone_of(column.dtype),
         "flags_missing": column.flags_missing,
     }

@@ -101,7 +101,7 @@ def _with_valid_partner(site: Site, draft: Catalogue, untouched: Collection[str]
     teachers = site.partner.content.teachers.items()
     if all(name in draft if own is None else own in untouched for name, own in teachers):
         return site
-    return replace(site, partner=None, profile=None)
+    return site.without_partner()
 
 
 def _join(site: Site, learnwares: list[Learnware], draft: Catalogue) -> None:

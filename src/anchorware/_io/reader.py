@@ -149,6 +149,7 @@ class Reader:
                     site["partner"] and self._generalist_page(site["partner"]),
                     Unpacker()(site["profile"]),
                     site["origin"] and Page(None, site["origin"], self._origin),
+                    Unpacker()(site["course"]),
                 )
                 for site in self.json(key)["sites"]
             }

@@ -6,7 +6,7 @@ These names are the format, so changing one needs a migration in `_legacy`.
 from collections.abc import Callable
 from typing import Any
 
-from .._catalog import Offer, Origin, Profile, Space, Tested
+from .._catalog import Course, Fading, Offer, Origin, Profile, Space, Tested
 from .._data import (
     Category,
     Content,
@@ -21,11 +21,13 @@ from .._data import (
 from .._gp import Design, GaussianProcess, Identity, Kernel, Log, Logit, SitePrior
 from .._model import (
     ContentModel,
-    Dated,
     External,
     Generalist,
+    Held,
     Imputed,
     Input,
+    Level,
+    Levelled,
     Network,
     Recoded,
     Scaled,
@@ -77,10 +79,12 @@ RECORDS: Records = {
     "content model": (ContentModel, "weighting centre scale weights bias target_scale"),
     "network": (Network, "layers classify"),
     "trees": (Trees, "booster"),
-    "dated": (Dated, "within beyond dates first last"),
+    "held": (Held, "core dates first last"),
     "site trees": (SiteTrees, "trees dates centre unit multiplies code mean"),
     "within sites": (WithinSites, "link trees offset unit patterns content"),
     "scaled": (Scaled, "model factor reach"),
+    "levelled": (Levelled, "model level"),
+    "level": (Level, "times values slope reach least date"),
     "recoded": (Recoded, "model schema"),
     "imputed": (Imputed, "model schema mapped known matrix offset low high"),
     # What a market has learned of its sites.
@@ -94,19 +98,22 @@ RECORDS: Records = {
         "link kernel n_sites from_rows brief_shrinkage usual_gap usual_spread sizes "
         "scores positions",
     ),
-    "kernel": (Kernel, "variances column_weights column_shares growth pull"),
+    "kernel": (Kernel, "variances column_weights column_shares growth pull origin"),
     "identity": (Identity, "unit lowest usual"),
     "log": (Log, "unit least usual has_zeros"),
     "logit": (Logit, "unit active doubt frequencies"),
     "profile": (Profile, "code mean factor share link widening quantiles"),
+    "course": (Course, "levels partners share step fading variances link power quantiles"),
+    "fading": (Fading, "multiplies half_life trend"),
     # A site's contribution.
-    "offer": (Offer, "site origin models n_people spec_auc"),
+    "offer": (Offer, "site origin models n_people spec_auc course"),
     "origin": (Origin, "space spec made only_common_class"),
     "tested": (Tested, "model loss auc"),
     # A predictor.
     "site model": (
         SiteModel,
         "mixture prior classes roles loss seed method link usual_variance time_step never_negative "
+        "known_until "
         "data features process alone helpers helper_weight quantiles blank_variances",
     ),
     "mixture": (

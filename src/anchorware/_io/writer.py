@@ -85,6 +85,7 @@ class Writer:
                 "learnwares": site.learnwares,
                 "partner": self._record(GENERALIST, site.partner),
                 "profile": Packer(inline=True)(site.profile),
+                "course": Packer(inline=True)(site.course),
                 "origin": self._record(ORIGINS, site.origin),
             }
             for site in sites.values()

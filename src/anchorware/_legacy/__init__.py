@@ -4,6 +4,7 @@ Old files and pickles are first read as plain `Old` records, and then upgraded t
 The default search's predictors of formats 1 and 2 cannot be, so frozen code evaluates them.
 """
 
+from .dated import Dated
 from .forest import Forest
 from .frozen import FrozenPredictor
 from .markets import pickled_market, saved_catalogue
@@ -14,6 +15,7 @@ from .predictors import pickled_predictor, pickled_result, upgraded_file
 # What has no successor is saved again as these records.
 RECORDS: dict[str, tuple[type, str]] = {
     "old predictor": (FrozenPredictor, "schema names models classes shown reuser"),
+    "dated": (Dated, "within beyond dates first last"),
     "forest": (Forest, "roots branches features thresholds values depth"),
     "old record": (Old, "record fields"),
 }

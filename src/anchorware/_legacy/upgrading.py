@@ -20,7 +20,6 @@ from .._data import (
 from .._gp import Identity, Kernel, Log, Logit, SitePrior
 from .._model import (
     ContentModel,
-    Dated,
     External,
     Imputed,
     Input,
@@ -36,6 +35,7 @@ from .._model import (
 )
 from .._select import BasePredictions, Helper, PartialSpec
 from ..core import RKME
+from .dated import Dated
 from .forest import Forest
 from .old import Old
 

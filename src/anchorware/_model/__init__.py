@@ -5,6 +5,7 @@ from .content_model import FOLDS, MOST_FITTED_ROWS, ContentModel, cross_fitted
 from .external import External
 from .generalist import Generalist, has_been_negative
 from .inputs import Input, inputs_like
+from .levels import Level, Levelled, damped, times_of, with_level
 from .libraries import is_instance
 from .local_models import Trainer, fit_local, local_trees, small_trees
 from .package import Package
@@ -18,12 +19,13 @@ from .zoo import (
     FAMILIES,
     TARGET_REACH,
     Core,
-    Dated,
+    Held,
     Network,
     Trained,
     Trees,
     boost,
-    dated,
+    cores_of,
+    held,
     linear_network,
     standardise_target,
     train,

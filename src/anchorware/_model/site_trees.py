@@ -19,6 +19,8 @@ _SETTINGS = {
     "min_data_per_group": 10,
     "cat_smooth": 5,
 }
+# Without their trend, sites over time have little noise left, and single days of the year matter.
+_OVER_TIME = _SETTINGS | {"num_leaves": 40, "max_bin": 511}
 _OF_COUNTS = {"objective": "poisson", "poisson_max_delta_step": 0.2, "metric": "l2"}
 _MOST_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 300, 20, 900
 # Counts and amounts vary more as they grow. A target that lies this many times its range above 0,
@@ -47,29 +49,56 @@ class SiteTrees:
 
     @classmethod
     def fit(
-        cls, seen: Examples, held_out: Examples, dates: list[int], link: str, min_rows: int
+        cls,
+        seen: Examples,
+        held_out: Examples,
+        dates: list[int],
+        link: str,
+        min_rows: int,
+        over_time: bool,
     ) -> tuple["SiteTrees", "SiteTrees"]:
-        """A model stopped early on the `held_out` rows, and one of the same size on all rows."""
+        """A model stopped early on the `held_out` rows, and one of the same size on all rows.
+
+        The targets of sites `over_time` come without their trends.
+        """
         model, width, y = cls(None, np.array(dates, int)), seen[1].shape[1], seen[1][:, 0]
-        settings: dict[str, Any] = _SETTINGS.copy()
         is_amount = y.any() and 0 <= min(y.min(), held_out[1].min()) <= _FAR_FROM_ZERO * np.ptp(y)
         if width == 1 and is_amount:
-            settings |= _OF_COUNTS
-            model = replace(model, unit=float(y.mean()), multiplies=link == "log")
+            model = replace(model, unit=float(y.mean()), multiplies=over_time or link == "log")
         elif width == 1:
             model = replace(model, centre=float(y.mean()), unit=float(y.std()) or 1.0)
-
-        def grown(rows: Examples, rounds: int, check: tuple[Any, ...] | None) -> Trees:
-            X, y, weights, start = model._to_learn(*rows[:-1])
-            people = People(rows[-1], min_rows)
-            n_classes, site = width * (width > 1), [X.shape[1] - 1]
-            return boost(X, y, n_classes, rounds, weights, check, start, site, people, **settings)
-
         most = int(np.clip(_MOST_TREES // width, _LEAST_ROUNDS, _MOST_ROUNDS))
-        first = grown(seen, most, model._to_learn(*held_out[:-1]))
+        settings = (_OVER_TIME if over_time else _SETTINGS) | (
+            _OF_COUNTS if width == 1 and is_amount else {}
+        )
+        first = model._grown(seen, most, min_rows, settings, model._to_learn(*held_out[:-1]))
         every = tuple(map(np.concatenate, zip(seen, held_out, strict=True)))
-        final = grown(every, first.booster.current_iteration(), None)
-        return replace(model, trees=first), replace(model, trees=final)
+        assert first.trees is not None
+        return first, model._grown(
+            every, first.trees.booster.current_iteration(), min_rows, settings
+        )
+
+    def refitted(self, rows: Examples, min_rows: int) -> "SiteTrees":
+        """A model of sites over time, of the same size as this one, on other rows."""
+        assert self.trees is not None
+        settings = (_OVER_TIME if rows[1].shape[1] == 1 else _SETTINGS) | (
+            _OF_COUNTS if self.multiplies and rows[1].any() else {}
+        )
+        return self._grown(rows, self.trees.booster.current_iteration(), min_rows, settings)
+
+    def _grown(
+        self,
+        rows: Examples,
+        rounds: int,
+        min_rows: int,
+        settings: dict[str, Any],
+        check: Any = None,
+    ) -> "SiteTrees":
+        X, y, weights, start = self._to_learn(*rows[:-1])
+        width, people, site = rows[1].shape[1], People(rows[-1], min_rows), [X.shape[1] - 1]
+        n_classes = width * (width > 1)
+        trees = boost(X, y, n_classes, rounds, weights, check, start, site, people, **settings)
+        return replace(self, trees=trees)
 
     def __call__(self, X: Array) -> Array:
         assert self.trees is not None

@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 from .._data import DECIMALS, Classes, Dataset
 from .._util import Array, People
 from .content_model import ContentModel
-from .zoo import Dated, Trees, boost, dated, with_content
+from .zoo import Core, Held, Trees, boost, cores_of, held, with_content
 
 _OBJECTIVES = {"identity": "l2", "log": "poisson", "logit": "cross_entropy"}
 _SETTINGS = {"num_leaves": 15, "lambda_l2": 1.0, "max_bin": 127, "poisson_max_delta_step": 0.3}
@@ -29,13 +29,13 @@ _SHRINKING_ROWS = 20
 class WithinSites:
     """The model `offset` plus `unit` times the trees' raw score, on the scale of the `link`.
 
-    `patterns` is (trees, leaves, patterns), for the first few trees of the model without dates.
+    `patterns` is (trees, leaves, patterns), for the first few trees.
     They are the principal components of how the known sites depart from this model, leaf by leaf.
     Like the generalist, it reads the answer of any `content` model.
     """
 
     link: str
-    trees: Trees | Dated
+    trees: Trees | Held
     offset: float
     unit: float
     patterns: Array
@@ -71,18 +71,18 @@ class WithinSites:
         def levels(raw: Array) -> Array:
             return _levels(link, y, raw, weights, sites)
 
-        def grower(start: Array, rounds: int, rate: float) -> Callable[[Array], Trees]:
+        def grower(start: Array, rounds: int, rate: float) -> Callable[[Core], Trees]:
             options: dict[str, Any] = (
                 _SETTINGS
                 | settings
                 | {"learning_rate": rate, "start": start[sites], "people": people}
             )
-            return lambda seen: boost(X * seen, y, 0, rounds, weights, **options)
+            return lambda clip: boost(clip(X), y, 0, rounds, weights, **options)
 
         # A site's level depends on its rows' columns too, so a rough model is fitted first.
-        rough = grower(levels(0 * y), _ROUGH_ROUNDS, _ROUGH_RATE)(np.ones(X.shape[1]))
+        rough = grower(levels(0 * y), _ROUGH_ROUNDS, _ROUGH_RATE)(np.asarray)
         start = levels(_raw(rough, link, X))
-        trees = dated(grower(start, rounds, rate), X, dates, people)
+        trees = held(grower(start, rounds, rate), X, dates, people)
         raw = _raw(trees, link, X)
         start = levels(raw)
         expected = _expected(link, raw + start[sites])
@@ -109,7 +109,7 @@ class WithinSites:
         return replace(self, offset=offset, unit=unit, patterns=factor * self.patterns)
 
 
-def _raw(trees: Trees | Dated, link: str, X: Array) -> Array:
+def _raw(trees: Trees | Held, link: str, X: Array) -> Array:
     outputs = trees(X)[:, 0]
     if link == "logit":
         return logit(outputs.clip(1e-12, 1 - 1e-12))
@@ -136,8 +136,8 @@ def _levels(link: str, y: Array, raw: Array, weights: Array, sites: Array) -> Ar
     return levels
 
 
-def _leaves(trees: Trees | Dated, X: Array) -> Array:
-    booster = (trees.beyond if isinstance(trees, Dated) else trees).booster
+def _leaves(trees: Trees | Held, X: Array) -> Array:
+    booster, X = cores_of(trees)[-1].booster, trees.clipped(X) if isinstance(trees, Held) else X
     leaves = booster.predict(X, num_iteration=_PATTERN_TREES, pred_leaf=True, num_threads=1)
     return leaves.reshape(len(X), -1)
 

@@ -19,7 +19,7 @@ Sources = Sequence[tuple[RKME, Schema, float]]
 
 
 @dataclass(frozen=True)
-class _Wrapper:
+class Wrapper:
     model: Model
 
     @property
@@ -28,7 +28,7 @@ class _Wrapper:
 
 
 @dataclass(frozen=True)
-class Scaled(_Wrapper):
+class Scaled(Wrapper):
     """A regression model, with its outputs times `factor`. One as large as `reach` is a failure."""
 
     factor: float = 1.0
@@ -40,7 +40,7 @@ class Scaled(_Wrapper):
 
 
 @dataclass(frozen=True)
-class Recoded(_Wrapper):
+class Recoded(Wrapper):
     """A model that reads rows in its own `schema`. A column that they lack is a missing value."""
 
     schema: Schema
@@ -50,7 +50,7 @@ class Recoded(_Wrapper):
 
 
 @dataclass(frozen=True)
-class Imputed(_Wrapper):
+class Imputed(Wrapper):
     """A model that reads rows in its own `schema`, with the columns that they lack imputed.
 
     The coordinates `known` come from the rows. The others get their conditional mean, ``offset +
@@ -121,7 +121,7 @@ def mapped_coordinates(own: Schema, given: Schema, mapped: Mapping[Hashable, Has
 
 def innermost(model: Model) -> Any:
     """The model inside any wrappers."""
-    return innermost(model.model) if isinstance(model, _Wrapper) else model
+    return innermost(model.model) if isinstance(model, Wrapper) else model
 
 
 def moments_of(schema: Schema, sources: Sources) -> tuple[Array, Array, Array, Array]:

@@ -25,6 +25,7 @@ _MLP_STEPS, _MLP_BATCH = 300, 128
 # A column that barely varies at one site must not be blown up to unit size.
 _LEAST_SPREAD = 0.25
 _ROWS_FOR_HALF = 20
+_LAST_STRETCH = 0.1  # as a share of the dates' range
 # Outputs are clipped to the targets' likely range, which spans this many deviations each way.
 TARGET_REACH = 4.0
 # Trees that have more leaves than this learn private rows by heart.
@@ -68,41 +69,46 @@ class Trees:
 
 
 @dataclass(frozen=True)
-class Dated:
-    """Two models: one for rows `within` the training dates, and one without dates for the rest.
+class Held:
+    """A model whose `dates` are clipped between `first` and `last`, in training and ever after.
 
-    Trees would treat all of the future like their last few days, and a linear trend would run away.
-    Both models read the dates' cycles.
+    `last` lies a stretch before the end of the training dates, so all later rows are predicted
+    like that whole stretch. Otherwise trees would treat the future like their last few days, and a
+    linear trend would run away. The dates' cycles are not clipped.
     """
 
-    within: Any
-    beyond: Any
+    core: Any
     dates: Array
     first: Array
     last: Array
 
     def __call__(self, X: Array) -> Array:
-        is_within = ((self.first <= X[:, self.dates]) & (X[:, self.dates] <= self.last)).all(axis=1)
-        if is_within.all():
-            return self.within(X)
-        outputs = self.beyond(X)
-        if is_within.any():
-            outputs[is_within] = self.within(X[is_within])
-        return outputs
+        return self.core(self.clipped(X))
+
+    def clipped(self, X: Array) -> Array:
+        X = X.astype(float)
+        X[:, self.dates] = X[:, self.dates].clip(self.first, self.last)
+        return X
+
+    @property
+    def cores(self) -> list[Any]:
+        return [self.core]
 
 
-def dated(
-    grow: Callable[[Array], AnyCore], X: Array, dates: Sequence[int], people: People
-) -> AnyCore | Dated:
-    """A model from `grow(mask of coordinates)`, or a `Dated` pair if there are `dates`."""
-    core = grow(np.ones(X.shape[1]))
+def held(
+    grow: Callable[[Core], AnyCore], X: Array, dates: Sequence[int], people: People
+) -> AnyCore | Held:
+    """The model that `grow(clip)` learns from `clip(X)`. It is `Held` if there are `dates`."""
     if not dates:
-        return core
-    dateless = grow(~np.isin(np.arange(X.shape[1]), dates))
-    if isinstance(dateless, Network):  # an input that was always 0 has kept its random weights
-        dateless.layers[0][0][list(dates)] = 0.0
-    first, last = np.array([people.likely_range(X[:, date]) for date in dates]).T
-    return Dated(core, dateless, np.array(dates), first, last)
+        return grow(np.asarray)
+    first, end = np.array([people.likely_range(X[:, date], reach=0.0) for date in dates]).T
+    model = Held(None, np.array(dates), first, end - _LAST_STRETCH * (end - first))
+    return replace(model, core=grow(model.clipped))
+
+
+def cores_of(core: Any) -> list[Any]:
+    """The trees or networks behind a built-in model. One of format 3 may have two."""
+    return getattr(core, "cores", [core])
 
 
 @dataclass(frozen=True)
@@ -192,7 +198,7 @@ def train(
         core: Core = Network([(np.zeros((X.shape[1], 1)), np.zeros(1))], classify=True)
     else:
         fit, task = FAMILIES[family], _Task(X, y, n_classes, seed, weights, people, shrinkage)
-        core = dated(lambda seen: fit(variant, task._replace(X=X * seen)), X, dates, people)
+        core = held(lambda clip: fit(variant, task._replace(X=clip(X))), X, dates, people)
     return Trained(core, centre, spread, target_scale)
 
 

@@ -16,7 +16,7 @@ from .alignment import align
 from .features import FeatureMap
 from .gates import PartialSpec, gate_power, gates_at, users_points
 from .helpers import Helper, toward_helpers
-from .known_sites import known_site, link_at, noise_power, trusted
+from .known_sites import known_site, link_at, noise_power, partners_model, trusted
 from .matching import MATCHED, UNUSED, Matching
 from .methods import (
     ADAPTED,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._data import CYCLES, Category, Dataset, Roles, Weighting, as_category, usual_step
+from .._data import CYCLES, Category, Dataset, Roles, Schema, Weighting, as_category, usual_step
 from .._gp import Design, Identity, Likelihood
 from .._util import Array
 from .mixture import BasePredictions, Mixture
@@ -79,7 +79,7 @@ class FeatureMap:
         plain, brief = cls.standardising(X, usual, is_flag), brief_dates(labelled)
         # Within a short period a date only marks neighbours, and no new row will be a neighbour.
         plain.scale[brief + _unfinished_cycles(labelled)] = 0.0
-        step, date = _clock(labelled, brief, step)
+        step, date = _clock(labelled, brief, step, roles.time is not None)
         weight = labelled.facts["weight"].mean() if "weight" in labelled.facts else None
         return replace(
             plain,
@@ -158,6 +158,12 @@ class FeatureMap:
         steps = time / self.step if self.step else np.full(len(data), np.nan)
         return np.where(np.isnan(steps), self.now, steps)
 
+    def in_steps(self, time: float, schema: Schema) -> float:
+        """A time, which is in seconds if it is a date, as `time` would count it."""
+        for column, place in schema.date_places:
+            time = (time - column.centre) / column.spread if place.start == self.date else time
+        return time / self.step
+
 
 def _from_market(
     mixture: Mixture, link: Likelihood, base: BasePredictions
@@ -196,13 +202,17 @@ def _with_categories(data: Dataset, categories: tuple[Category, ...]) -> Array:
     return np.hstack([data.X, *(coding.encode(data.frame[coding.name]) for coding in categories)])
 
 
-def _clock(labelled: Dataset, brief: list[int], markets_step: float) -> tuple[float, int | None]:
+def _clock(
+    labelled: Dataset, brief: list[int], markets_step: float, has_role: bool
+) -> tuple[float, int | None]:
     """The step in which time is counted, and the coordinate of any date that serves as the time.
 
     A date does so if the labels span a short period of it, or if the market learned it as its time.
     """
     if "time" in labelled.facts:
         return markets_step or usual_step([labelled.facts["time"]]), None
+    if has_role and markets_step and not len(labelled):
+        return markets_step, None
     if not labelled.schema.dates or "groups" in labelled.facts:
         return 0.0, None
     column, place = labelled.schema.date_places[0]

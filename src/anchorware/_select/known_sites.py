@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
-from .._catalog import Catalogue, Learnware, Profile, Site
+from .._catalog import Catalogue, Course, Learnware, Profile, Site
 from .._data import Classes, Dataset, Schema
 from .._gp import (
     DRIFTS,
@@ -19,14 +19,23 @@ from .._gp import (
     Logit,
     SitePrior,
 )
-from .._model import Generalist, Model, Recoded, Scaled, Trained, has_been_negative, strictly
+from .._model import (
+    Generalist,
+    Levelled,
+    Model,
+    Recoded,
+    Scaled,
+    Trained,
+    has_been_negative,
+    strictly,
+)
 from .._util import Array, resolution
 from .choice import fit_site
 from .mixture import BasePredictions, Mixture
 from .mixture_weights import trust_in
 from .selection import in_other_columns
 from .site_model import SiteModel
-from .starting import ONCE_CHOSEN
+from .starting import ONCE_CHOSEN, importance_in
 
 # A learnware with a smaller share of its site's mixture is not worth running.
 _LEAST_TRUST = 0.02
@@ -44,16 +53,18 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
     space, learnwares = catalogue.space, [catalogue.look_up(name) for name in site.learnwares]
     spec, schema = learnwares[0].spec, learnwares[0].schema
     partner, profile = _partner_of(catalogue, site, learnwares)
+    if (course := site.course) and course.partners is None:
+        partner = None  # the site's level was measured without one
     never_negative = not space.classify and not (
         (partner and partner.has_been_negative)
         or any(has_been_negative(each.model, spec, schema) for each in learnwares)
     )
-    learnwares = learnwares if partner is None else trusted(learnwares)
+    learnwares = learnwares if partner is None and course is None else trusted(learnwares)
     own_losses, count = np.array([each.own_loss for each in learnwares], float), len(learnwares)
     mixture = Mixture(
         schema,
         [each.name for each in learnwares],
-        [each.model for each in learnwares],
+        [Levelled(e.model, course.levels[e.kind]) if course else e.model for e in learnwares],
         [spec] * count,
         own_losses,
         known=np.full(count, float(partner is not None)),
@@ -71,9 +82,18 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
             1 / profile.factor,
             np.zeros((2, 0), int),
         )
-        odds = float(logit(np.clip(profile.share, 1e-6, 1 - 1e-6)))
-        other = _partners_model(partner, profile, schema)
+        odds = float(logit(np.clip((course or profile).share, 1e-6, 1 - 1e-6)))
+        other = partners_model(partner, profile, schema)
+        other = Levelled(other, course.partners) if course and course.partners else other
         mixture = replace(mixture, generalist=other, importance=importance, generalist_odds=odds)
+    roles, step = space.roles, partner.time_step if partner else space.roles.time_step
+    if course:
+        prior, step = _prior_ahead(course, importance_in(mixture, schema.width)), course.step
+    if course and site.origin:  # contributors may differ in their time
+        own = site.origin.content.space.roles
+        roles = replace(
+            roles, time=own.time, time_step=own.time_step, time_is_date=own.time_is_date
+        )
 
     # The specification's points stand in for the site's rows, which set the columns' scales.
     points, classes = Dataset.near(schema, spec.points), Classes(labels) if space.classify else None
@@ -81,12 +101,13 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
         replace(mixture, base=mixture.run(points, classes, False, {})),
         prior,
         classes,
-        space.roles,
+        roles,
         space.loss,
         space.seed,
         link=space.link,
         usual_variance=spec.points.var(axis=0),
-        time_step=partner.time_step if partner else space.roles.time_step,
+        time_step=step,
+        known_until=float(course.levels[learnwares[0].kind].times[-1]) if course else None,
         never_negative=never_negative,
     )
     return fit_site(model, points).to_keep(schema.widened(spec.points))
@@ -123,7 +144,7 @@ def _estimated(partner: Generalist, profile: Profile, learnwares: Sequence[Learn
     points = Dataset.near(schema, around.clip(*schema.widened(spec.points).limits))
     own = np.tensordot(trust, [strictly(each.model, points, classes) for each in learnwares], 1)
     loss = float(trust @ np.array(losses, float))
-    other = strictly(_partners_model(partner, profile, schema), points, classes)
+    other = strictly(partners_model(partner, profile, schema), points, classes)
     gap = ((other - own) ** 2).sum(axis=1).mean()
     # Site trees have learned from this site's own rows too, so they know more of it.
     known = _KNOWN_TO_GENERALIST if partner.site_trees is None else _KNOWN_TO_TREES
@@ -162,7 +183,7 @@ def noise_power(link: Likelihood, prior: SitePrior | None) -> float:
     return link.powers[0] if prior is None else float(prior.kernel.growth[0])
 
 
-def _partners_model(partner: Generalist, profile: Profile, schema: Schema) -> Model:
+def partners_model(partner: Generalist, profile: Profile, schema: Schema) -> Model:
     """The site trees or, without them, the generalist, in this site's columns and unit."""
     model: Model = partner.model
     if partner.site_trees is not None:
@@ -184,4 +205,14 @@ def _narrow_prior(partner: Generalist, profile: Profile) -> SitePrior:
     kernel = Kernel.of_importance(variances, partner.importance, noise_power(link, partner.prior))
     quantiles = partner.quantiles if profile.quantiles is None else profile.quantiles
     scores = None if quantiles is None else profile.widening * np.array([quantiles, quantiles])
+    return SitePrior(link, kernel, _WORTH_OF_ERRORS, from_rows=True, scores=scores)
+
+
+def _prior_ahead(course: Course, importance: Array) -> SitePrior:
+    """As `_narrow_prior`, but from errors on later rows, so that they grow with the horizon."""
+    link = course.link or Logit(1.0, np.zeros(0, int), 0.0, np.zeros(0))
+    variances = {name: ONCE_CHOSEN * WIDE_VARIANCES[name] for name in OWN_FUNCTION}
+    variances |= course.variances | {"noise": _NOISE * course.variances["noise"]}
+    kernel = Kernel.of_importance(variances, importance, course.power)
+    scores = None if course.quantiles is None else np.array([course.quantiles] * 2)
     return SitePrior(link, kernel, _WORTH_OF_ERRORS, from_rows=True, scores=scores)

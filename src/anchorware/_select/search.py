@@ -191,7 +191,7 @@ def warn_of_problems(view: View, chosen: Iterable[str]) -> None:
     """Warn of suspect data, of models that were skipped, and of rows that `chosen` ones fail on."""
     doubts, y = column_doubts(view.to_predict_with(view.schema), view.parts), view.data.y
     if view.classes is None and len(y):
-        doubts += outlying_labels(y, view.parts[0].frame.index, "the target")
+        doubts += outlying_labels(view.data, view.parts[0].frame.index, "the target")
     if view.catalogue.space.mixed_units and np.count_nonzero(y) < LABELS_FOR_UNIT:
         doubts.append(
             "the market's targets have several units, and it takes "

@@ -56,6 +56,8 @@ class SiteModel:
         Each coordinate's variance at similar sites, and the step in which the prior counts time.
     never_negative
         Whether the target has never been below 0. If so, no prediction is.
+    known_until
+        For a known site, the time up to which the mixture has followed its level.
     """
 
     mixture: Mixture | None
@@ -70,6 +72,7 @@ class SiteModel:
     usual_variance: Array = field(default_factory=lambda: np.zeros(0))
     time_step: float = 0.0
     never_negative: bool = False
+    known_until: float | None = None
 
     # `fit` sets these: the labelled rows, which an update needs again, and what predicts.
     data: Dataset = None  # type: ignore[assignment]
@@ -91,6 +94,13 @@ class SiteModel:
         targets, mixture = as_targets(data.y, self.classes), self.mixture
         without = self.without | left_out_by(self.method, len(targets))
         features = FeatureMap.of(data, self.usual_variance, self.roles, self.time_step)
+        origin = -np.inf
+        if self.known_until is not None and mixture is not None:
+            features = (
+                features if features.step else replace(features, step=self.time_step, date=None)
+            )
+            origin = features.in_steps(self.known_until, data.schema)
+            features = replace(features, now=origin + DRIFTS["medium drift"])
         if mixture is None:
             features, rows, prior = start_alone(features, data, targets, self.classes)
         else:
@@ -98,7 +108,7 @@ class SiteModel:
             mixture, features, rows, prior = start_with_market(
                 mixture, learned, features, data, targets, self.classes, self.link
             )
-        prior = replace(prior, kernel=prior.kernel.without(without))
+        prior = replace(prior, kernel=replace(prior.kernel.without(without), origin=origin))
 
         # Copies of a row are merged, and their weights summed.
         copy_of = copies_among(features.coordinates(data), rows, targets)

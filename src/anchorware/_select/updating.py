@@ -58,9 +58,11 @@ def updated(
     taken = [getattr(each, "name", None) for each in (y, *passed.values())]
     task = "regression" if earlier.classes is None else "classification"
     roles, X, y, values = checked_labels(earlier.roles, task, X, y, passed, are_all=False)
-    if earlier.classes is None:
-        warn_of(outlying_labels(y, np.arange(len(y)), "the target"))
     new = replace(rows_to_predict(earlier, X), y=y, facts=as_facts(values)).without_outliers()
+    if earlier.classes is None:
+        warn_of(
+            outlying_labels(new, X.index if isinstance(X, pd.DataFrame) else None, "the target")
+        )
     others, tables = [], [X]
     if (unlabelled := as_pandas(X_unlabelled)) is not None:
         what, seed = "X_unlabelled", earlier.seed
@@ -71,6 +73,8 @@ def updated(
     data = Dataset.join([*_with_like_facts(earlier.data, new), *others])
 
     classes, mixture = earlier.classes, earlier.mixture
+    # A time that was passed may have another origin than the one in which a site's level is known.
+    is_foreign = "time" in values and roles.time is None
     if classes is not None:
         spelling = matches(y, earlier.data.y)
         labels = pd.Series([*earlier.data.y, *(spelling.get(label, label) for label in y)])
@@ -79,6 +83,8 @@ def updated(
         # The earlier rows' texts were not kept, so what the models said of them was.
         failures: Failures = {}
         added, decide = Dataset.join([new, *others]), earlier.loss == "zero-one"
+        if is_foreign:
+            added = replace(added, facts={r: of for r, of in added.facts.items() if r != "time"})
         base = mixture.base.followed_by(mixture.run(added, earlier.classes, decide, failures))
         mixture = replace(mixture, base=base).for_classes(earlier.classes, classes)
         warn_of_failures(failures, len(added))
@@ -87,6 +93,7 @@ def updated(
         mixture=mixture,
         classes=classes,
         roles=roles,
+        known_until=None if is_foreign else earlier.known_until,
         time_step=earlier.time_step * roles.counts_time_of(values),
         never_negative=earlier.never_negative and not (data.y < 0).any(),
     )

@@ -18,6 +18,10 @@ _MOSTLY = 0.75  # a column with this share of numbers or dates was probably mean
 _SAMPLE = 200
 
 
+class AmbiguousDates(ValueError):
+    """Nothing in a file says whether the day or the month comes first."""
+
+
 @dataclass(frozen=True)
 class Conventions:
     """The options given to `read_table`, with the file's `separator` (None for a workbook)."""
@@ -190,7 +194,7 @@ class Cells:
                 return next(iter(choices))
         # With dots, the day comes first by custom.
         if doubtful and not re.match(r"\d+\.", doubtful):
-            raise ValueError(
+            raise AmbiguousDates(
                 f"{self._where(doubtful)} could have its day or its month first. "
                 "Pass dayfirst=True or dayfirst=False"
             )

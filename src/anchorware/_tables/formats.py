@@ -1,6 +1,7 @@
 """From a table's cells to typed columns. Other columns may settle an ambiguous one's format."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ _MOST_SUMMARIES, _LONGEST_NAME = 0.4, 40
 
 def read_columns(
     body: Grid, names: list[str], given: Conventions, text: Collection[Any], notes: list[str]
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, Conventions]:
+    """The typed columns, and the conventions with any order of day and month that they show."""
     places = dict(zip(names, body.places, strict=True))
 
     def written(name: str) -> pd.Series:
@@ -37,7 +39,8 @@ def read_columns(
         typed[name] = cells.read(marks, orders, notes) if values is None else values
     table = pd.DataFrame(typed, copy=False)
     _note_totals(table, body.rows, notes)
-    return table
+    is_shown = given.dayfirst is None and len(orders) == 1
+    return table, replace(given, dayfirst=next(iter(orders))) if is_shown else given
 
 
 def _column(cells: pd.Series, given: Conventions, is_text: bool) -> tuple[Cells, pd.Series | None]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._data import find_columns, fold
 from .._util import check_choice, check_count, warn
-from .cells import Conventions
+from .cells import AmbiguousDates, Conventions
 from .delimited import read_cells
 from .formats import read_columns
 from .grid import Grid, Spool
@@ -135,7 +135,7 @@ def read_file(
             given = Conventions(decimal, dayfirst, gaps, separator)
             names = _names(header, _listed(expect))
             as_text = set(map(fold, names if text is None else _listed(text)))
-            table = read_columns(body, names, given, as_text, notes)
+            table, given = read_columns(body, names, given, as_text, notes)
             if keeps_written and separator is not None:
                 columns = (body.column(place).array for place in body.places)
                 written = pd.DataFrame(dict(zip(names, columns, strict=True)))
@@ -144,7 +144,8 @@ def read_file(
     except _DAMAGE as error:
         raise ValueError(f"Cannot read {path}: it is damaged or cut short ({error}).") from error
     except (ValueError, LookupError) as error:
-        raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+        kind = AmbiguousDates if isinstance(error, AmbiguousDates) else ValueError
+        raise kind(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
     for note in notes:
         warn("file", f"{path.name}: {note}.", file=path.name)
     return TableFile(table, written, given)
@@ -154,7 +155,7 @@ def typed(written: pd.DataFrame, given: Conventions, text: Iterable[str]) -> pd.
     """Written cells, read as they would be in a file with these conventions."""
     cells = written.fillna("").astype(object).set_axis(range(written.shape[1]), axis=1)
     grid = Grid.of(cells.set_axis(pd.RangeIndex(2, len(cells) + 2)))
-    return read_columns(grid, list(written.columns), given, set(map(fold, text)), notes=[])
+    return read_columns(grid, list(written.columns), given, set(map(fold, text)), notes=[])[0]
 
 
 def _listed(names: Iterable[str]) -> list[str]:

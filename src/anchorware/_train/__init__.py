@@ -9,7 +9,7 @@ from .joining import offer_like, roles_in, trained_site
 from .pooling import pool, pooled_generalist, with_prior_of_rows
 from .site_models import MOST_AUC
 from .sites import Plan, train_sites
-from .stocking import site_datasets, space_of_tables, stocked, trained_market
+from .stocking import market_of, site_datasets, space_of_tables, stocked, trained_market
 from .submission import (
     Submission,
     groups_in,

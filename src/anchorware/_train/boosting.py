@@ -12,12 +12,12 @@ from .._data import Classes, Schema
 from .._model import (
     TARGET_REACH,
     Core,
-    Dated,
     Generalist,
     Trained,
     Trees,
     boost,
-    dated,
+    cores_of,
+    held,
     standardise_target,
 )
 from .._util import PUBLIC, Array, People, one_thread
@@ -119,14 +119,14 @@ def _boosted(
         "seed": seed,
     }
 
-    def on_columns(seen: Array) -> Trees:
-        checked = None if check is None else (check[0] * seen, *check[1:])
-        return boost(X * seen, y, n_classes, rounds, weights, checked, people=people, **settings)
+    def on_rows(clip: Core) -> Trees:
+        checked = None if check is None else (clip(check[0]), *check[1:])
+        return boost(clip(X), y, n_classes, rounds, weights, checked, people=people, **settings)
 
-    return Trained.around(dated(on_columns, X, dates, people), scale)
+    return Trained.around(held(on_rows, X, dates, people), scale)
 
 
 def _trees_of(model: Trained) -> Trees:
-    trees = model.core.within if isinstance(model.core, Dated) else model.core
+    trees = cores_of(model.core)[0]
     assert isinstance(trees, Trees)
     return trees

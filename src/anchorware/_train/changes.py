@@ -143,9 +143,7 @@ def _withdraw(draft: Catalogue, last: Learnware) -> list[str]:
         _set_generalist(draft, kept[own])
     for site in list(draft.sites.values()):
         if site.partner is not None and (partner := kept[site.partner]) is not site.partner:
-            draft.set_site(
-                replace(site, partner=partner, profile=site.profile if partner else None)
-            )
+            draft.set_site(replace(site, partner=partner) if partner else site.without_partner())
             alone += [site.name] * (partner is None)
     return lost + [f"the shared model that helped to predict the sites {alone}"] * bool(alone)
 

@@ -51,7 +51,8 @@ def as_site(offer: Offer, catalogue: Catalogue) -> tuple[Site, list[Learnware]]:
         for kind, tested in offer.models.items()
     ]
     origin = replace(origin, space=replace(origin.space, schema=schema))
-    return Site(name, tuple(each.name for each in learnwares), origin=Page(origin)), learnwares
+    names = tuple(each.name for each in learnwares)
+    return Site(name, names, origin=Page(origin), course=offer.course), learnwares
 
 
 def in_space(space: Space, origin: Origin, learnwares: Iterable[Learnware]) -> list[Learnware]:

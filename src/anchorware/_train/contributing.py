@@ -25,8 +25,9 @@ from .._data import (
     with_people,
 )
 from .._util import MIN_ROWS, check_choice, nearest_rows, one_thread, sample_rows, warn
+from .courses import courses_of
 from .site_models import folds_of, membership_auc, site_models
-from .sites import Plan, count_classes
+from .sites import Plan, count_classes, learnwares_of
 from .stocking import site_datasets, space_of_tables
 
 _MOST_TESTED = 6000
@@ -63,7 +64,11 @@ def offer_of(
         made = datetime.now(UTC).isoformat("T", "microseconds")
         origin = Origin(space, space.specify(data), made, _only_common_class(space, data))
         n_people = data.people(MIN_ROWS).count
-        return Offer(site, origin, models, n_people, _auc_of_specification(space, data))
+        offer = Offer(site, origin, models, n_people, _auc_of_specification(space, data))
+    if origin.only_common_class is not None:  # a level would show when its few other rows came
+        return offer
+    own = learnwares_of(site, data.schema, origin.spec, models)
+    return replace(offer, course=courses_of(space, sites, own, replace(plan, n_jobs=1)).get(site))
 
 
 def _only_common_class(space: Space, data: Dataset) -> int | None:

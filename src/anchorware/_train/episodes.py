@@ -42,7 +42,8 @@ def _samples(data: Dataset, step: float, most: int, rng: np.random.Generator) ->
     count, order = min(n_rows // (2 * half), most), rng.permutation(n_rows)
     if step and np.isfinite(time := data.fact("time")).all():
         order = order[np.argsort(time[order], kind="stable")]
-        for start in rng.integers(max(n_rows // 2 - half, 1), size=count):
+        order = order[-max(n_rows // 3, 4 * half) :]  # the recent past is most like the future
+        for start in rng.integers(max(len(order) // 2 - half, 1), size=count):
             later = rng.choice(order[start + half :], half, replace=False)
             yield np.append(order[start : start + half], later)
         return

@@ -39,6 +39,7 @@ from .._gp import Log
 from .._model import FAMILIES, strictly
 from .._util import warn
 from .contributing import offer_of
+from .courses import Partner, courses_of
 from .pooling import in_one_unit
 from .profiles import profiles_of
 from .sites import Plan, train_sites
@@ -51,15 +52,20 @@ def trained_site(catalogue: Catalogue, rows: Any, name: str) -> tuple[list[Learn
     """A new site's learnwares, and the site with its profile. The catalogue does not change."""
     space, earlier = space_in_use(catalogue), catalogue.sites.get(name)
     data = _dataset(space, rows, name, catalogue.labels)
-    learnwares = train_sites(
-        space, {name: data}, _plan_like(catalogue.sites.values()), catalogue.labels
-    )
+    plan = _plan_like(catalogue.sites.values())
+    learnwares = train_sites(space, {name: data}, plan, catalogue.labels)
     if earlier is not None:
         tags = catalogue.look_up(earlier.learnwares[0]).tags
         learnwares = [replace(each, tags=tags) for each in learnwares]
     profile = _profile(catalogue, name, data, learnwares)
     names = tuple(each.name for each in learnwares)
-    return learnwares, Site(name, names, catalogue.generalist_page if profile else None, profile)
+    page, blended = catalogue.generalist_page if profile else None, None
+    # Site trees that have learned from the site's latest rows cannot be tested on them.
+    if page and profile and np.isnan(profile.code):
+        blended = Partner(page.content, page.content, {name: profile})
+    like = next((site.course for site in catalogue.sites.values() if site.course), None)
+    course = courses_of(space, {name: data}, learnwares, plan, blended, like).get(name)
+    return learnwares, Site(name, names, page, profile, course=course)
 
 
 def offer_like(catalogue: Catalogue, rows: Any, name: str) -> Offer:

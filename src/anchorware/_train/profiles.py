@@ -7,38 +7,20 @@ size of the residuals come from the rows held out when the site's learnwares wer
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from .._catalog import Learnware, Profile, Space
 from .._data import Blocks, Classes, Dataset, as_targets
-from .._gp import Identity, Log, SitePrior, quantiles_of, scores_of
+from .._gp import quantiles_of
 from .._model import MOST_FITTED_ROWS, Generalist, SiteTrees, strictly
-from .._select import link_at, noise_power, trust_in, trusted
-from .._util import Array, one_thread, resolution, sample_rows
-from .episodes import as_in_future
+from .._select import trust_in, trusted
+from .._util import Array, one_thread, sample_rows
+from .blending import ROWS_FOR_SHAPE, Test, errors_of, shares_of, student
+from .courses import latest_rows, sound_times
 from .priors import inputs_of, relative_weights
 from .sites import held_out_rows
-
-# The prior guess at the partner's share, and the standard deviation of that share across sites.
-_FIRST_GUESS, _SPREAD_OF_SHARES = 0.7, 0.15
-# Fewer held-out rows, or groups, do not show the shape of the residuals. Student's t stands in.
-_ROWS_FOR_SHAPE = 20
-
-
-class _Test(NamedTuple):
-    """What a site's `own` learnwares and the `other` model said of its held-out `targets`.
-
-    Rows with the same one of `codes` are of one group, and so count as one piece of evidence.
-    """
-
-    own: Array
-    other: Array
-    targets: Array
-    weights: Array
-    codes: Array
+from .smoothing import without_trend
 
 
 def profiles_of(
@@ -78,33 +60,30 @@ def profiles_of(
                 for masks in ([~rows for rows in held_out], held_out)
             )
             link = generalist.prior.link.name if generalist.prior else space.link or "identity"
+            over_time = classes is None and bool(latest_rows(space, sites))
             trees, final = SiteTrees.fit(
-                seen, unseen, generalist.schema.dates, link, space.min_rows
+                seen, unseen, generalist.schema.dates, link, space.min_rows, over_time
             )
             generalist = replace(generalist, site_trees=final)
         for name, data, rows, draft in zip(sites, wide, held_out, drafts, strict=True):
             if rows.sum() < 2:
                 continue
-            # The rows to predict will come later, so no model may use what it knows of a date.
-            later, panel = as_in_future(data.take(rows)), trusted(own[name])
+            tested, panel = data.take(rows), trusted(own[name])
             other = (
                 generalist.model.of_inputs
                 if trees is None
                 else replace(trees, code=draft.code, mean=draft.mean)
             )
-            outputs = [
-                strictly(each.model, as_in_future(sites[name].take(rows)), classes)
-                for each in panel
-            ]
+            outputs = [strictly(each.model, sites[name].take(rows), classes) for each in panel]
             tests[name] = (
                 draft,
-                _Test(
+                Test(
                     draft.factor
                     * np.tensordot(trust_in([each.own_loss for each in panel]), outputs, 1),
-                    other(inputs_of(later)),
-                    as_targets(later.y, classes),
-                    relative_weights(later, space),
-                    Blocks(len(later), groups=later.facts.get("groups")).codes,
+                    other(inputs_of(tested)),
+                    as_targets(tested.y, classes),
+                    relative_weights(tested, space),
+                    Blocks(len(tested), groups=tested.facts.get("groups")).codes,
                 ),
             )
     generalist, profiles = _measured(generalist, tests, pools)
@@ -112,6 +91,24 @@ def profiles_of(
         if not data.people(space.min_rows)[rows].are_enough:
             profiles[name] = draft
     return generalist, profiles
+
+
+def without_latest_rows(
+    generalist: Generalist,
+    space: Space,
+    wide: Mapping[str, Dataset],
+    profiles: Mapping[str, Profile],
+    late: Mapping[str, Array],
+) -> Generalist:
+    """The generalist, with any site trees grown again on all but the sites' `late` rows."""
+    if generalist.site_trees is None:
+        return generalist
+    classes = Classes(generalist.model.labels) if space.classify else None
+    early = [data.take(~late[name]) if name in late else data for name, data in wide.items()]
+    masks = [np.ones(len(data), bool) for data in early]
+    rows = _examples(space, early, [profiles[name] for name in wide], masks, classes)
+    with one_thread():
+        return replace(generalist, site_trees=generalist.site_trees.refitted(rows, space.min_rows))
 
 
 def without_a_learnware(
@@ -144,6 +141,9 @@ def _examples(
     share, parts = MOST_FITTED_ROWS / sum(map(len, sites)), []
     for data, draft, mask in zip(sites, drafts, masks, strict=True):
         at = sample_rows(np.flatnonzero(mask), int(np.ceil(share * mask.sum())), space.seed)
+        times = sound_times(space, data)
+        if classes is None and np.fmin.reduce(times) < np.fmax.reduce(times):
+            data = without_trend(data, np.nan_to_num(times, nan=float(np.nanmedian(times))))
         rows = inputs_of(data), as_targets(data.y, classes), relative_weights(data, space)
         parts.append(
             [
@@ -157,72 +157,26 @@ def _examples(
 
 
 def _measured(
-    generalist: Generalist, tests: Mapping[str, tuple[Profile, _Test]], pools: bool
+    generalist: Generalist, tests: Mapping[str, tuple[Profile, Test]], pools: bool
 ) -> tuple[Generalist, dict[str, Profile]]:
-    best = {name: _best_share(test) for name, (_, test) in tests.items()}
-    if pools:
-        # This is the sites' precision-weighted mean, in which the prior guess is one more site.
-        shares, variances = np.array([*best.values(), (_FIRST_GUESS, 0.0)]).T
-        usual = np.average(shares, weights=1 / (variances + _SPREAD_OF_SHARES**2))
-        generalist = replace(generalist, usual_share=float(usual.clip(0, 1)))
+    usual, shares = shares_of(
+        {n: t for n, (_, t) in tests.items()}, None if pools else generalist.usual_share
+    )
+    generalist = replace(generalist, usual_share=usual)
     profiles, scores, n_pieces = {}, list[Array](), 0
     for name, (draft, test) in tests.items():
-        share, variance = best[name]
-        trust = _SPREAD_OF_SHARES**2 / (_SPREAD_OF_SHARES**2 + variance)
-        share = float(np.clip(trust * share + (1 - trust) * generalist.usual_share, 0, 1))
+        share = shares[name]
         profiles[name], count = replace(draft, share=share), test.codes.max() + 1
         if test.targets.shape[1] == 1:
-            link, own = _errors(test, test.own + share * (test.other - test.own), generalist.prior)
-            has_own = not pools and generalist.quantiles is None and count >= _ROWS_FOR_SHAPE
+            link, own = errors_of(
+                test, test.own + share * (test.other - test.own), generalist.prior
+            )
+            has_own = not pools and generalist.quantiles is None and count >= ROWS_FOR_SHAPE
             quantiles = quantiles_of(own) if has_own else None
             profiles[name] = replace(
-                profiles[name], link=link, widening=_student(count), quantiles=quantiles
+                profiles[name], link=link, widening=student(count), quantiles=quantiles
             )
             scores, n_pieces = [*scores, own], n_pieces + count * bool(len(own))
-    if pools and n_pieces >= _ROWS_FOR_SHAPE:
+    if pools and n_pieces >= ROWS_FOR_SHAPE:
         generalist = replace(generalist, quantiles=quantiles_of(np.hstack(scores)))
     return generalist, profiles
-
-
-def _best_share(test: _Test) -> tuple[float, float]:
-    """The other model's share by least squares, and the variance of that estimate."""
-    root = np.sqrt(test.weights)[:, None]
-    gaps, errors = root * (test.other - test.own), root * (test.targets - test.own)
-    if not (size := (gaps**2).sum()):
-        return 0.5, np.inf
-    # A few rows can fit some share by chance, so their noise is taken from the better model.
-    left = min(errors, errors - gaps, key=lambda each: (each**2).sum())
-    variance = (np.bincount(test.codes, (gaps * left).sum(axis=1)) ** 2).sum() / size**2
-    return float((gaps * errors).sum() / size), float(
-        max(variance, (left**2).sum() / len(left) / size)
-    )
-
-
-def _errors(test: _Test, outputs: Array, prior: SitePrior | None) -> tuple[Identity | Log, Array]:
-    """The site's link, and each residual standardised by the typical size of other groups' ones."""
-    y, link = test.targets[:, 0], link_at(outputs, prior)
-    no_shift = np.zeros((1, len(y)))
-    predicted = link.outputs(outputs, no_shift)
-
-    def spread(link: Identity | Log) -> tuple[Array, Array]:
-        """What `GaussianProcess.spread` would give if the noise were all of the variance."""
-        noise = np.exp(noise_power(link, prior) * link.log_height(outputs, no_shift)) / test.weights
-        sensitivity = link.sensitivity(predicted)[0]
-        return np.sqrt(noise) * sensitivity, noise * link.unit * sensitivity
-
-    least = 1e-6 * (1.0 if isinstance(link, Log) else resolution(y) or 1.0)
-    if isinstance(link, Identity):  # its noise model depends on the unit, so guess that first
-        link = replace(link, unit=max(float((y - predicted[:, 0]).std()), least))
-    squares = (link.unit * (y - predicted[:, 0]) / spread(link)[0]) ** 2 + least**2
-    link = replace(link, unit=float(squares.mean() ** 0.5))
-    if not test.codes.any():
-        return link, np.zeros(0)
-    in_group, n_others = np.bincount(test.codes, squares), len(y) - np.bincount(test.codes)
-    of_others = (np.maximum(squares.sum() - in_group, least**2) / n_others)[test.codes]
-    scores = scores_of(link, y, predicted[:, 0], *spread(link)) * link.unit / np.sqrt(of_others)
-    return link, scores / _student(test.codes.max())
-
-
-def _student(count: int) -> float:
-    """The factor that widens a 90% interval whose deviation rests on `count` rows or groups."""
-    return float(stdtrit(count, 0.95) / ndtri(0.95))

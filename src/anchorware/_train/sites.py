@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._catalog import Learnware, Space
-from .._data import Dataset
+from .._catalog import Learnware, Space, Tested
+from .._data import Dataset, Schema
 from .._model import FAMILIES
 from .._util import (
     Array,
@@ -19,6 +19,7 @@ from .._util import (
     progress_bar,
     warn,
 )
+from ..core import RKME
 from .site_models import Kind, held_out, site_models
 
 
@@ -104,7 +105,13 @@ def _train_site(
 ) -> list[Learnware]:
     with one_thread():
         spec, models = space.specify(data), site_models(space, data, kinds, n_classes, seed)
+    return learnwares_of(name, data.schema, spec, models)
+
+
+def learnwares_of(
+    site: str, schema: Schema, spec: RKME, models: Mapping[str, Tested]
+) -> list[Learnware]:
     return [
-        Learnware.of(f"{name}/{kind}", data.schema, own.model, spec, own_loss=own.loss, site=name)
+        Learnware.of(f"{site}/{kind}", schema, own.model, spec, own_loss=own.loss, site=site)
         for kind, own in models.items()
     ]

@@ -40,9 +40,10 @@ from .._model import Generalist
 from .._select import OTHER_UNIT
 from .._util import People, check_choice, sample_rows, warn
 from ..core.kernels import gamma_from
+from .courses import Partner, courses_of, latest_rows
 from .distilling import renew
 from .pooling import in_one_unit, pooled_generalist
-from .profiles import profiles_of
+from .profiles import profiles_of, without_latest_rows
 from .sites import Plan, train_sites
 
 _ROWS_FOR_GAMMA = 1000
@@ -61,6 +62,21 @@ def trained_market(
 ) -> Catalogue:
     """The contents of a market for one table, or for a dict of tables by name."""
     tables, features = prepared_tables(given, check_choice(task, "task", TASKS), roles, embed)
+    return market_of(tables, features, task, roles, link, embed, plan, seed, min_rows)
+
+
+def market_of(
+    tables: Tables,
+    features: list[Hashable],
+    task: str,
+    roles: Roles,
+    link: str | None,
+    embed: Any,
+    plan: Plan,
+    seed: int,
+    min_rows: int,
+) -> Catalogue:
+    """The same for tables that are prepared, and have these `features`."""
     tables = with_people(tables, features, roles, task, min_rows)
     space = space_of_tables(tables, features, task, roles, link, seed, plan, embed, min_rows)
     sites, factors, tags = site_datasets(space, tables)
@@ -68,7 +84,7 @@ def trained_market(
     pooled, wide = None, list[Dataset]()
     if plan.pooled and len(sites) > 1:
         pooled, wide = pooled_generalist(space, sites, factors, learnwares)
-    catalogue = stocked(space, learnwares, pooled)
+    catalogue, blended = stocked(space, learnwares, pooled), None
     if (generalist := catalogue.generalist) is not None:
         wide = wide if pooled else in_one_unit(generalist.schema, sites, factors, generalist)
         generalist, profiles = profiles_of(
@@ -77,6 +93,12 @@ def trained_market(
         catalogue.generalist_page = partner = Page(generalist)
         for name, profile in profiles.items():
             catalogue.set_site(replace(catalogue.sites[name], partner=partner, profile=profile))
+        if late := latest_rows(space, sites):
+            by_site = dict(zip(sites, wide, strict=True))
+            rehearsal = without_latest_rows(generalist, space, by_site, profiles, late)
+            blended = Partner(generalist, rehearsal, profiles)
+    for name, course in courses_of(space, sites, learnwares, plan, blended).items():
+        catalogue.set_site(replace(catalogue.sites[name], course=course))
     return catalogue
 
 

@@ -19,7 +19,7 @@ from .atomic import write_whole
 from .checks import check_choice, check_count, check_number, check_real
 from .compiling import compiled
 from .distances import column_exponents, exponents, nearest_rows
-from .drawing import BLUE, GREEN, GREY, ORANGE, narrow_figure, new_figure, plain_label
+from .drawing import BLUE, GREEN, GREY, ORANGE, in_full, narrow_figure, new_figure, plain_label
 from .messages import (
     AnchorwareWarning,
     as_plain_html,

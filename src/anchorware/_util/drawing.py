@@ -29,6 +29,12 @@ def narrow_figure(xlabel: str, ylabel: str) -> tuple[Any, Any]:
     return figure, axis
 
 
+def in_full(*scales: Any) -> None:
+    """Write the ticks of these x or y axes as 1,250,000, and not as 1.25 beside a small 1e6."""
+    for scale in scales:
+        scale.set_major_formatter("{x:,.12g}")
+
+
 def plain_label(text: object) -> str:
     """The text with dollar signs escaped, since matplotlib reads them as mathematics."""
     return str(text).replace("$", r"\$")
