@@ -23,14 +23,25 @@ html:
 
 sphinx:
   recursive_update: true
-  extra_extensions:
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
-    - sphinx_proof
-    - sphinx-mathjax-offline
   config:
+    # Jupyter Book's own list also has sphinx_thebe, which we do not use. It declares a constant
+    # twice, so every page would log a script error.
+    extensions:
+      - sphinx_togglebutton
+      - sphinx_copybutton
+      - myst_nb
+      - jupyter_book
+      - sphinx_comments
+      - sphinx_external_toc
+      - sphinx_design
+      - sphinx_book_theme
+      - sphinxcontrib.bibtex
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_proof
+      - sphinx-mathjax-offline
     myst_dmath_allow_space: false
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     napoleon_use_param: false
     napoleon_use_rtype: false
     napoleon_use_ivar: true
@@ -59,6 +70,9 @@ sphinx:
         \renewenvironment{sphinxthebibliography}[1]
           {\renewcommand{\chapter}[2]{}\begin{thebibliography}{#1}}{\end{thebibliography}}
       sphinxsetup: verbatimforcewraps=true
+    html_context:
+      default_mode: auto  # without it, the theme logs an error on a first visit
+    html_scaled_image_link: false  # book.js enlarges the figures
     html_static_path: [chapters/_static]
     html_css_files: [book.css]
     html_js_files: [book.js]

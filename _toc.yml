@@ -4,40 +4,32 @@ parts:
   - caption: Start
     chapters:
       - file: chapters/start
-  - caption: The method
+  - caption: "First half: the papers"
     chapters:
       - file: chapters/rkme
       - file: chapters/score
       - file: chapters/anchors
       - file: chapters/bounds
-  - caption: The paper's experiments
-    chapters:
       - file: chapters/table1_digits
       - file: chapters/table2_markets
       - file: chapters/table3_methods
       - file: chapters/table4_results
+      - file: chapters/weight_transfer
+      - file: chapters/source_selection
+      - file: chapters/sweeps
       - file: chapters/extend
-  - caption: Past the paper
+      - file: chapters/claims
+  - caption: "Second half: the market in practice"
     chapters:
+      - file: chapters/your_data
+      - file: chapters/in_service
+      - file: chapters/sharing
       - file: chapters/prior
       - file: chapters/many_tables
       - file: chapters/cover
       - file: chapters/other_columns
       - file: chapters/text_and_images
       - file: chapters/scale
-  - caption: When no model fits
-    chapters:
-      - file: chapters/weight_transfer
-      - file: chapters/source_selection
-  - caption: Use it
-    chapters:
-      - file: chapters/your_data
-      - file: chapters/in_service
-      - file: chapters/sharing
-      - file: chapters/sweeps
-  - caption: Summary
-    chapters:
-      - file: chapters/claims
   - caption: Reference
     chapters:
       - file: chapters/reference/notation

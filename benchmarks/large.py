@@ -43,13 +43,13 @@ def _one_size(size: int) -> dict[str, Any]:
     )
     users = markets.users(REPORTED, N_USERS)
     searches.search(market, users[0])
-    models, measured, every = [learnware.model.fitted for learnware in learnwares], [], []
+    models, measured, every = [learnware.model for learnware in learnwares], [], []
     for number, user in enumerate(users if size == SIZES[-1] else users[:N_TIMED]):
         measured.append(searches.search(market, user))
         if number % 3 == 0:  # in turn, so that a slow spell of the machine slows both
             rows = market.encode(user.X)
             every.append(
-                processor_timed(lambda rows=rows: sum(len(m.outputs(rows)) for m in models))[1]
+                processor_timed(lambda rows=rows: sum(len(m.of_inputs(rows)) for m in models))[1]
             )
     result = {"building": building, "peak": peak, "every": np.median(every)}
 

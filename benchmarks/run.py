@@ -59,4 +59,5 @@ if __name__ == "__main__":
         for name in only or SECTIONS:
             page[name] = f"<{name}>\n\n{SECTIONS[name](peer)}\n\n</{name}>\n"
             print(page[name], flush=True)
-    PAGE.write_text("".join(page[name] for name in SECTIONS), encoding="utf-8")
+            # Written after each section, so that a failure in a later one loses no measurement.
+            PAGE.write_text("".join(page.get(each, "") for each in SECTIONS), encoding="utf-8")

@@ -312,7 +312,7 @@ plots.legend_below(figure, 2)
 
 # %% [markdown]
 # Skipping a cluster is a risk. A member can score well although its anchor scores badly, and the search then misses it
-# without warning. Our [certified search](cover.ipynb#certified-search) skips a learnware only if a lower bound proves
+# without warning. Our [certified search](bounds.ipynb#a-bound-that-always-holds) skips a learnware only if a lower bound proves
 # that its score is too high, so it always keeps what traversal keeps.
 
 # %%
@@ -432,7 +432,7 @@ assert best == np.sqrt(3 * C), f"{best} clusters examine the fewest."
 # :::{dropdown} Solution
 # One site's cluster is never opened. Only its anchor can still be kept, and only if it makes the
 # best `k`, which the members of the three open clusters will usually fill. Raise `n_open`, use a
-# threshold, or use the [default search](cover.ipynb).
+# threshold, or use the [default search](prior.ipynb).
 # :::
 
 # %% tags=["hide-input", "solution"]

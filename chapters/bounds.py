@@ -77,6 +77,8 @@ rng = np.random.default_rng(seed)
 # first, so the smaller of the two disagreements will do, and the sum is the
 # [divergence](anchors.ipynb#when-are-two-learnwares-alike) $d_{im}$ of Eq. 5. ∎
 #
+# ### Testing the propositions
+#
 # To test the propositions we need losses with a known norm, so we draw random models whose residual is a sum of
 # Gaussian bumps. The squared residual is then also a sum of bumps, whose norm can be computed exactly. For absolute
 # loss we take bumps of positive height, so that the loss equals the residual.
@@ -211,7 +213,10 @@ plots.plain_log_ticks(axes[1].xaxis)
 # The paper takes $\epsilon'$ from {prf:ref}`theorem-1`, and adds a term of order $r$ because the selector is trained on
 # points drawn from the specifications. Its statement of the bound, its equation 27, omits $\lambda$.
 #
-# We test the lemmas and {prf:ref}`theorem-1` on normal distributions. There $\mu_P$ has a closed form, so we can measure each error exactly.
+# ### Testing the lemmas and Theorem 1
+#
+# We test the lemmas and {prf:ref}`theorem-1` on normal distributions. There $\mu_P$ has a closed form, so we can
+# measure each error exactly.
 
 # %% tags=["hide-input"] caption="The largest error in repeated trials stays under its bound as N, M and the number of labels grow. The right panel compares a key learnware's score with the threshold of Theorem 1. The bound of Lemma 1 falls at the same rate as the error; the other two bounds are far from tight." alt="Three log-log plots, each with a falling bound above a falling measured error."
 home, elsewhere = Normal(-2, 1), Normal(2, 1)
@@ -290,6 +295,8 @@ slack = curves["Theorem 1"]["bound"] / curves["Theorem 1"]["measured"]
 record("least_slack", slack.min(), ".0f", rel=0.01)
 
 # %% [markdown]
+# ### Testing Theorem 2
+#
 # For {prf:ref}`theorem-2` the user's rows come from two normal distributions, and the true class is 1 where $x > 0$.
 # The left distribution's learnware always predicts 0, and the right one's always predicts 1. With 0-1 loss
 # $\lambda = 1$, and $\epsilon'$ is the small share of each distribution that lies on the other side of zero.
@@ -428,8 +435,31 @@ record(
 # formula is undefined. The exact binomial quantile raises $n$ from {glue:text}`hoeffding_rows` to
 # {glue:text}`exact_rows` for 120 labels and $w = 1/6$, but the threshold stays above $U$.
 #
-# The theory explains why the score has the form that it has. Whether the score works is a question
-# for [experiment](table4_results.ipynb).
+# The theory explains why the score has the form that it has. Whether the score works is a question for
+# [experiment](table4_results.ipynb).
+#
+# ## A bound that always holds
+#
+# This bound is ours, and needs no assumption about the loss's norm. `AnchorIndex.certified_search`, or
+# `method="certified"` in a market, uses it to return exactly the learnwares that traversal would.
+#
+# ```{prf:proposition} A lower bound on the score
+# :label: lower-bound
+#
+# For any non-negative loss, and any two learnwares $i$ and $m$ with the same kernel,
+# $h_i \ge U \rho_i \ge U (\rho_m - \lVert \mu_i - \mu_m \rVert)$.
+# ```
+#
+# *Proof.* The reweighted loss is not negative, which gives the first step. For the second, let $\nu$ be the reweighting
+# of the user's rows that is nearest to $\mu_i$. It is also allowed for $\mu_m$, so
+# $\rho_m \le \lVert \mu_m - \nu \rVert \le \lVert \mu_m - \mu_i \rVert + \rho_i$. ∎
+#
+# The search takes $m$ to be a cluster's anchor, so one solution of Eq. 2 bounds the scores of the whole cluster. It
+# subtracts the solver's duality gap, to keep the bound valid. It always examines the cluster or learnware with the
+# least bound next, and stops when that bound exceeds the $k$-th best score so far.
+#
+# The bound knows nothing of the models' losses, so it saves work only where distance dominates the score. At the tuned
+# settings, it [saves little](table4_results.ipynb#cost) on most data sets.
 #
 # ## Exercise
 #

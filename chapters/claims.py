@@ -42,7 +42,7 @@ digits, theory, methods, results, shared = (
         "bounds",
         "table3_methods",
         "table4_results",
-        "sharing",
+        "rkme",
     )
 )
 intervals = results["intervals"].set_index(["pair", "data"])
@@ -106,8 +106,9 @@ def claims(rows):
 #
 # The first three rows are about the paper's example with handwritten digits, for which it reports one run. Where a cell
 # has four figures, they are for [the data sets](table2_markets.ipynb#the-data) M5, PFS, PPG-DaLiA and Covertype, in
-# that order. The row on speed divides traversal's time by that of the search by anchors. The paper's Table 3 says what
-# each method examines and needs, and we count how many of its cells agree with our implementations.
+# that order. We leave out our fifth data set, the flights, where anchors examine just over a quarter of the market. The
+# row on speed divides traversal's time by that of the search by anchors. The paper's Table 3 says what each method
+# examines and needs, and we count how many of its cells agree with our implementations.
 #
 # A loss ratio divides the loss of the method named first by that of the other, so 0.9 for "Traversal beats Random"
 # would mean that traversal's loss is 10% lower. We computed the paper's ratios from its Table 4.
@@ -121,12 +122,12 @@ experiments = claims(
     [
         (
             "[Clustering recovers the digit tasks](table1_digits.ipynb#clusters-and-anchors)",
-            "once",
+            "in one run",
             f"{digits['recovered']} of {digits['n_seeds']} seeds",
             verdict(digits["recovered"] == digits["n_seeds"]),
         ),
         (
-            "[The digit search examines 28 of 100](table1_digits.ipynb#the-search)",
+            "[The digit search examines 28 of 100](table1_digits.ipynb#clusters-and-anchors)",
             "28",
             str(digits["examined"]),
             verdict(digits["examined"] == 28),
@@ -166,12 +167,12 @@ experiments = claims(
         (
             "[Table 3 describes the methods](table3_methods.ipynb#against-the-papers-table)",
             f"{methods['cells']} cells",
-            f"{methods['agreeing']} agree",
+            f"{methods['agreeing']} match our code",
             "contradicted in two cells",
         ),
         (
             "[The losses of Table 4](table4_results.ipynb#loss)",
-            "see there",
+            "losses of seven methods",
             "other data and features",
             "not testable here",
         ),
@@ -193,60 +194,59 @@ record("experiments", experiments)
 # when they are used together.
 #
 # For a bound, "reproduced" means that it held in our numerical tests, and "contradicted" means that we have a
-# counterexample. The two lemmas are tested beside Theorem 1, in the section on the theorems. Theorem 1 shows that
-# errors are small only if its threshold is under $U$, because a loss of norm $U$ never exceeds $U$ anyway. The last row
-# is about privacy: it counts the points of a specification that copy a training row, when the paper's own solver
-# computes them.
+# counterexample. Theorem 1 shows that errors are small only if its threshold is under $U$, because a loss of norm $U$
+# never exceeds $U$ anyway. The last row is about privacy: it counts the points of a specification that copy a training
+# row, when the paper's own solver computes them.
 
 # %% tags=["hide-input"]
 theorems = claims(
     [
         (
-            "[Proposition 1, for a loss in the RKHS](bounds.ipynb#the-two-propositions)",
+            "[Proposition 1, for a loss in the RKHS](bounds.ipynb#testing-the-propositions)",
             "proved",
             f"{theory['violations_1']} violations in {theory['n_trials']} trials (the evidence is a plot)",
             verdict(theory["violations_1"] == 0),
         ),
         (
-            "[Proposition 1, when U bounds only the loss's values](bounds.ipynb#where-the-premises-fail)",
+            "[Proposition 1, when U bounds only the loss's values](bounds.ipynb#real-losses-are-not-in-the-rkhs)",
             "assumed",
             f"score {theory['step_score']:.2f} for a loss of 1",
             verdict(theory["step_score"] >= 1),
         ),
         (
-            "[Proposition 2, for absolute loss](bounds.ipynb#the-two-propositions)",
+            "[Proposition 2, for absolute loss](bounds.ipynb#testing-the-propositions)",
             "proved",
             f"{theory['violations_2']} violations in {theory['n_trials']} trials (the evidence is a plot)",
             verdict(theory["violations_2"] == 0),
         ),
         (
-            "[Proposition 2, for squared loss](bounds.ipynb#where-the-premises-fail)",
+            "[Proposition 2, for squared loss](bounds.ipynb#proposition-2-is-false-for-squared-loss)",
             "stated for any loss",
             f"loss {theory['member_loss']:.0f} against a bound of {theory['promised']:.0f}",
             verdict(theory["member_loss"] <= theory["promised"]),
         ),
         (
-            "[Lemmas 1 and 2](bounds.ipynb#the-two-lemmas) and [Theorem 1 hold](bounds.ipynb#the-two-theorems)",
+            "[Lemmas 1 and 2 and Theorem 1 hold](bounds.ipynb#testing-the-lemmas-and-theorem-1)",
             "proved",
             f"the theorem's bound is {theory['least_slack']:.0f} times the score, or more (the evidence is a plot)",
             verdict(theory["least_slack"] >= 1),
         ),
         (
-            "[Theorem 1 shows that the errors are small](bounds.ipynb#where-the-premises-fail)",
+            "[Theorem 1 shows that the errors are small](bounds.ipynb#theorem-1-says-nothing-at-the-papers-sizes)",
             "stated",
             f"threshold at least {theory['best_theta']:.2f} U at the paper's sizes",
             verdict(theory["best_theta"] < 1),
         ),
         (
-            "[Theorem 2 bounds the loss after reuse](bounds.ipynb#the-two-theorems)",
+            "[Theorem 2 bounds the loss after reuse](bounds.ipynb#testing-theorem-2)",
             "proved",
             f"{theory['reuse_error']:.3f} against a bound of {theory['reuse_bound']:.3f}",
             verdict(theory["reuse_error"] <= theory["reuse_bound"]),
         ),
         (
-            "[A specification leaks no data (no point copies a row)](sharing.ipynb#do-specifications-copy-rows)",
+            "[A specification leaks no data (no point copies a row)](rkme.ipynb#do-specifications-copy-rows)",
             "asserted",
-            f"with its solver, {shared['paper_copies']} of {shared['paper_points']} points on two small tables are copies",
+            f"with its solver, {shared['paper_copies']} of {shared['paper_points']} points lie on or very near a row, in tables of 178 and 300 rows",
             verdict(shared["paper_copies"] == 0),
         ),
     ]
@@ -263,12 +263,13 @@ record("theorems", theorems)
 # [our own choices for them](weight_transfer.ipynb#the-experiment).
 #
 # - The first row gives the best source's share of wins, averaged over the target tables, first with columns mapped by
-#   Spearman's correlation and then with columns mapped at random.
+#   Spearman's correlation and then with columns mapped at random. Our best source is often a related table with the
+#   same columns, so our shares are high.
 # - The second row asks whether the paper's share is more than the best of its sources would win by luck, in a
 #   simulation where transfer has no effect. *Restarts* are a control, with further random starts in place of the
 #   sources.
-# - The third row chooses the source on some random seeds and judges it on others. The *lead* is its share of wins minus
-#   that of the restarts, in percentage points, with a 95% interval.
+# - The third row uses only unrelated sources. It chooses the source on some random seeds and judges it on others. The
+#   *lead* is its share of wins minus that of the restarts, in percentage points, with a 95% interval.
 # - The fourth row divides the held-out error after transfer by that after a random start. The paper makes this claim,
 #   but gives no figure for it.
 # - The last row is about *metalearning*, here learning to choose the source before training, which the paper leaves to
@@ -296,7 +297,7 @@ transfer = claims(
             verdict(theirs.max() > moved["luck_high"]),
         ),
         (
-            "[A well-chosen, unrelated source speeds training (interval of its lead above 0)](weight_transfer.ipynb#the-control)",
+            "[A well-chosen, unrelated source speeds training (interval of its lead above 0)](weight_transfer.ipynb#three-trained-controls)",
             "chosen in hindsight",
             f"wins {moved['fair']:.0%} when chosen on other seeds, against {moved['fair_restarts']:.0%} for restarts; "
             f"lead {moved['lead_low']:+.0f} to {moved['lead_high']:+.0f} points",
@@ -305,7 +306,7 @@ transfer = claims(
             else verdict(moved["lead_low"] > 0),
         ),
         (
-            "[Accuracy does not suffer (error ratio at most 1.1)](weight_transfer.ipynb#learning-curves-and-held-out-error)",
+            "[Accuracy does not suffer (error ratio at most 1.1)](weight_transfer.ipynb#held-out-error)",
             "no figure given",
             f"{moved['held_out']:.2f}",
             under(1.1, moved["held_out_low"], moved["held_out_high"]),
@@ -313,7 +314,7 @@ transfer = claims(
         (
             "[Metalearning could choose the source (25% fewer epochs)](source_selection.ipynb#results)",
             "future work",
-            f"our best selector needs {chosen['ranker']:.2f} times the epochs of no transfer",
+            f"our best way needs {chosen['ranker']:.2f} times the epochs of no transfer",
             "reproduced" if chosen["ranker"] <= 0.75 else "not achieved",
         ),
     ]

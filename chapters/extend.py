@@ -306,4 +306,4 @@ record("width_ratio", ratios.median(), ".2f")
 #
 # {cite:t}`lei2024` study what a specification discloses. They prove, under their assumptions, that an RKME contains none
 # of the original rows and resists common inference attacks. We did not repeat their analysis. On real tables, a reduced
-# point from the paper's solver can [copy a row](sharing.ipynb#do-specifications-copy-rows).
+# point from the paper's solver can [copy a row](rkme.ipynb#do-specifications-copy-rows).

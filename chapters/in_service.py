@@ -11,11 +11,8 @@
 # %% [markdown]
 # # A market in service
 #
-# A search gives a new site its first predictions, but the work does not end there. New labels arrive every week, the
-# site may change, and in time it has enough rows to join the market with models of its own.
-#
-# This chapter shows each of those steps for one station of Chicago's trains, whose daily riders we predict through the
-# first half of 2013. It does so first with the command, and then in Python. It then measures the steps on many more
+# After a site's first predictions, new labels arrive, the site may change, and in time it has enough rows to join the
+# market. This chapter follows one station of Chicago's trains through those steps, and then measures them on many more
 # sites.
 
 # %% tags=["parameters"]
@@ -76,8 +73,8 @@ def say(text):
 # %% [markdown]
 # ## Run, check and update
 #
-# We have three years of daily riders at 19 stations, in `past.csv`. The only input column is the date, from which the
-# library derives the weekday and the season. Our station is new, and has counted its riders for two weeks.
+# We have three years of daily riders at 19 stations, in `past.csv`. The only input is the date. Our station is new, and
+# has counted its riders for two weeks.
 
 # %% tags=["hide-input"]
 days = riders().rename(columns={"y": "riders"}).sort_values("date", kind="stable")
@@ -96,7 +93,8 @@ for name, rows in files.items():
     rows.to_csv(command.home / f"{name}.csv", index=False)
 
 # %% [markdown]
-# `run` builds the market, predicts the next four weeks, and promises an error.
+# `run` builds the market, predicts the next four weeks, and promises an error. Where it says how far "off" the
+# predictions are, that is the root mean squared error (RMSE).
 
 # %% tags=["nbval-ignore-output"]
 command(
@@ -124,9 +122,8 @@ command(
 # %% [markdown]
 # ## Known sites
 #
-# The rest of the chapter works in Python, with a market of the same 19 stations. A *known* site is one whose rows
-# helped to build the market. It needs no search: `market.site(name)` returns its predictor, which blends the site's own
-# models with a model of all sites. Here are the predictions of three known stations for one Tuesday.
+# The rest of the chapter works in Python. A *known* site is one whose rows helped to build the market. It needs no
+# search: `market.site(name)` returns its predictor, which blends the site's own models with a model of all sites.
 
 # %% tags=["nbval-ignore-output"]
 market = aw.Market.from_table(
@@ -148,27 +145,21 @@ for name in market.sites[:3]:
 # ### The present level
 #
 # A station that has grown should not be predicted at the mean of its history. So if the rows have a time, the market
-# compares each model's outputs with the site's targets, and corrects later predictions by their recent ratio or
-# difference. We call that the site's *level*. For example, if the station has lately had 10% more riders than a model
-# says, that model's predictions are raised by 10%.
+# corrects each model by its recent errors at the site. We call that correction the site's *level*. For example, if the
+# station has lately had 10% more riders than a model says, that model's predictions are raised by 10%.
 #
-# A row's weight in the level halves after some number of steps, which is the *half-life*. The level may also go on
-# along its recent slope for a while, or turn back toward older levels. The half-life is never so short that the level
-# would be worth [fewer than ten rows](sharing.ipynb#the-rule-of-ten-rows).
+# The market learns in a rehearsal how fast old rows fade from the level, and whether a trend helps. It trains its
+# models again without the last quarter of each site's rows, and predicts those rows from up to 24 starting points, or
+# *origins*. The rehearsal also shows how errors grow with the distance from the origin, and the intervals widen
+# accordingly.
 #
-# The market learns all this in a rehearsal. It trains its models again without the last quarter of each site's rows,
-# and predicts those rows from up to 24 starting points, or *origins*. The errors decide the half-life, the slope, and
-# each site's blend of models. They also show how errors grow with the distance from the origin, which is the *horizon*,
-# and the intervals widen accordingly.
-#
-# A new site has no level in the market. Its recent labels play that part, since
-# [rows that are near in time share their errors](prior.ipynb#other-kinds-of-data).
+# The market stores a level only for known sites. A new site's level is learned from its labels.
 
 # %% [markdown]
-# ## No labels
+# ## Choosing rows to label
 #
-# Our station is new to the market, and we pretend that nobody has counted its riders yet. Without labels, the search
-# knows only how busy stations are in general. So its 90% prediction interval for the same Tuesday is very wide.
+# Suppose that nobody has counted our station's riders yet. The search then knows only how busy stations are in general,
+# so its 90% interval is very wide.
 
 # %% tags=["nbval-ignore-output"]
 january, spring, summer = own[:28], own[28:175], own[175:203]
@@ -177,12 +168,8 @@ low, high = predictor.predict_interval(tuesday)[0]
 print(f"Between {low:,.0f} and {high:,.0f} riders")
 
 # %% [markdown]
-# ## Which days to count
-#
-# Suppose that we can afford to count riders on only five of the next 28 days. `suggest` chooses the five days whose
-# labels would remove the most uncertainty about all 28, although on many tables random rows do as well. We then pass those days' counts to `update`, which returns a
-# new predictor that has learned from them. A predictor keeps the models that the search chose, so you can update it
-# without the market.
+# We can afford to count on five of the next 28 days. `suggest` chooses the days whose labels would remove the most
+# uncertainty. `update` then returns a predictor that has learned from them, and needs no market.
 
 # %% tags=["nbval-ignore-output"]
 chosen = january.iloc[predictor.suggest(january[["date"]], n=5)]
@@ -190,16 +177,9 @@ predictor = predictor.update(chosen[["date"]], chosen["riders"])
 print(", ".join(chosen["date"].dt.strftime("%a %d %b")))
 
 # %% [markdown]
-# The table shows the updated predictor's forecasts for the first week after those 28 days. Its first three columns come
-# from `explain`, and add up to the prediction:
-#
-# - `market` is what the market expects of any station on that day.
-# - `level` is how far this station's labels lie from the market's predictions, on average.
-# - `labels` is the rest of what the labels taught. Here they show that the station is busier on weekdays, and quieter
-#   at weekends, than its level alone would suggest.
-#
-# The column `quantile` is the predicted 95% quantile: the count should exceed it on only one day in twenty. The column
-# `truth` is the real count.
+# `explain` divides each prediction into three parts. `market` is what the market expects of any station, `level` is how
+# far this station lies from that on average, and `labels` is the rest of what the labels taught. The column `quantile`
+# should be exceeded on only one day in twenty.
 
 # %% tags=["nbval-ignore-output"]
 week = spring[:7].set_axis(spring["date"][:7].dt.strftime("%a %d %b"))
@@ -215,16 +195,9 @@ plots.show(
 # %% [markdown]
 # ## Week by week
 #
-# From now on, riders are counted every day. At the end of each week we call `check`, which compares the predictions
-# with the counts. It reports a *drift* if the site has changed more than the predictions allowed for, and we call such
-# a report an *alarm*. We then call `update` with the same week's counts.
-#
-# Always check before you update. A predictor fits the rows that it has already learned from, so a check on those rows
-# would look better than it should.
-#
-# The code prints the checks that raised an alarm. In their text, the number before "off" is the root mean squared error
-# (RMSE), and "expected" is the RMSE that the predictor expected of itself. The "90% ranges" are the prediction
-# intervals.
+# From now on, riders are counted every day. Each week we call `check`, which raises an *alarm* if the site has
+# *drifted*, or changed more than the predictions allowed for. We call `update` every week too, but after the check,
+# since rows that a predictor has learned from would flatter it. The code prints the alarms.
 
 # %% tags=["nbval-ignore-output"]
 weeks, alarms = [], {}
@@ -258,16 +231,14 @@ plots.legend_below(figure)
 
 # %% [markdown]
 # Twice that spring, the station lost more than half of its riders for about a week, and both weeks raised an alarm. We
-# updated the predictor with the low counts anyway, so its predictions for the following week were too low. They soon
-# recovered, because older labels count for less than recent ones. If you know that an event will not recur, leave its
-# rows out of the update. The two counts near zero at the end of June raised no alarm, because the rest of that week was
-# normal.
+# updated with the low counts anyway, so the following week's predictions were too low. If you know that an event will
+# not recur, leave its rows out of the update. The two counts near zero in late June raised no alarm, because the rest
+# of that week was normal.
 #
 # ## Joining the market
 #
-# By July the station has enough rows to become a known site. `add_site` trains models for it in the way that
-# `from_table` trained the other stations' models, and leaves the rest of the market unchanged. We then check the
-# station's new predictor on the next four weeks.
+# By July the station has enough rows to become a known site. `add_site` trains its models, and we check its new
+# predictor on the next four weeks. We keep the unusual days among its rows, which makes the expected error large.
 
 # %% tags=["nbval-ignore-output"]
 market.add_site(spring, station)
@@ -276,41 +247,27 @@ say(market.site(station).check(summer[["date"]], summer["riders"]))
 # %% [markdown]
 # ## On many sites
 #
-# One station is only an example. So we now measure three of these steps on
-# [the eighteen tables](many_tables.ipynb#the-experiment). As in that chapter, each table has known sites, from which
-# the market is built, and *users*, which are new to the market. The loss is the RMSE, or the log loss for two classes.
-# We designed the methods on the nine *development* tables, and ran them on the nine *reported* tables afterwards.
+# We measure three of these steps on [the eighteen tables](many_tables.ipynb#the-experiment), in markets that were
+# trained on the known sites' rows. We designed the methods on the nine *development* tables, `baseball` to `votes`, and
+# then ran them on the nine *reported* ones.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 run = Run.of("in_service", globals())
 
 # %% [markdown]
-# There are three experiments:
+# The first four columns are ratios of losses, so a ratio under 1 favours the method that is named first. The top two
+# rows are geometric means, and a dash marks a table of classes, which has no intervals.
 #
-# Known sites
-# : We hold out a random fifth of each known site's rows from the market, and test `market.site` on them. The rival is
-#   one LightGBM model that is trained on the same rows as the market, with the site as a column.
+# Known site / rival
+# : We hold out a random fifth of each known site's rows, and predict them with `market.site`. The rival is LightGBM
+#   with the site. "Coverage" is the share of those rows inside their 90% intervals.
 #
-# Chosen labels
-# : Up to six users of each table split their rows into a pool, which they may label, and test rows. A user labels
-#   either the ten rows that `suggest` chose from the pool, or 10 or 20 random rows of the pool. We repeat this with two
-#   random splits.
+# Chosen / random
+# : A new site labels either ten rows that `suggest` chose, or 10 or 20 random ones.
 #
-# Updates
-# : A user's predictor starts with no labels, and is updated until it has 5, then 20, then 80. At each step we compare
-#   it with a fresh search that is given the same labels.
-#
-# In the table, the first four columns are ratios of losses, so a ratio under 1 favours the method that is named first.
-#
-# - "Known site / rival" divides the loss of `market.site` by that of the LightGBM model.
-# - "10 chosen / 10 random" and "10 chosen / 20 random" divide the loss with ten chosen labels by the loss with random
-#   ones.
-# - "Updated / fresh" divides the updated predictor's loss by the fresh search's, averaged over the three steps.
-# - "Coverage" is the share of the known sites' test rows that lie inside their 90% intervals, so it should be near
-#   0.90. A dash marks a table with two classes, which has no intervals.
-#
-# The first two rows are geometric means over the development tables (`baseball` to `votes`) and over the reported
-# tables (`computers` to `vocabulary`).
+# Updated / fresh
+# : A predictor starts with no labels, and is updated to 5, 20 and 80. We compare it with a fresh search on the same
+#   labels.
 
 # %% tags=["hide-input"]
 service = run.table(stages.InService)
@@ -371,47 +328,30 @@ if run.as_written:
     assert len(alarms) == 2, "The station has other alarms."
 
 # %% [markdown]
-# **Knowing a site helps a great deal.** Over all eighteen tables, a known site's loss is
-# {glue:text}`known_over_stranger` times what it would be if we searched for that site with no labels, as if it were
-# new. The known site's loss is {glue:text}`known_over_rival` times that of the LightGBM rival. The two roughly tie on
-# most tables, but the rival is clearly better on `jobs`, `riders` and `storms`.
-#
-# **Ten chosen labels are worth a little more than ten random ones, and less than twenty.** On the reported tables, the
-# loss with ten chosen labels is {glue:text}`over_ten` times the loss with ten random ones, and {glue:text}`over_twenty`
-# times the loss with twenty. The gain comes from a few tables whose sites differ greatly. On most of the reported
-# tables, chosen rows are no better than random ones.
-#
-# A search also estimates its own loss from the labelled rows. Chosen rows are harder to predict than most, so the
-# search corrects for that, and estimates the loss on the whole pool. On average over all eighteen tables, the estimate
-# is {glue:text}`estimate_chosen` times the true loss with ten chosen labels, and {glue:text}`estimate_random` times
-# with ten random ones. But ten labels give only a rough estimate. With chosen labels, it ranges over the tables from
-# {glue:text}`estimate_lowest` to {glue:text}`estimate_highest` times the true loss.
-#
-# **An update is as good as a fresh search.** Their losses are within 2% of each other on every table.
+# **A known site roughly ties with the rival**, at {glue:text}`known_over_rival` over all tables, though the rival is
+# clearly better on `jobs`, `riders` and `storms`. **Chosen labels are worth only a little more than random ones.** On
+# most of the reported tables, they gain nothing. **An update is as good as a fresh search.**
 #
 # ### A month ahead
 #
-# We test the level on four tables: weekly units of [M5 and PFS](reference/data.md) by store and department, daily
-# `riders` from 2011 on, and the homes sold each month in the cities of `texas`. Each has at most 70 sites, of which a
-# fifth are kept out of the market as new ones. From each of six origins near the table's end, we build the market again
-# and predict the next month. A new site has only its last month as labels, or its last four rows. The method was
-# designed on origins a year earlier or, for PFS, on other sites.
+# We test the level on weekly units of [M5 and PFS](reference/data.md) by store and department, on daily `riders`, and
+# on the homes sold each month in `texas`. From each of six origins near a table's end, we build the market again and
+# predict the next month. A fifth of the sites are new, and have only their last month as labels, or their last four
+# rows. The method was designed on earlier origins or, for PFS, on other sites.
 #
-# The known sites have three rivals. "Recent mean" is the site's mean over its last month, or its last four rows. "A
-# year earlier" is its value then; PFS is too short for that, and uses the recent mean. "LightGBM with lags" is a
-# forecaster: one model of all sites, which reads each site's last values, its moving means and its values of earlier
-# years.
+# The known sites have three rivals: their mean over that last month, their value a year earlier, and a forecaster. PFS
+# is too short for the second, and uses the first in its place. The forecaster is one LightGBM model of all sites, which
+# reads each site's last values, moving means and values of earlier years.
 #
-# The first three columns divide our loss by each rival's, where a loss is the mean of the known sites' RMSEs. "Covered"
-# is the share of rows inside their 90% intervals. "Promised / real" divides the error that `run` would print by the
-# real one, as a median over the sites.
+# The first three columns divide the known sites' mean RMSE by each rival's. "Promised / real" divides the error that
+# `run` would print by the real one, as a median over the sites.
 
 # %% tags=["hide-input"]
 forecasts = run.table(ahead.Ahead, ahead.Forecasters)
 if len(forecasts):
     month = ahead.summary(forecasts)
     shown = {
-        **{f"Over: {rival}": ratio for rival, ratio in month["loss"].items()},
+        **{f"Ours / {rival}": ratio for rival, ratio in month["loss"].items()},
         **{f"Covered, {kind}": share for kind, share in month["covered"].items()},
         **{
             f"Promised / real, {kind}": ratio
@@ -437,35 +377,28 @@ if run.as_written:
     is_fair = month["expected"].stack().between(0.8, 1.25).unstack().all(axis=1)
     assert list(month.index[~is_fair]) == ["PFS"], "Other promises are off."
     assert month.loc["PFS", "expected"].between(1.25, 1.5).all(), "PFS differs."
+    assert month.loc["riders", ("expected", "new")] < 0.9, "It is not too low."
 
 # %% [markdown]
-# **Known sites beat both simple rivals on every table.** The forecaster is better on M5 and `texas`, and worse on the
-# other two. Our loss is {glue:text}`over_lags` times its loss, as a geometric mean.
-#
-# Known sites' intervals cover about 90% of their rows. Those of new sites are too narrow on M5 and `texas`. The
-# promised error is within a quarter of the real one, except on PFS, where it is too cautious.
+# **Known sites beat both simple rivals on every table.** The forecaster is better on M5 and `texas`, and our loss is
+# {glue:text}`over_lags` times its loss as a geometric mean. New sites' intervals are too narrow on those two tables,
+# and the promised error is over a quarter too high on PFS. It is somewhat too low for new stations of `riders`.
 #
 # ### Alarms
 #
 # For a numeric target, `check` reports a drift in any of three cases:
 #
 # - At least half of the targets lie above their 90% intervals, or at least half lie below them.
-# - At least 60% of the targets lie outside their intervals, on either side.
+# - At least 60% of the targets lie outside their intervals.
 # - The targets' total differs from the predicted total by more than a factor of 1.4, and by far more than noise can
-#   explain. For example, if 1,000 riders were predicted, the total must be over 1,400 or under about 710. This case
-#   applies only if no target or prediction is negative. It also notices rare events that stop, or halve.
+#   explain. This applies only if no value is negative.
 #
-# For classes, `check` compares the count of each class, and the log loss, with what the predicted probabilities imply.
+# For classes, it compares the count of each class, and the log loss, with what the probabilities imply.
 #
-# We test the alarms on three daily series: `riders` at Chicago's stations, the `takings` (money spent) at a grocer's
-# stores, and `departures` from New York to each destination. In each series we test four known sites, and four new
-# sites that start with 28 labelled days. The rules above were chosen on other sites. We check and then update each
-# site's predictor every 14 days, twelve times, so each series has 48 checks of each kind of site.
-#
-# - "False alarms" is the share of checks on the real targets that raised an alarm. We count every such alarm as false,
-#   although some mark real changes.
-# - "Halvings noticed" is the share of the same checks that raised an alarm when we halved the targets, to imitate a
-#   sudden drop.
+# We test the alarms on three daily series: `riders`, a grocer's `takings`, and `departures` from New York. Four known
+# and four new sites of each are checked and updated every 14 days, twelve times. The rules were chosen on other sites.
+# Every alarm on the real targets counts as false. We also repeat each check with halved targets, which it should
+# notice.
 
 # %% tags=["hide-input"]
 checks = run.table(over_time.Alarms)
@@ -490,27 +423,16 @@ if run.as_written:
     )
 
 # %% [markdown]
-# All the false alarms are in the departures, and all the missed halvings are in the takings. The takings come from a
-# small sample of households, so one day's total is very noisy, and a drop can be mistaken for noise.
+# The takings come from a small sample of households, so a drop there can be mistaken for noise.
 #
 # ### Stock levels
 #
-# A store that wants enough stock in 19 weeks out of 20 should stock the 95% quantile of its weekly sales. We test
-# `predict_quantiles` for that purpose on the weekly units sold of 32 products in the same grocer's stores, with prices
-# and promotions among the inputs.
+# A store that wants enough stock in 19 weeks out of 20 should stock the 95% quantile of its sales. We test
+# `predict_quantiles` on the weekly units of 32 products. The market has the first 39 weeks of ten stores, and predicts
+# the rest of the year for four of those and four new ones.
 #
-# The market is built from the first 39 weeks of ten stores. It then predicts the 95% quantile for the rest of the year,
-# in four of those known stores and in four new ones. Each new store labels 0, 80 or 400 random rows of its first 39
-# weeks, which gives the table's first three rows. The last row is for the known stores.
-#
-# The usual loss for a quantile is the *pinball loss*. Here it charges 0.95 for each unit that the stock falls short,
-# and 0.05 for each unit that is left over. For example, a stock of 10 costs 1.9 if customers want 12 units, and 0.1 if
-# they want 8. The rival is a LightGBM model that minimises this loss, with the store as a column. It is trained again
-# with each new store's labels.
-#
-# - "Enough stock" is the share of test rows in which sales did not exceed our quantile. It should be near 95%.
-# - "Enough stock, rival" is the same share for the rival's quantile.
-# - "Pinball loss / rival's" divides our mean pinball loss by the rival's, so a ratio under 1 means that ours is better.
+# The *pinball loss* charges 0.95 for each unit that the stock falls short, and 0.05 for each that is left over. The
+# rival is LightGBM with the site, trained to minimise that loss.
 
 # %% tags=["hide-input"]
 stock = run.table(over_time.Quantiles, over_time.QuantileRival)
@@ -546,6 +468,5 @@ if run.as_written:
     assert (over_rival - 1).between(0, 0.07).all(), "The pinball losses differ."
 
 # %% [markdown]
-# For a new store, our quantile comes nearer to the promised 95% than the rival's does. For a known one, both are within
-# a point of it. With no labels, though, ours is too cautious, and the stock is enough more often than it needs to be.
-# The rival's pinball loss is lower in every case, by up to 6%.
+# For a new store, our stock comes nearer to the promised 95% than the rival's does. But the rival's pinball loss is
+# lower in every case, by up to 6%.

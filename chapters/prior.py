@@ -9,15 +9,15 @@
 # ---
 
 # %% [markdown]
-# # The market as a prior
+# # How the default search works
 #
 # A few labels say little about a new task, while a market holds a great deal of evidence about tasks like it. So the
-# library's default search, `market.search(X, y)`, starts from the market and corrects it with your labels.
+# library's *default search*, `market.search(X, y)`, starts from the market and corrects it with your labels.
 #
-# In this chapter a *site* is one source of rows, such as a shop. The market's learnwares were trained at known sites,
-# and you, the user, are a new site. The learnwares' predictions say what your task probably looks like. The differences
-# between the known sites show how far, and in which ways, a new site is likely to depart from those predictions. Your
-# labels then move the predictions only as far as their evidence justifies. This is Gaussian-process regression
+# A market holds *learnwares*, each of which is a trained model with a [specification](rkme.ipynb), a small summary of
+# its training inputs. They were trained at known *sites*, such as shops, and you are a new site. The learnwares'
+# predictions say what your task probably looks like. The differences between the known sites show how far, and in which
+# ways, a new site is likely to depart from those predictions. This is Gaussian-process regression
 # {cite:p}`rasmussen2006`, with a prior that is learned from the market.
 
 # %% tags=["parameters"]
@@ -79,9 +79,8 @@ for name, market in markets.items():
     print(textwrap.fill(f"{name}: {market.prior}", 80), end="\n\n")
 
 # %% [markdown]
-# Now give both markets the same user, whose level lies 1.5 above the average. The figure has a column for each market,
-# and a row each for 0, 2 and 20 labels. Each panel's title gives the root mean squared error (RMSE) of the prediction
-# against the user's true curve.
+# Now give both markets the same user, whose level lies 1.5 above the average. Each panel's title gives the root mean
+# squared error (RMSE) of the prediction against the user's true curve.
 
 # %% tags=["hide-input"] caption="One user in two markets, with 90% intervals for a new label. Where levels differ, the interval with no labels is wide, and two labels move the whole curve. Where sites are alike, two labels are taken for noise: they widen the interval but hardly move the curve. Twenty labels overrule the market." alt="Six panels of a wave with a shaded band. In the left column the band starts wide and the green prediction meets the dashed true curve after two labels. In the right column the band starts narrow and the prediction meets the truth only after twenty."
 user, grid = site_rows(1.5, 20), pd.DataFrame({"x": np.linspace(0, 6, 200)})
@@ -117,71 +116,65 @@ if run.as_written:
 record("errors", pd.Series(errors, name="RMSE").reset_index(), abs=0.05)
 
 # %% [markdown]
-# The rest of this chapter writes the Gaussian process out: its mean, its covariance, and the posterior that they give.
-# The code takes the trained models from the library. It also takes the numbers that a search has fitted, such as the
-# weights of the mixture, and calls them `set_to`.
+# The rest of this chapter writes the search out. Its code takes the trained models from the library. It also takes the
+# numbers that a search has fitted, and calls them `set_to`.
+#
+# ## Which models to run
+#
+# A search has a *budget*: it may run 5% of a market's models, but at least 40 and at most 100. Reading a specification
+# costs far less than running a model, so the search starts with the specifications.
+#
+# 1. It runs the best models of those specifications that match the user's inputs.
+# 2. It runs the [anchors](anchors.ipynb) of the clusters from which it has not yet run a model.
+# 3. It finds which of the models so far fit the labelled rows *together*. It spends the rest of the budget on their
+#    *neighbours*, the other models of the same specification or cluster.
 #
 # ## The mean
 #
 # The prior mean is the prediction before any label is seen. It starts from a mixture of the learnwares' predictions
-# $f_i(x)$, in which a learnware counts most where its training inputs lay.
-#
-# Each learnware has a *gate* $g_i(x) = (\mu_i(x) / \lVert \mu_i \rVert)^2$, where $\mu_i$ is its
-# [specification](rkme.ipynb). The gate is large where $x$ resembles the learnware's training inputs. The search treats
-# the gates as the densities of a mixture model, and fits the mixture's weights $w_i$ to the user's inputs. That needs
-# no labels.
-#
-# Models that were trained on the same rows share one specification, and so they share its weight. Each model's *own
-# loss* is its loss on rows that its developer held out. The model's weight is multiplied by (least own loss / own
-# loss)$^4$, and the results are rescaled to add up to the specification's weight. For example, two models with own
-# losses of 1 and 2 get factors of 1 and 1/16, so they take 16/17 and 1/17 of the weight.
-#
-# The gated mixture is
+# $f_i(x)$. A specification is a function $\mu_i(x)$ that is large where $x$ resembles the learnware's training inputs.
+# From it we make the learnware's *gate*, $g_i(x) = (\mu_i(x) / \lVert \mu_i \rVert)^2$. The mixture is
 #
 # $$
-# F(x) = \sum_i s_i(x) f_i(x), \qquad s_i(x) \propto w_i \, g_i(x)^p .
+# F(x) = \sum_i s_i(x) f_i(x), \qquad s_i(x) \propto w_i \, g_i(x)^p ,
 # $$
 #
-# Here $s_i(x)$ is learnware $i$'s *share* of the prediction at $x$, and the shares sum to 1. A larger power $p$ gives
-# more of a row to the learnware with the largest gate. The power is 0.75 if the specifications overlap, and rises to at
-# most 16 if they lie apart.
+# where the shares $s_i(x)$ sum to 1. The weights $w_i$ are fitted to the user's inputs, which needs no labels. Models
+# that share a specification divide its weight, in favour of those with a low held-out loss. The power $p$ is 0.75 if
+# the specifications overlap, and rises to at most 16 if they lie apart.
 #
-# Each learnware has seen only one site's rows, so it captures that site's details but has a high variance. The
-# *generalist* $G$ is one LightGBM model of the whole market, which misses such details but has a lower variance. There
-# are two kinds:
+# Each learnware captures one site's details, but has a high variance. The *generalist* $G$ is one LightGBM model of the
+# whole market, which has a lower variance. How it is trained depends on the kind of market:
 #
-# - A *pooled* generalist is trained on all sites' rows. `Market.from_table` has those rows, and trains this kind.
-# - A *distilled* generalist needs no one's rows. The market draws points from each specification, labels them with that
-#   specification's own models, and trains the generalist on the result.
+# - A market **with rows** has seen the known sites' rows, and trains a *pooled* generalist on all of them.
+#   `Market.from_table` makes this kind by default.
+# - A market **without rows** has only the sites' models and specifications. It draws points from each specification,
+#   labels them with that specification's models, and trains a *distilled* generalist on the result.
 #
-# The prior mean is a weighted average of the mixture and the generalist,
+# The search is the same in both, and the book calls it the *search with rows* or the *search without rows*. The
+# market's prediction is
 #
 # $$
 # m(x) = F(x) + b \, \big(G(x) - F(x)\big),
 # $$
 #
-# where the generalist's weight $b$ is 0.6 if it is pooled and 0.45 if it is distilled. The weight is 0.9 if the rows
-# hold [words or images](text_and_images.ipynb). It falls to 0 in rows whose inputs are covered only by learnwares that
-# were added after the generalist was trained.
-#
-# The search also raises $b$ if $F$ and $G$ differ by far more than the models' own errors. Such a gap means that the
-# gates are *blurred*: they mix models of different tasks in one row. In that case the search sharpens the gates too, by
-# favouring the models that agree with the generalist. It multiplies each gate by $\exp(-(f_i - G)^2 / (4v))$, where $v$
-# is the models' own held-out squared error.
+# where $b$ is usually 0.6 for a pooled generalist and 0.45 for a distilled one. Sometimes sites have similar inputs but
+# different targets, so that the gates cannot tell their models apart. We call such gates *blurred*. The search notices
+# that when $F$ and $G$ differ by far more than the models' own errors. It then raises $b$, and favours the models that
+# agree with the generalist.
 #
 # A generalist can mistake differences between the sites' levels for effects of the columns. If large shops both charge
 # more and sell more, it learns that a high price raises sales. So the market also trains a *within-site model* $H$,
-# which takes each site's level as an offset and so learns only the effects that hold inside a site. The prediction
-# moves from $m$ toward $H$ by a learned fraction $q$ of the gap $H - m$, or by half of that fraction when the user has
-# no labels. Each known site departs from $H$ in its own way. The market keeps the principal components of those
-# departures, which we call *patterns* $P_j$. In the code, `set_to.H` returns $H$ followed by the patterns.
+# which learns only the effects that hold inside a site. It knows no level for a new site, so the gap $H - m$ is
+# *centred*, which means that its average over the user's rows is subtracted. The prior mean is $m$ plus a learned
+# fraction $q$ of that centred gap. Each known site departs from $H$ in its own way, and the *patterns* $P_j$ are the
+# principal components of those departures. In the code, `set_to.H` returns $H$ followed by the patterns.
 #
 # ## The covariance
 #
 # The covariance says how a new site might differ from the mean. We describe each possible difference by a *feature*
 # $\phi_j(x)$ times an unknown coefficient $c_j \sim \mathcal{N}(0, a_j)$. The larger the variance $a_j$, the more sites
-# are expected to differ in that way. In the table, a *centred* feature has had its average over the user's rows
-# subtracted.
+# are expected to differ in that way.
 #
 # | Part | Feature | It describes a site whose target |
 # |---|---|---|
@@ -218,7 +211,7 @@ def market_terms(market, found, rows):
 # alone, and noise. The whole model of a label is
 #
 # $$
-# y = m(x) + q \, \big(H(x) - m(x)\big) + \sum_j c_j \, \phi_j(x) + u(x) + \text{noise}.
+# y = m(x) + q \, \big(H(x) - m(x)\big)_\text{centred} + \sum_j c_j \, \phi_j(x) + u(x) + \text{noise}.
 # $$
 #
 # All the unknown terms are normal and independent. So the features' terms and $u$ add up to a Gaussian process with
@@ -228,14 +221,12 @@ def market_terms(market, found, rows):
 # \kappa(x, x') = \sum_j a_j \, \phi_j(x) \, \phi_j(x') + \kappa_u(x, x').
 # $$
 #
-# Here $\kappa_u$, the covariance of $u$, is a sum of five kernels, each with its own variance. Four of them are
-# functions of the standardised input columns $z$. The "linear", "smooth" and "rough" kernels first multiply each column
-# by a learned weight, which the code calls `stretch`, and the "additive" kernel has one term for each column. The fifth
-# kernel, "bend", is a function of $m$, so it lets a site's target be a curved function of the market's prediction.
+# Here $\kappa_u$, the covariance of $u$, is a sum of five kernels, each with its own variance. Four are functions of
+# the standardised columns $z$, which the code weights by `stretch`. The fifth, "bend", lets a site's target be a curved
+# function of the market's prediction.
 #
-# The noise need not be equal in all rows. Its variance is multiplied by a factor $N(x)$. This factor lets the noise
-# grow with a column or with the prediction: $\log N$ is linear in the columns and in $\log(m - m_0)$. Here $m_0$ is 0,
-# or the lowest target if some are negative.
+# The noise need not be equal in all rows. Its variance is multiplied by a factor $N(x)$, which may grow with a column
+# or with the prediction.
 
 
 # %%
@@ -333,35 +324,25 @@ if run.as_written:
     assert (fitted.loc["sites alike", "level"] < 0.2).all(), "Alike sites differ."
 
 # %% [markdown]
-# For each market, the column "level" gives the standard deviation of the sites' levels, and "noise" gives that of the
-# noise in one row. The row "sites' means" measures the spread of levels directly, from each site's mean target. The
-# other two rows are the estimates of the code above and of the library. In each market, both come near the true noise
-# of 0.5 and the measured spread of levels.
+# The table gives the standard deviations of the sites' levels and of the noise in one row. Both the code above and the
+# library come near the true noise of 0.5, and near the spread of the sites' means.
 #
-# The library does a little more than the code above. In the same optimisation it fits the fraction $q$, the columns'
-# weights and the noise factor $N$. It uses Newton's method, which needs only a few steps.
-#
-# A market that holds no one's rows makes its episodes from points that it draws from each specification. That
-# specification's own models label the points, and the market adds noise as large as those models' held-out error. With
-# rows or without them, at most 24 sites supply episodes, so the cost of learning is bounded however large the market
-# is. A market of fewer than four sites, or one that was saved without a prior, uses wide default variances instead.
+# In the same optimisation, the library also fits $q$, the columns' weights and $N$. A market without rows makes its
+# episodes from points that it draws from each specification. A market of fewer than four sites uses wide default
+# variances instead.
 #
 # ## The posterior
 #
 # A search first adapts the market's variances to the user's own labels, by the same likelihood, so that an unusual site
-# can overrule its market. The fit normally starts from the market's variances. But the search also tries two other
-# starting points: the wide default variances, and a much larger variance for the level. It uses one of those if that
-# makes the labels at least 20 times as probable. It then tries a much larger variance for the size as well, which suits
-# a target in another unit, such as euros in a market of cents.
+# can overrule its market. It also tries much wider variances, which suit a site that is unlike all known ones, or a
+# target in another unit.
 #
 # The rest is standard Gaussian-process regression. Let $A = C^{-1}$ on the labelled rows $X$, and let $e$ be those
 # rows' errors after the mean has moved toward $H$. The prediction at $x$ is that moved mean plus $\kappa(x, X) \, A e$.
-# The same matrix gives the leave-one-out error of row $r$ as $(A e)_r / A_{rr}$, with no further fit.
+# The same matrix gives the leave-one-out error of row $r$ as $(A e)_r / A_{rr}$.
 #
-# To keep the site's own function $u$ from extrapolating far, each standardised column is clipped half a standard
-# deviation beyond the range of the labelled rows. For example, if those rows run from −1 to 1, a new row at 3 is
-# treated as if it were at 1.5. The code below repeats the search with 20 labels in the first market, where
-# `set_to.pull` is $q$.
+# To keep $u$ from extrapolating far, each column is clipped half a standard deviation beyond the range of the labelled
+# rows. The code below repeats the search with 20 labels in the first market, where `set_to.pull` is $q$.
 
 # %%
 market, found = markets["levels differ"], results["levels differ", 20]
@@ -394,132 +375,64 @@ record("estimate", reported, ".3f", abs=0.03)
 # %% [markdown]
 # The library's predictions agree with these to five decimals. The mean squared leave-one-out error is
 # {glue:text}`left_out`. The library reports a little more, {glue:text}`estimate`, because the same labels were also
-# used to adapt the variances, which makes the leave-one-out errors too optimistic.
+# used to adapt the variances.
 #
-# Here is the library's result. It gives the verdict, which the next section explains, and the estimated loss on new
-# rows with the market and without it. Its table has one row for each learnware in use:
-#
-# - `name` is the learnware's site and model.
-# - `share` is its average share of the predictions. The generalist has no row, so its weight $b$, which the summary
-#   reports, is divided among the learnwares.
-# - `why` says in a few words how it helps.
-# - `found_by` says how [the search came to run it](cover.ipynb#which-models-to-run): by its specification, as a
-#   cluster's [anchor](anchors.ipynb), or as a neighbour of a helpful model.
-# - `rows` counts the labelled rows in which it has the largest share.
-# - `loss_where_used` is its loss on the labelled rows, with each row weighted by the learnware's share of it.
-# - `loss` is its plain mean loss on the labelled rows.
+# Here is the library's result. Its first line says who makes how much of the prediction. The table lists only the
+# learnwares, so its column `makes` adds up to their part. Their losses on the labels differ greatly, but their shares
+# are nearly equal. That is because all sites here have the same inputs, and the labels correct the level afterwards.
+# [The reference](reference/api.md#markets) describes the other columns, under `SearchResult`.
 
 # %% tags=["nbval-ignore-output"]
 found
 
 # %% [markdown]
-# ## Intervals and the verdict
+# ## Intervals
 #
-# **Intervals.** A *standardised error* is an error divided by the standard deviation that the posterior predicted for
-# it. `predict_interval` needs the quantiles of such errors, and averages them from three sources: the market's
-# episodes, the user's held-out labels, and Student's t distribution. The episodes calibrate an interval even before the
-# user's first label. The errors keep their signs, so skewed errors give an asymmetric interval.
-#
-# An interval is wider for a row that lies far from the others. It is also wider for a row with a missing value,
-# especially if the predictions depend strongly on that column.
-#
-# **The verdict.** The verdict says how much the predictions rely on the market. It comes from `found.experts`, which
-# divides the model into five parts. The column `weight` says how far each part moves the predictions, as a share of the
-# total. The column `loss` is the held-out loss of the prior mean with only that part added, except in the row "local",
-# where it is the loss of a model trained without the market.
-
-# %% tags=["nbval-ignore-output"]
-found.experts.round(2)
-
-# %% [markdown]
-# The five rows hold these terms of the model:
-#
-# - "cover" holds the features of the learnwares and the patterns.
-# - "stack" holds the features of the generalist and the within-site model.
-# - "input match" is the prior mean $m$ itself. Its weight measures how much $m$ varies between rows.
-# - "recalibrated" holds the level, the size and the slope. Here it lowers the loss most, because this user differs from
-#   the market in level.
-# - "local" is the site's own function $u$.
-#
-# The verdict is "reuse" if the weight of "local" is under a quarter, and otherwise "blend".
-#
-# The third verdict, "train-locally", means that no learnware is used. The next section says when it is given.
+# A *standardised error* is an error divided by the standard deviation that the posterior predicted for it.
+# `predict_interval` needs the quantiles of such errors, and averages them from three sources: the market's episodes,
+# the user's held-out labels, and Student's t distribution. The episodes calibrate an interval even before the user's
+# first label.
 #
 # ## The market, or the site's own model
 #
-# The market may not help a site at all. So the search can also fit a Gaussian process with no market, and mix the two
-# predictions. The weight of the process with no market is the probability that it is the better one. Before any label,
-# the odds against it are 20 to 1. The labels then multiply the odds in its favour by the largest of three likelihood
-# ratios:
+# The market may not help a site at all. So the search also considers a Gaussian process with no market, and weights it
+# by the probability that it is the better one. Before any label, the odds against it are 20 to 1. The labels change
+# those odds, by how well each process fits them.
 #
-# - how much lower its errors on held-out rows are, of which only the square root counts, since those errors are noisy;
-# - how much more probable it makes the labels, by the marginal likelihood above;
-# - how much better a constant fits the labels than the market's predictions do, unless the two are correlated.
-#
-# A model with no market needs two labels to set its level and its scale, so with $n$ labels the ratio is raised to the
-# power $1 - 2/n$. A probability under 10% gives a weight of 0, and one over 90% gives a weight of 1, which is the
-# verdict "train-locally". In between, the weight rises in a straight line.
-#
-# Often the market plainly helps: it predicts the held-out labels much better than a constant, and the weight of "local"
-# is under a quarter. The search then fits the process with no market only if you read `found.estimates` or
-# `found.experts`, as printing the result does.
+# The *verdict* sums this up. The *local* part of a prediction is that process together with the site's own function
+# $u$. The verdict is "reuse" if the local part makes under a quarter of the prediction, "train-locally" if it makes all
+# of it, and otherwise "blend".
 #
 # ## Other kinds of data
 #
-# So far the target was a number with additive errors, and the rows were independent. The same model serves other data
-# with these changes.
-#
 # Sizes and counts
-# : Under the *log link*, the site's departures are added to $\log m$ instead of $m$, so they multiply the prediction. A
-#   market whose target is never negative fits its prior both with the log link and without it, and keeps the log link
-#   if that predicts the episodes clearly better. A market that holds no one's rows tries the log link only if no target
-#   was 0. Pass `link=` to make the choice yourself.
-#
-# Labels that are equal
-# : Twenty days with no sale say nothing about how large a sale is. So labels that repeat the commonest value are no
-#   evidence about the noise, or against the market. They still move the level, as far as the events that were due
-#   justify.
+# : A *link* is the scale on which a site departs from the market. The examples above use the "identity" link. Under the
+#   *log link*, departures are added to the logarithm of the prediction, so a level is a factor, and is printed as a
+#   percentage. A market whose target is never negative keeps the log link if that predicts its episodes clearly better.
 #
 # Classes
-# : The site's departures are added to the log odds of $m$, for each class against the rest. The posterior then has no
-#   exact formula, so the library uses Laplace's approximation, as it does under the log link. The models' probabilities
-#   are mixed before the logarithm is taken, so models that know different classes still work together, and no
-#   probability is 0.
+# : A site's departures are added to the log odds of each class. The posterior then has no exact formula, so the library
+#   uses Laplace's approximation.
 #
 # Time and groups
-# : Rows with the same value of `groups` share part of their noise. So do rows that are near each other in `time`. That
-#   shared noise has three components, which fade over 3, 30 and 300 *steps*, where a step is the usual time between
-#   rows. A market that was given a column of groups or times learns these variances too. The search then measures its
-#   errors by holding out whole groups, or later rows. If the labelled rows span under a fifth of a date column's range
-#   in the market, that column serves as `time`.
+# : Rows with the same value of `groups` share part of their noise, and so do rows that are near each other in `time`.
+#   The search then measures its errors by holding out whole groups, or later rows.
 #
 # Labels from a short period
-# : Labels that span under 300 steps, such as 80 hours of hourly rows, are one *spell*. Within one spell, a lasting
-#   feature of the site looks the same as a passing one. So the search does not adapt the variances to such labels, and
-#   does not use their errors to set the intervals. It also takes much more evidence to call the site unusual, or to
-#   turn the market down. Only held-out errors count against the market, and only as far as they exceed three times both
-#   the local model's squared error and the one that the market expected.
+# : Within a short period, such as 80 hours of hourly rows, a lasting feature of the site looks the same as a passing
+#   one. So the search does not adapt the variances to such labels, and needs much more evidence to turn the market
+#   down.
 #
-# Weights and exposure
-# : The variance of a label's noise is divided by the row's weight, so a row of weight 2 has half the variance. With an
-#   exposure, such as the time over which events were counted, the models predict a rate, and the exposure counts as a
-#   weight too. Identical labelled rows are merged into one row of greater weight, so they are held out together.
-#
-# Wild labels
-# : A label is *wild*, or an outlier, if its residual is over four times the upper quartile of the residuals' sizes. The
-#   variance of its noise is multiplied by the square of the residual's ratio to that limit. For example, a residual at
-#   three times the limit gets nine times the variance, so that label moves the fit much less. The limit is higher if
-#   many labels are equal, so that a rare event is not an outlier.
+# Outliers
+# : A label with a very large residual gets a larger noise variance, so that a typing error moves the fit little.
 #
 # Tasks that differ only in their labelling
-# : If all sites have similar inputs but label them differently, the inputs cannot tell the learnwares apart, and $m$ is
-#   a useless average of different tasks. So the search also tries a second prior mean, made of the one learnware or the
-#   few that fit the labels best. It keeps that mean if the labels are clearly more probable under it.
+# : If all sites have similar inputs but label them differently, $m$ is a useless average of different tasks. So the
+#   search also tries a prior mean of the few learnwares that fit the labels best.
 #
 # Many labels
-# : With 200 labels or more, or if the process with no market has over half of the weight, the search also
-#   cross-validates LightGBM on the user's rows. It mixes that into the prediction as far as it helps. If you pass an
-#   estimator as `local`, that takes LightGBM's place, from five labels on.
+# : With 200 labels or more, the search also mixes in a LightGBM model of the user's rows, as far as cross-validation
+#   shows that it helps.
 #
 # [The next chapter](many_tables.ipynb) measures the default search on real tables.
 #

@@ -30,6 +30,8 @@ seed = 0
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.datasets import load_digits, load_wine
+from sklearn.preprocessing import scale
 
 from anchorbook import plots
 from anchorbook.notebooks.records import record
@@ -265,6 +267,76 @@ record("sampled", sampled.distance(target), ".2g", rel=0.01)
 # In this kernel's RKHS, the fitted points lie {glue:text}`herded` from the rows' embedding, and as many random rows lie
 # {glue:text}`sampled` from it. The score, the anchors and the selector of the next chapters all use the kernel of the
 # specifications that they are given.
+#
+# ## Do specifications copy rows?
+#
+# The paper says that a specification leaks no data. But Eq. 1 does not stop a point from coinciding with a training
+# row. The paper's solver starts from the centres of k-means clusters, and the centre of a cluster with one row *is*
+# that row.
+#
+# The method `audit` finds each point's nearest training row. It also finds that row's *spacing*, which is its distance
+# from the nearest different row. We call the point a *copy* if its distance from the row is under a quarter of the
+# spacing. We ask for 100 points for each of two tables of only 178 and 300 rows, which is a hard case. We do that once
+# from the paper's solver and once under [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows). That rule is the
+# default, and makes each point the mean of ten rows or more.
+
+# %%
+data = {
+    "wine": scale(load_wine().data),
+    "digits (first 300)": load_digits().data[:300] / 16,
+}
+audits = {
+    (name, label): core.RKME.fit(X, 100, random_state=seed, **how).audit(X)
+    for name, X in data.items()
+    for label, how in [
+        ("the paper's solver", {"method": "paper", "min_rows": 1}),
+        ("the default", {}),
+    ]
+}
+
+# %% tags=["hide-input"]
+copies = pd.DataFrame(
+    {key: (len(a), a["copy"].sum()) for key, a in audits.items()},
+    ["points", "copies"],
+).T
+plots.show(copies)
+
+# %% tags=["hide-input"] caption="Each reduced point's distance from its nearest training row, divided by that row's spacing. Points to the left of the dashed line are copies. Many of the points from the paper's solver are at or near zero. The last bar includes all larger ratios." alt="Two histograms. The paper's solver has a tall bar at zero in each, and the default has nothing left of the dashed line."
+figure, axes = plots.panels(2, height=2.6)
+for axis, name in zip(axes, data, strict=True):
+    labels = copies.loc[name].index
+    ratios = [
+        audits[name, label].eval("distance / spacing").clip(upper=1.2)
+        for label in labels
+    ]
+    axis.hist(
+        ratios,
+        np.arange(0, 1.26, 0.125),
+        color=[plots.ORANGE, plots.BLUE],
+        label=labels,
+    )
+    axis.axvline(0.25, ls="--", lw=0.8, color=plots.BLACK)
+    axis.set(
+        title=name,
+        xlabel="distance to the nearest row / its spacing",
+        ylabel="points",
+    )
+plots.legend_below(figure)
+
+by_solver = copies.groupby(level=1).sum()
+if run.as_written:
+    assert (
+        by_solver["copies"]["the default"]
+        == 0
+        < by_solver["copies"]["the paper's solver"]
+    ), "The default copies rows, or the paper's solver does not."
+record("paper_copies", by_solver["copies"]["the paper's solver"], abs=2)
+record("paper_points", by_solver["points"]["the paper's solver"])
+
+# %% [markdown]
+# Over the two tables, {glue:text}`paper_copies` of the {glue:text}`paper_points` points from the paper's solver are
+# copies. Under the rule there are far fewer points, and none is a copy. Those points describe the rows less exactly,
+# and [a benchmark](reference/benchmarks.md#making-a-specification) measures by how much.
 #
 # ## Exercises
 #

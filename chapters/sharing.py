@@ -13,7 +13,7 @@
 #
 # In the paper, a market never sees anyone's rows. This chapter builds such a market for five clinics. Each clinic
 # trains its own models, and sends one file. The clinics then test whether the market helps them, and one of them
-# leaves. At no point does a row leave its clinic.
+# leaves.
 #
 # ## The rule of ten rows
 #
@@ -23,14 +23,15 @@
 #
 # Each row counts as a person. Exact copies of a row count once, unless the columns are so coarse that many people would
 # share that row, as with sex and ward. If a person can have several rows that differ, name the column that says whose
-# each row is with `groups`. The rule then counts groups.
+# each row is with `groups`. The rule then counts groups. You cannot give both `groups` and `time`, so if people have
+# several dated rows, give `groups`.
 #
 # | What is published | What the rule does |
 # |---|---|
 # | A point of a [specification](rkme.ipynb) | It is the mean of the rows nearest to it, which come from at least ten people. If few of those have a value in some column, several points share one mean there. |
 # | A leaf of a tree | It has at least ten people. So each threshold has ten or more on either side. |
 # | A column's range | It is estimated without the nine most extreme people at each end. An end that ten people share, such as 0, is exact. |
-# | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. If that is so of the target, as with rare events, its values keep one digit. |
+# | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. If that is so of the target, as with rare events, its values are rounded to one significant digit. |
 # | A category or a word | It is left out unless ten people have it. |
 # | A class | It is left out unless ten people have it. A site's own models name it only if ten people at that site do. Of two classes, both are always named. |
 # | A site's model | It is tested for whether it knows its own rows by heart, as described next. |
@@ -42,8 +43,8 @@
 # mean.
 #
 # `min_rows=` in Python, and `--min-rows` at the command line, change the ten. With 1, there is no rule and no test. Use
-# that only for public data. [Eighteen tables](many_tables.ipynb#with-no-ones-rows) measures a market
-# that is built in this way, and how far it lowers the AUC.
+# that only for public data. [Eighteen tables](many_tables.ipynb#what-the-files-give-away) measures how far the rule
+# lowers the AUC.
 #
 # **This is disclosure control, and not differential privacy.** It has no formal guarantee.
 # [The last section](sharing.ipynb#what-the-rule-does-not-cover) says what it leaves open.
@@ -62,8 +63,6 @@ seed = 0
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits, load_wine
-from sklearn.preprocessing import scale
 
 import anchorware as aw
 from anchorbook import plots
@@ -125,10 +124,10 @@ for site in clinics:
 
 # %% [markdown]
 # The command writes the file to send, and beside it the same account as a web page for a privacy officer. Opening the
-# file runs no code, and `anchorware info intensive.site` prints the account again for whoever receives it.
+# file runs no code.
 #
-# The account has these parts. The last column names the [records](reference/format.md#a-sites-file) in which the file
-# holds each of them.
+# The account has these parts. The last column is for someone who inspects the file itself, and gives their names in
+# [its format](reference/format.md#a-sites-file).
 #
 # | Part of the file | What it discloses | Records |
 # |---|---|---|
@@ -151,11 +150,11 @@ command(f"anchorware merge {' '.join(files[:2])} --market hub", quiet=True)
 command(f"anchorware merge {' '.join(files[2:])} --market hub")
 
 # %% [markdown]
-# The market has derived one scale for each column from the sites' own. It has also learned
-# [its generalist and its prior](prior.ipynb), from the sites' models and specifications alone.
+# From the sites' models and specifications alone, the market has learned [two things](prior.ipynb). Its *generalist* is
+# one model for all sites. Its *prior*, which the command prints, says how much sites differ from that, and so how far
+# to trust a few labels.
 #
-# When a clinic has more rows, it contributes again, and its newer file replaces the older one. A damaged file, or one
-# for another target or task, is refused by its name, and the market does not change.
+# When a clinic has more rows, it contributes again, and its newer file replaces the older one.
 #
 # ## Does the market help?
 #
@@ -181,23 +180,22 @@ means = (
     .by_method()["loss"]
     .droplevel(1)
 )
-assert means["market"] < means["local"] or not run.as_written, (
-    "The other clinics do not help."
-)
-record("over_local", means["market"] / means["local"], ".2f", abs=0.05)
+assert (
+    means["market"] < means["constant"] < means["local"] or not run.as_written
+), "The other clinics do not help."
+record("over_constant", means["market"] / means["constant"], ".2f", abs=0.05)
 record("over_pooled", means["market"] / means["adapted pooled"], ".2f", abs=0.05)
 
 # %% [markdown]
-# With 20 labelled tests, the market's log loss is {glue:text}`over_local` times that of a clinic's own model, and
-# {glue:text}`over_pooled` times that of the adapted generalist. Here "pooled" means the generalist, although no rows
-# were pooled to make it. So the other clinics' files do help. Whether a clinic should use the whole market, or only its
-# generalist, is the question that the first line answers.
+# With 20 labelled tests, the market's log loss is {glue:text}`over_constant` times that of a constant guess, which
+# beats a model of those 20 tests alone. It is {glue:text}`over_pooled` times that of the generalist, once that is
+# adapted to the 20 tests. The output calls the generalist "pooled", although no rows were pooled to make it.
 #
 # ## Publishing the market
 #
 # A market is [a folder of files](reference/format.md), so any web server can publish it. A user downloads the
-# specifications and models that their search needs, and runs them on their own machine. The helper `serving` starts
-# Python's built-in web server, and logs its requests. Here a sixth clinic searches with 60 of its tests.
+# specifications and models that their search needs, and runs them on their own machine. Here a sixth clinic searches
+# with 60 of its tests, while the helper `serving` logs the requests.
 
 # %%
 newcomer = tests["line clinical lab-"][columns.split()].sample(
@@ -251,80 +249,8 @@ assert not any(
 ), "A file still names the clinic."
 
 # %% [markdown]
-# The market has deleted the clinic's files, and all its own older versions. It has also derived its scales, its
-# generalist and its prior again. Its models, specifications and generalist are now, byte for byte, those of a market
-# that the clinic never joined.
-#
-# ## Do specifications copy rows?
-#
-# The paper says that a specification leaks no data. But Eq. 1, which defines its points, does not stop one of them
-# from coinciding with a training row. The paper's solver starts from the centres of k-means clusters, and the centre of
-# a cluster with one row *is* that row.
-#
-# The method `audit` finds each point's nearest training row. It also finds that row's *spacing*, which is its distance
-# from the nearest different row. We call the point a *copy* if its distance from the row is under a quarter of the
-# spacing. With very few columns, a mean of ten rows can come that near to one of them by chance.
-#
-# We ask for 100 points for each of two small tables, once from the paper's solver and once under the rule of ten rows.
-# In the results, "points" is the number of points that were returned, and "copies" is how many of those copy a row.
-
-# %%
-data = {
-    "wine": scale(load_wine().data),
-    "digits (first 300)": load_digits().data[:300] / 16,
-}
-audits = {
-    (name, label): aw.RKME.fit(X, 100, random_state=seed, **how).audit(X)
-    for name, X in data.items()
-    for label, how in [
-        ("the paper's solver", {"method": "paper", "min_rows": 1}),
-        ("the default", {}),
-    ]
-}
-
-# %% tags=["hide-input"]
-copies = pd.DataFrame(
-    {key: (len(a), a["copy"].sum()) for key, a in audits.items()},
-    ["points", "copies"],
-).T
-plots.show(copies)
-
-# %% tags=["hide-input"] caption="Each reduced point's distance from its nearest training row, divided by that row's spacing. Points to the left of the dashed line are copies. Many of the points from the paper's solver are at or near zero. The last bar includes all larger ratios." alt="Two histograms. The paper's solver has a tall bar at zero in each, and the default has nothing left of the dashed line."
-figure, axes = plots.panels(2, height=2.6)
-for axis, name in zip(axes, data, strict=True):
-    labels = copies.loc[name].index
-    ratios = [
-        audits[name, label].eval("distance / spacing").clip(upper=1.2)
-        for label in labels
-    ]
-    axis.hist(
-        ratios,
-        np.arange(0, 1.26, 0.125),
-        color=[plots.ORANGE, plots.BLUE],
-        label=labels,
-    )
-    axis.axvline(0.25, ls="--", lw=0.8, color=plots.BLACK)
-    axis.set(
-        title=name,
-        xlabel="distance to the nearest row / its spacing",
-        ylabel="points",
-    )
-plots.legend_below(figure)
-
-by_solver = copies.groupby(level=1).sum()
-if run.as_written:
-    assert (
-        by_solver["copies"]["the default"]
-        == 0
-        < by_solver["copies"]["the paper's solver"]
-    ), "The default copies rows, or the paper's solver does not."
-record("paper_copies", by_solver["copies"]["the paper's solver"], abs=2)
-record("paper_points", by_solver["points"]["the paper's solver"])
-
-# %% [markdown]
-# Over the two tables, {glue:text}`paper_copies` of the {glue:text}`paper_points` points from the paper's solver are
-# copies. Under the rule there are far fewer points, and none is a copy. Those points describe the rows less exactly,
-# and [a benchmark](reference/benchmarks.md#making-a-specification) measures by how much.
+# The market has deleted the clinic's files, and all its own older versions. Its models, specifications and generalist
+# are now, byte for byte, those of a market that the clinic never joined.
 #
 # ## What the rule does not cover
 #
@@ -332,11 +258,11 @@ record("paper_points", by_solver["points"]["the paper's solver"])
 #   can say so. Words are stored as hashes, but anyone can test a guess against those.
 # - **Differences can single a person out.** Two files of one site that differ by a few rows reveal something of those
 #   rows. So can two leaves that differ by one person, to someone who knows who is in each.
-# - **A market with a `time` has no `groups`.** Each of its rows then counts as a person. A site's latest
-#   level is a weighted mean that is worth ten equal rows or more, but its last row may have a fifth of the weight.
+# - **With a `time`, each row counts as a person.** A site's present level is an average of many rows, but the newest
+#   can make up a fifth of it.
 # - **A model that you `add` is stored as it is.** A nearest-neighbour model or a support vector machine holds training
-#   rows. An encoder or a pandas categorical holds every category, however rare. The exception is a predictor, which the
-#   market [replaces by an imitation](reference/format.md#models).
+#   rows. An encoder or a pandas categorical holds every category, however rare. If you add a search's predictor, which
+#   holds labelled rows, the market stores [a model that imitates it](reference/format.md#models) instead.
 # - **A saved predictor contains your labelled rows**, with their labels, and the hashes of their words or their
 #   embeddings. Its [Gaussian process](prior.ipynb#the-posterior) predicts by comparing new rows with them. Protect it
 #   as you would those rows.

@@ -144,10 +144,11 @@ if run.as_written:
 # ## One run with papermill
 #
 # To run a chapter just once with other parameters, call papermill, the notebook runner that a sweep uses. This example
-# runs the chapter `cover` on the flights alone, with a small market, and writes the executed notebook to `out.ipynb`.
+# runs the chapter `table4_results` on the flights alone, with a small market, and writes the executed notebook to
+# `out.ipynb`.
 #
 # ```sh
-# .venv/bin/papermill chapters/cover.ipynb out.ipynb \
+# .venv/bin/papermill chapters/table4_results.ipynb out.ipynb \
 #     -p datasets flights -p small True
 # ```
 #

@@ -96,7 +96,7 @@ kept
 
 # %% [markdown]
 # Without `per_cluster=1`, both models may come from one cluster, since models of one task score almost alike. The
-# experiment measures both ways, and the library's [default search](cover.ipynb) beside them, for several seeds.
+# experiment measures both ways, and the library's [default search](prior.ipynb) beside them, for several seeds.
 # It uses a `Market`, which calls the same core, because the default search needs one.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -197,9 +197,9 @@ record("local", mean["logistic regression, no market"], ".1%")
 # 93.06%. So the claim holds: two models together do what neither can.
 #
 # Two cautions come with it. Keeping the two best scores gives only {glue:text}`best_two`, because both models come from
-# one task. [The chapter on the default search](cover.ipynb#the-failure-and-the-cure) returns to that. And this task is
-# so easy that a logistic regression on the user's labelled images reaches {glue:text}`local` with no market at all. The
-# default search reaches {glue:text}`default`.
+# one task. [A later chapter](cover.ipynb#why-the-best-scores-are-not-enough) returns to that. And this task is so easy
+# that a logistic regression on the user's labelled images reaches {glue:text}`local` with no market at all. The default
+# search, which here has only the models, reaches {glue:text}`default`.
 #
 # ## Exercise
 #

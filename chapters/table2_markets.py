@@ -106,7 +106,7 @@ plots.show(facts[["data used", "loss", "features"]], prose=True)
 # Each partition has 15 models, trained on at most 8,000 of its rows: five linear, five LightGBM and five torch MLPs of
 # different sizes. The 15 share one specification. The data are public, so these markets do without
 # [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows). A developer holds back 15% of those rows to measure
-# each model's own loss, which only the [default search](cover.ipynb) reads.
+# each model's own loss, which only the [default search](prior.ipynb) reads.
 #
 # ## The users
 #

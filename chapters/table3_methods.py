@@ -39,7 +39,7 @@
 # : scores the [anchors](anchors.ipynb), then the clusters of the three best anchors, and keeps the best $k$.
 #
 # The last three also combine their $k$ models with a selector. "Ours" is the paper's name for its own two methods.
-# Neither is this library's [default search](cover.ipynb).
+# Neither is this library's [default search](prior.ipynb).
 
 # %% tags=["parameters"]
 k = 4

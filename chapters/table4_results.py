@@ -50,9 +50,11 @@ from anchorbook.study.facts import Facts
 from anchorbook.study.protocol import Methods
 from anchorbook.study.settings import ChosenSettings
 from anchorbook.study.tuning import EVERY_MODEL, Tuned, Tuning
+from anchorbook.titles import SEARCH_WITHOUT_ROWS
 
 plots.use_style()
 datasets = as_list(datasets)
+TITLES = {"Default search": SEARCH_WITHOUT_ROWS}
 
 # %% [markdown]
 # ## One user, in the open
@@ -80,8 +82,10 @@ X_test = airline[airline["day"] >= 26][:1000]
 y, y_test = X["air_time"], X_test["air_time"]
 
 # %% [markdown]
-# Four methods are one call to `market.search` each, including the library's [default search](cover.ipynb), which is not
-# in the paper. From-scratch and RKME-task take a few lines.
+# We keep the paper's names for the methods, so Ours-traversal and Ours-anchor are *its* two searches. Four methods are
+# one call to `market.search` each, including the library's [default search](prior.ipynb), which is not in the paper. It
+# has no developer's rows here, so the tables call it "Search without rows". From-scratch and RKME-task take a few
+# lines.
 
 # %%
 found = {
@@ -112,7 +116,7 @@ one_user = pd.DataFrame(
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 plots.show(
-    one_user,
+    one_user.rename(TITLES),
     ".0f",
     caption=f"One user in a market of {len(market)} learnwares, with nothing tuned. RMSE is in minutes.",
 )
@@ -153,6 +157,8 @@ settings = pd.DataFrame(
 chosen = {"gamma_factor": gamma_factor, "U_factor": U_factor, "k": k}
 for name in (name for name in chosen if chosen[name] is not None):
     settings.loc[name] = chosen[name]
+if run.as_written:
+    assert (settings.loc["k"] == 48).all(), "Another k was chosen."
 settings.index = [
     *("gamma ×", "U ×", "k", "Validate's k", "Mean's k", "Stack's k"),
     *("RKME-task's gamma ×", "RKME-instance's gamma ×"),
@@ -160,8 +166,8 @@ settings.index = [
 plots.show(settings.replace(EVERY_MODEL, "all"), "g")
 
 # %% [markdown]
-# Traversal's grid is $\gamma \times \{1, 4, 16\}$, $U \times \{1/16, 1/4, 1, 4\}$ and $k \in \{3, 6, 18, 48\}$. Several
-# of the chosen values lie on its edge, so a wider grid might gain a little more. The chosen $k$ is mostly 48, far above
+# Traversal's grid is $\gamma \times \{1, 4, 16\}$, $U \times \{1/16, 1/4, 1, 4\}$ and $k \in \{3, 6, 18, 48\}$. Most of
+# the chosen values lie on its edge, so a wider grid might do better. The chosen $k$ is 48 on every data set, far above
 # the paper's 6 to 18.
 #
 # ## Loss
@@ -197,7 +203,7 @@ order = [
 loss = summary.by_data(results).loc[order]
 beside = {}
 for title in loss:
-    beside[title, "ours"] = plots.best_marked(loss.loc[paper.METHODS])[title]
+    beside[title, "this book"] = plots.best_marked(loss.loc[paper.METHODS])[title]
     if title in paper.LOSS:
         style = ".2f" if paper.LOSS[title].min() > 10 else ".3f"
         beside[title, "paper"] = plots.best_marked(paper.LOSS, style)[title]
@@ -210,14 +216,14 @@ steady = ["Random", "Constant", "Ridge", "Forest", "Pooled model"]
 record("steady_loss", loss.loc[steady].reset_index())
 
 # %% [markdown]
-# We add [a sceptic's baselines](table3_methods.ipynb#a-sceptics-baselines). "Gaussian process" is fitted to the user's
-# labelled rows alone. "Default search" runs here with a [distilled generalist](prior.ipynb#the-mean), a model of the
-# whole market that is trained without the developers' rows.
+# We add [a sceptic's baselines](table3_methods.ipynb#a-sceptics-baselines). Unlike "Random", which takes one model at
+# random, "Random subset" scores as many random models as the anchor search examines. "Gaussian process" is fitted to
+# the user's labelled rows alone.
 
 # %% tags=["hide-input"]
 marked = pd.concat([plots.best_marked(loss[:-2]), plots.as_text(loss[-2:])])
 plots.show(
-    marked,
+    marked.rename(TITLES),
     caption="Our losses for every method. The last two rows need data that no user has: the developers' rows or the test labels. Among the others, the least of each column is in bold.",
 )
 
@@ -233,7 +239,7 @@ by_kind = [
     for kind in ("mixed", "withheld")
 ]
 plots.show(
-    by_kind[0] + " / " + by_kind[1],
+    (by_kind[0] + " / " + by_kind[1]).rename(TITLES),
     caption="Our losses for mixed users / withheld users.",
 )
 
@@ -252,7 +258,7 @@ both = [
     for table in (mean_of_ratios, ratio_of_means)
 ]
 plots.show(
-    both[0] + " / " + both[1],
+    (both[0] + " / " + both[1]).rename(TITLES),
     caption="Our improvement over Random, in per cent: mean of ratios / ratio of means.",
 )
 
@@ -261,7 +267,7 @@ figure, axes = plots.plt.subplots(2, figsize=(8, 5.6))
 for axis, values, title in zip(
     axes,
     [paper.IMPROVEMENT, mean_of_ratios],
-    ["the paper's", "ours"],
+    ["the paper", "this book"],
     strict=True,
 ):
     plots.method_bars(
@@ -364,7 +370,8 @@ if run.as_written:
 # the anchor search is.
 
 # %% tags=["hide-input"]
-examined = summary.by_data(results, "examined").loc["Ours-anchor"]
+shares = summary.by_data(results, "examined")
+examined, certified = shares.loc["Ours-anchor"], shares.loc["Certified"]
 seconds = summary.by_data(results, "seconds").loc[
     [*paper.METHODS[2:], "Default search"]
 ]
@@ -375,7 +382,8 @@ speed_up, paper_speed_up = (
 cost = {
     "Ours-anchor examines, %": 100 * examined,
     "… in the paper, %": 100 * paper.EXAMINED,
-    **{f"{method}, ms": 1000 * row for method, row in seconds.iterrows()},
+    "the certified search examines, %": 100 * certified,
+    **{f"{TITLES.get(m, m)}, ms": 1000 * row for m, row in seconds.iterrows()},
     "traversal's time over anchors'": speed_up,
     "… in the paper": paper_speed_up,
 }
@@ -385,6 +393,11 @@ if run.as_written:
     assert (
         examined.idxmax() == "Flights" and examined[paper.DATA].max() < 0.214
     ), "Anchors examine other shares."
+    same = summary.by_data(results).loc[["Certified", "Ours-traversal"]]
+    assert (same.nunique() == 1).all(), (
+        "The certified search differs from traversal."
+    )
+    assert certified.median() > 0.5, "The certified search saves much."
 record("examined", examined.rename("share").reset_index())
 record("speed_up", speed_up.rename("ratio").reset_index(), rel=None)
 record("least_examined", examined.min(), ".1%")
@@ -392,11 +405,12 @@ record("most_examined", examined.max(), ".1%")
 
 # %% [markdown]
 # The anchor search examines {glue:text}`least_examined` to {glue:text}`most_examined` of a market. The highest share is
-# for the flights; on the paper's own data sets it is near the paper's share, or under it.
+# for the flights; on the paper's own data sets it is near the paper's share, or under it. Our
+# [certified search](bounds.ipynb#a-bound-that-always-holds) always has traversal's loss, but examines far more.
 #
-# The default search runs fewer models still. It takes longer than the anchor search because its time includes fitting
-# the predictor that combines them, a step that the other rows leave out. Our models are tiny, so that step takes most
-# of the time.
+# The default search runs [at most 100 models](prior.ipynb#which-models-to-run). It takes longer than the anchor search
+# because its time includes fitting the predictor that combines them, a step that the other rows leave out. Our models
+# are tiny, so that step takes most of the time.
 #
 # ## Why the score misleads on sales
 #
@@ -422,10 +436,10 @@ if len(favoured := run.table(FavouredTarget)):
 # ## Ablations
 #
 # We change one thing at a time from the tuned settings, for six mixed users of each of the paper's data sets and one
-# draw. These are reported users, so nothing here was fed back into the settings. A run with your own settings, or
-# with none of those data sets, leaves the ablations out. Each loss is divided by tuned
-# traversal's, so 1.10 means 10% worse. The table compares three ways to rank the learnwares: by both of the score's
-# terms, by the reweighted loss only, and by the distance only.
+# draw. These are reported users, so nothing here was fed back into the settings. A run with your own settings, or with
+# none of those data sets, leaves the ablations out. Each loss is divided by tuned traversal's, so 1.10 means 10% worse.
+# The table compares three ways to rank the learnwares: by both of the score's terms, by the reweighted loss only, and
+# by the distance only. Its last row, "Random", takes one learnware at random, and shows how much any ranking gains.
 
 # %% tags=["hide-input"]
 if len(varied := run.table(PaperAblation)):

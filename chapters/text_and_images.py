@@ -11,9 +11,8 @@
 # %% [markdown]
 # # Words, dates and images
 #
-# Real tables hold more than numbers: they have product codes, descriptions, dates and photos. A market can use such
-# columns too. This chapter first gives small examples with words, with a date and with images. It then measures the
-# default search on larger tables of those kinds. [A reference page](reference/columns.md) says exactly how each kind of
+# A market can also use product codes, descriptions, dates and photos. This chapter gives a small example of each kind,
+# and then measures the default search on larger tables. [A reference page](reference/columns.md) says how each kind of
 # column is turned into features.
 
 # %% tags=["parameters"]
@@ -53,14 +52,9 @@ quick = dict(models_per_group=1, families=["lightgbm"], n_jobs=1, progress=False
 # %% [markdown]
 # ## Products and their descriptions
 #
-# A *till line* is one line of a grocer's receipt: a product, its quantity and the amount paid. We want to predict the
-# amount, which depends on which of thousands of products was bought. The market below is trained on three stores, and
-# predicts for a fourth store that has no labels.
-#
-# We build the market three times. The first market has only the quantity. The second also has the product's type, which
-# is a category with many values. The third also has a description of the product in words. The code prints each
-# market's mean absolute error at the fourth store. To save time, the options in `quick` train only one LightGBM model
-# for each store.
+# A *till line* is one line of a grocer's receipt, and we want to predict the amount paid. The market is trained on
+# three stores, and predicts for a fourth that has no labels. We build it three times: with only the quantity, then also
+# with the product's type, and then also with its description in words.
 
 # %% tags=["nbval-ignore-output"]
 lines = till_lines().sample(frac=1, random_state=0).groupby("site").head(3000)
@@ -81,37 +75,13 @@ for count in (1, 2, 3):
 assert errors[0] > errors[1] > errors[2], "A column does not help."
 
 # %% [markdown]
-# Each added column lowers the error. The market's models are LightGBM trees, which cope badly with one feature for each
-# word. So the library first fits a linear model to the words, and gives that model's prediction to the trees as one
-# more feature.
-#
-# For the table below, we keep one of the fourth store's lines for each description. It shows the third market's three
-# best predictions on those lines, and then its three worst. `quantity` is the number of items bought, `paid` is the
-# true amount in dollars, and `predicted` is the market's prediction of it. In each of the worst lines, either the true
-# or the predicted amount is over three times the store's average. A description says what kind of item was bought, but
-# little about how expensive it is.
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-shown = new[["description", "quantity"]].assign(
-    paid=new["y"], predicted=predicted
-)
-shown = shown.drop_duplicates("description").set_index("description")
-by_error = np.argsort(np.abs(shown["paid"] - shown["predicted"]).to_numpy())
-examples = shown.iloc[[*by_error[:3], *by_error[-3:]]]
-plots.show(examples.rename(index=str.capitalize))
-larger = examples[["paid", "predicted"]].max(axis=1)
-assert (larger[3:] > 3 * new["y"].mean()).all(), "A cheap item is worst."
-
-# %% [markdown]
 # ## A date
 #
-# This example predicts the daily number of riders at a train station in Chicago, where each station is a site. The
-# stations have far fewer riders at weekends. The only feature is the date, from which the market
-# [derives the weekday and the season](reference/columns.md#dates) by itself. The user is a new station that has labels
-# for 20 random days. Below the figure are the three days that the search overestimates most, all of which were public
-# holidays.
+# This example predicts the daily riders at a new train station in Chicago, from 20 labelled days. The only feature is
+# the date, from which the market [derives the weekday and the season](reference/columns.md#dates). The three days that
+# the search overestimates most were all public holidays.
 
-# %% tags=["hide-input", "nbval-ignore-output"] caption="Predicted against true daily riders on a new station's test days, from the date alone. On the dashed line the two agree. The search tells weekdays from weekends, but it misses holidays: those are the weekdays far above the line, which have as few riders as a weekend." alt="Predicted against true riders. Weekends form a cloud at the lower left and weekdays one at the upper right, both near the diagonal. A few weekdays lie far above it on the left."
+# %% tags=["hide-input", "nbval-ignore-output"] caption="Predicted against true daily riders on a new station's test days, from the date alone. On the dashed line the two agree. The search tells weekdays from weekends. It knows no holidays, so it overestimates some of them, and it underestimates a few other weekdays by as much." alt="Predicted against true riders. Weekends form a cloud at the lower left and weekdays one at the upper right, both near the diagonal. A few weekdays lie far above it on the left."
 riders = stages.RidersByDate()
 known = riders.data.known[["date", "site", "y"]]
 market = aw.Market.from_table(known, "y", "site", "regression", **quick)
@@ -129,7 +99,9 @@ for name, days, mark in [
         *tested.loc[days, ["y", "predicted"]].T.to_numpy(), mark, ms=3, label=name
     )
 axis.axline((0, 0), slope=1, ls="--", lw=0.8, color=plots.BLACK)
-axis.set(xlabel="true riders, in thousands", ylabel="predicted riders")
+axis.set(
+    xlabel="true riders, in thousands", ylabel="predicted riders, in thousands"
+)
 plots.legend_below(figure)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -145,10 +117,8 @@ print(
 #
 # The argument `embed` says how to turn a column of texts or image paths into vectors, called *embeddings*. You would
 # usually give it the name of a pretrained model, such as `facebook/dinov2-small`. To avoid a download, this example
-# gives it a function that returns an image's pixels.
-#
-# The images are 800 of scikit-learn's handwritten digits. They do not come from different sites, so we divide them into
-# four sites of 200 images. The market is trained on three of those sites, and the fourth is a user with no labels.
+# gives it a function that returns an image's pixels. We divide 800 of scikit-learn's handwritten digits into four
+# sites, of which one is a user with no labels.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -183,53 +153,28 @@ plots.plt.show()
 # %% [markdown]
 # ## The experiment
 #
-# We measure the search on four data sets. Three have columns of words, and one has photos. The loss is the root mean
-# squared error (RMSE) for a numeric target, and the log loss for classes.
-#
-# | [Data](reference/data.md) | Sites | Target and loss | Features | Most rows from one known site |
+# | [Data](reference/data.md) | Sites | Target and loss | Features | Limit on a known site's rows |
 # |---|---|---|---|---|
 # | Clothing reviews | kinds of garment | the review's rating; RMSE | the review's text, its title and the writer's age | 2,000 |
 # | Product reviews | 16 domains, such as books | whether the review is positive; log loss | the review's text | 1,000 |
 # | Till lines | 16 stores | the amount paid, leaving out fuel; RMSE | the quantity, and the product's department, brand, type and description | 3,000 |
-# | Photos | the people who took the photos | which of 17 kinds of garment is shown; log loss | the photo at 112 pixels, embedded by the pretrained model DINOv2 small | 1,000 |
+# | Photos | the people who took the photos | which of 17 kinds of garment is shown; log loss | the photo at 112 pixels, embedded by DINOv2 small | 1,000 |
 #
-# In each data set, five sites are the [reported users](table2_markets.ipynb#the-users), whose results we show. Two more
-# are [tuning users](table2_markets.ipynb#the-users), which were set aside for choosing the search's settings. The
-# remaining sites are the *known sites*, and each of them gives the market one linear model and one LightGBM model. The
-# table's last column is the limit on the training rows that we take from each known site.
+# The experiment follows [that of the eighteen tables](many_tables.ipynb#the-experiment). In each data set, five sites
+# are the reported users, and two more were set aside for tuning. We sample their labelled rows twice.
 #
-# A user has 0, 20 or 80 labelled rows, and is tested on up to 500 other rows. The search also sees the features of
-# those test rows. With 20 or 80 labels, we sample the labelled rows twice, and call each sample a *draw*. Every loss
-# below is a geometric mean over the users and draws.
-#
-# The search has three rivals:
-#
-# Pooled linear
-# : This is a ridge or logistic regression that is trained on all the known sites' rows. It reads a text as the TF-IDF
-#   weights of its words and pairs of words. It reads a photo as the same embedding that the search uses.
-#
-# Pooled LightGBM
-# : This is LightGBM, trained on the same rows and TF-IDF weights. We do not run it on the photos.
-#
-# Local
-# : This is trained on the user's labelled rows alone. Its variants are a constant, ridge regression, a random forest,
-#   LightGBM and a Gaussian process, on the same features as the search.
-#
-# The hyperparameters of both pooled rivals are tuned on held-out known sites. When the users have labels, the pooled
-# rivals are trained again with the labelled rows of all five users added, and with the site as a column. Where a rival
-# has several variants, we report the best one for each data set and number of labels. That is a choice in hindsight,
-# which favours the rivals.
+# The pooled rivals are a linear model and LightGBM, trained on all known sites' rows. They read a text as the TF-IDF
+# weights of its words and pairs of words, and a photo as the same embedding that the search uses. When the users have
+# labels, these rivals are trained again with them, and with the site as a column. "Local" is the best of the local
+# models.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 run = Run.of("text_and_images", globals())
 
 # %% [markdown]
-# In the first table of results, the market has the known sites' rows, as the pooled rivals do. It uses them to train
-# its *generalist*, one model of all the sites, and to learn [its prior](prior.ipynb).
-#
-# The table has a row for each data set and number of labels. The first column is the search's loss. Each other column
-# is the search's loss divided by that rival's, so a figure under 1 means that the search is better. A dash means that
-# the rival was not run.
+# The first column is the loss of the [search with rows](prior.ipynb#the-mean), whose market was trained on the known
+# sites' rows. Each other column divides that by a rival's, so a ratio under 1 means that the search is better. A dash
+# means that the rival was not run.
 
 # %% tags=["hide-input"]
 LOCAL = "Local"
@@ -244,7 +189,12 @@ if datasets:
     others = loss.reindex(columns=[rivals.LINEAR, rivals.TREES, LOCAL])
     over = others.rdiv(loss[WITH_ROWS], axis=0)
     with_rows = pd.concat([loss[WITH_ROWS].rename("loss"), over], axis=1)
-    titled = with_rows.rename(columns={"loss": "Search's loss"})
+    titled = with_rows.rename(
+        columns={
+            "loss": "Search's loss",
+            **{name: f"Search / {name}" for name in over},
+        }
+    )
     plots.show(titled.rename(index="{} labels".format, level="labels"), ".2f")
     record("with_rows", with_rows.reset_index())
 if run.as_written:
@@ -260,34 +210,26 @@ if run.as_written:
     assert (by_labels[80] / by_labels[0] - 1).abs().max() < 0.04, "Labels matter."
 
 # %% [markdown]
-# **On the three data sets with words, the search is at least as good as the better pooled rival**, and far better than
-# training locally. Labels change its loss little there, since a word means much the same at every site. Its lead on the
-# till lines is partly due to a weak rival: the amount paid is a price times a quantity, and a linear model cannot
-# represent that product.
+# **With words, the search with rows is about as good as the better pooled rival**, and far better than training
+# locally. Its lead on the till lines is partly due to a weak rival, since a linear model cannot multiply a price by a
+# quantity.
 #
-# **On the photos, the pooled logistic regression is better than the search**, with any number of labels. That rival
-# is not bound by [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows), which costs much here. Most people took
-# only a few photos of each kind of garment, so their models may not name those kinds. A person with no kind of ten
-# photos is left out altogether.
+# **On the photos, the pooled linear model is better.** It is not bound by
+# [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows), which costs much here. Most people took only a few photos
+# of each kind of garment, so their models may not name those kinds.
 #
 # ### Without anyone's rows
 #
-# If the known sites keep their rows private, the market has only their models and specifications. We build such a
-# market with `pooled=False`, and compare its search with two simpler ways to reuse the same models:
-#
-# - "Best single model" is the one model that has the least loss on a user's test rows. It is chosen in hindsight, which
-#   no real user could do.
-# - "Average of all models" is the unweighted mean of all the models' predictions.
-#
-# Neither rival is trained on the user's labels, so we measure each once, on the test rows of the first draw. This table
-# therefore uses only that draw for the search too. Each figure is again the search's loss divided by the rival's.
+# Now the market has only the sites' models and specifications. The table divides the search's loss by that of two
+# simpler ways to reuse the same models. The best single model is chosen in hindsight, on the user's test rows.
 
 # %% tags=["hide-input"]
 if datasets:
     first = summary.losses(rows[rows["draw"] == 0]).sort_index()
     plain = first.xs(0, level="labels")[[stages.SINGLE, stages.AVERAGE]]
     models_only = plain.rdiv(first[MODELS_ONLY], axis=0, level="data")
-    titled = models_only.rename(index="{} labels".format, level="labels")
+    titled = models_only.add_prefix("Search / ")
+    titled = titled.rename(index="{} labels".format, level="labels")
     plots.show(titled, ".2f")
     record("models_only", models_only.reset_index())
 if run.as_written:
@@ -315,23 +257,15 @@ if run.as_written:
     assert on_tills[20] > on_tills[0], "Twenty labels help."
 
 # %% [markdown]
-# **Without the sites' rows, the search gains little over these simple rivals**, except on the photos with labels.
-#
-# - On the clothing reviews, it beats the average of all models. It is within 4% of the best single model.
-# - On the photos, it beats both rivals once it has labels. With no labels, it is far behind the best single model.
-# - On the product reviews, it is behind both rivals with no labels, and ahead of both with 80.
-# - On the till lines, it is more than 5% behind both once it has labels.
-#
-# A market with words or images [cannot learn a prior from its models alone](reference/columns.md#without-pooled-rows).
-# So the search does not know that the sites are alike, and it trusts a few labels too much. On the till lines,
-# its loss is higher with 20 labels than with none.
+# **Without rows, the search is no clear gain over these simple rivals.** It roughly ties on the reviews, and is behind
+# on the till lines. On the photos it is far ahead with labels, and far behind with none. A market with words or images
+# [cannot learn a prior from its models alone](reference/columns.md#without-pooled-rows), so the search trusts a few
+# labels too much. On the till lines, its loss is higher with 20 labels than with none.
 #
 # ### A date in place of four columns
 #
-# Does it matter whether you split a date into parts yourself? The table of Chicago's riders is one of
-# [the eighteen tables](many_tables.ipynb), and there it has four features: the year, month, day and weekday. We run the
-# search once with those four columns, and once with a single date column in their place. The table gives its RMSE in
-# thousands of riders, with a column for each number of labels.
+# Should you split a date into parts yourself? Here is the RMSE of the search with rows on Chicago's riders, in
+# thousands, with the date in either form.
 
 # %% tags=["hide-input"]
 ONLY_DATE, FOUR_COLUMNS = "only the date", "year, month, day and weekday"
@@ -351,15 +285,4 @@ if run.as_written:
     assert lost.min() < 0 < lost.max(), "One way is always better."
 
 # %% [markdown]
-# Neither way is better with every number of labels, and their RMSEs differ by {glue:text}`largest_gap` at most. So you
-# do not have to split a date into parts.
-#
-# ## How `learnware` does it
-#
-# The Python package `learnware` has a separate kind of specification for each kind of data. For text, it embeds each
-# document with a multilingual MiniLM model, and then reduces those vectors to a few weighted points, as it does with a
-# table's rows. For images, it optimises a few synthetic images to stand in for the real ones, under a kernel that it
-# computes with random convolutional networks. That is too slow without a GPU, so we did not run it.
-#
-# Anchorware instead treats a text or an image as one more column of a table, and one specification describes all the
-# columns together.
+# Neither way is better with every number of labels, and they differ by {glue:text}`largest_gap` at most.

@@ -284,8 +284,11 @@ for name, quantile in [("luck_low", 0.025), ("luck_high", 0.975)]:
 
 # %% [markdown]
 # By luck alone, the best source wins {glue:text}`luck` of repeats (in 95% of simulated studies, {glue:text}`luck_low`
-# to {glue:text}`luck_high`). The paper's best figure is 65.00%, so its table is no evidence that transfer helps. Our
-# figure is higher, so we compare it with three controls that are really trained:
+# to {glue:text}`luck_high`). The paper's best figure is 65.00%, so its table is no evidence that transfer helps.
+#
+# ### Three trained controls
+#
+# Our figure is higher than the paper's, so we compare it with three controls that are really trained:
 #
 # - *Restarts:* 13 more random starts in place of the 13 sources.
 # - *Shuffled:* the source's weights, shuffled within each layer. They keep their size and lose their meaning.
@@ -372,7 +375,7 @@ record(
 # against {glue:text}`any_shuffled` when its weights are shuffled. But Glorot's random weights win more often than
 # either.
 #
-# ## Learning curves and held-out error
+# ## Learning curves
 
 # %% tags=["hide-input"] caption="Median training loss over ten repeats, for six targets. Sources come from other families, and the chosen source was picked on the other ten repeats. The dashed line is the 90% goal. Runs stop at the 95% goal, after which a curve is flat." alt="Six panels of loss against epochs for a random start, Glorot's start, a chosen source and a random source."
 guide, judge = selection.halves(spearman[outside])
@@ -411,6 +414,8 @@ for axis, target in zip(axes, shown, strict=True):
 plots.legend_below(figure)
 
 # %% [markdown]
+# ## Held-out error
+#
 # The paper's abstract says that accuracy does not suffer, but the paper reports no accuracy. We measure the held-out
 # error when a run reaches the goal or the cap, and divide it by the random start's, so under 1 is better. The table
 # gives the median over targets. "Low" and "high" are the ends of a 95% interval, from resampling families.

@@ -11,12 +11,8 @@
 # %% [markdown]
 # # Your own data
 #
-# This chapter shows how to use Anchorware on your own files. A *site* is one source of rows, such as a store. You need
-# a table with the rows of some known sites, and you want predictions for new sites that have few labelled rows or none.
-#
-# `pip install .` installs the command `anchorware`. Its subcommand `backtest` tells you whether the known sites can
-# help a new one, and `run` makes the predictions. Once the true values are in, `check` says whether the run kept its
-# word. Another `run` then updates the predictions. It needs all labelled files again, since a market keeps no labels.
+# You need a table with the rows of some known *sites*, such as stores, and a file of rows to predict. The command
+# `anchorware` then takes four steps:
 #
 # ```sh
 # anchorware backtest --table sales.csv --target sales --split store
@@ -27,26 +23,25 @@
 #     --labelled new_store.csv --labelled sold.csv
 # ```
 #
-# Here `--target` names the column to predict, and `--split` names the column that says which site a row belongs to.
-# If your rows have a date, name its column with `--time`.
-# Each subcommand writes a report that can be read without knowing this book. [The command line](reference/commands.md)
-# lists all the options.
+# `backtest` says whether the known sites can help a new one, and `run` makes the predictions and records the error to
+# expect. Once the true values are in, `check` compares the real error with that. Another `run` then updates the
+# predictions. It needs all labelled files again, since a market keeps no labels.
 #
-# This chapter is a notebook that calls the same function as `anchorware run`, and has the same parameters. So you can
-# also run it on your files with papermill, a tool that executes a notebook with the parameters that you give:
+# `--target` names the column to predict, and `--split` the one that says which site a row belongs to. If your rows have
+# a date, name it with `--time`. [The command line](reference/commands.md) lists all the options.
+#
+# This chapter calls the same function as `anchorware run`, so you can also run it on your files with
+# [papermill](sweeps.ipynb#one-run-with-papermill). That needs the book's packages, which `pip install .` leaves out:
 #
 # ```sh
-# .venv/bin/papermill chapters/your_data.ipynb run.ipynb \
+# pip install -r requirements.txt -e .
+# papermill chapters/your_data.ipynb run.ipynb \
 #     -p table sales.csv -p target sales -p split store \
 #     -p labelled new_store.csv -p predict next_month.csv
 # ```
 #
-# With `-p`, papermill converts any value that looks like a number. To pass such a value as text, such as a column named
-# `007`, use `-r` in place of `-p`.
-#
-# If you give no files, the notebook runs on an example: New York's flights. The known sites are destinations, and the
-# target is a flight's time in the air, in minutes. The new site is an airline that the market has never seen, with 80
-# labelled flights.
+# With no files, it runs on an example. The known sites are destinations of New York's flights, and the target is the
+# time in the air. The new site is an airline with 80 labelled flights.
 
 # %% tags=["parameters"]
 table = ""  # a file with the rows of all known sites, or a list of files
@@ -70,7 +65,7 @@ replace = False  # whether table may train a site of market again
 no_pooling = False  # whether to train no model on several sites' rows
 min_rows = 10  # nothing in the market rests on fewer rows; 1 for public data
 seed = 0
-models_per_group = 3
+models_per_group = 3  # how many models to train for each site
 jobs = -1  # worker processes; -1 uses every core
 read_options = ""  # such as "{'decimal': ',', 'labelled': {'sheet': 'May'}}"
 output = "output"  # the folder to write to
@@ -120,17 +115,13 @@ job = own_data.job_of(
 # %% [markdown]
 # ## The run
 #
-# The run first reads each file with `aw.read_table`, which takes CSV, TSV, Excel and Parquet files, and understands
-# [many ways of writing numbers and dates](reference/tables.md). If a file could be read in two ways, the run stops
-# before it trains anything. The error message shows the ambiguous cell, and names the option that says how to read it.
-# Pass that option in the parameter `read_options`.
+# The run first [reads each file](reference/tables.md). If a file could be read in two ways, it stops, and names the
+# option to pass in `read_options`.
 #
-# `Market.from_table` then builds a *market*, which is a collection of models. By default it trains three for each known
-# site. For each new site, the [default search](prior.ipynb) chooses and combines the models that suit it, and has
-# nothing for you to tune. The rows of a known site are predicted by
-# [that site's own models](in_service.ipynb#known-sites).
-#
-# The cell below does all of this. It prints its advice for each site, and lists the files and folders that it wrote.
+# It then builds a market with three models for each known site. In Python, `Market.from_table` trains 15 by default. A
+# new site is predicted by [the default search](prior.ipynb), and a known site by
+# [a blend of its own models and one of all sites](in_service.ipynb#known-sites). The folder `predictors` that the run
+# writes contains your labelled rows, so keep it as private as they are.
 
 # %% tags=["wrap-output"]
 done = own_data.run(job)
@@ -139,19 +130,10 @@ for site in done.sites:
 [path.name for path in done.written]
 
 # %% [markdown]
-# The advice for a new site comes from cross-validation: its labelled rows are predicted while they are held out. The
-# table shows those held-out errors. If the run has several sites, it shows the first that could be cross-validated. It
-# has a row for each way to predict:
-#
-# - "found" is the predictor that the search found.
-# - "local" is a model that is trained on the site's labelled rows alone.
-# - "constant" always predicts the average of the site's labels.
-#
-# The column "typical error" is the root mean squared error, in the target's unit. The columns "low" and "high" are the
-# ends of its 90% confidence interval, which is not computed for "constant". The advice above compares only the typical
-# errors, so look at the intervals too: if those of "found" and "local" overlap much, neither is clearly better. For a
-# classification task, the columns are instead the log loss, the area under the ROC curve ("auc") and the accuracy
-# ("right").
+# The advice for a new site comes from cross-validation on its labelled rows. The table gives those errors for the
+# predictor that the search "found", for a "local" model of the site's rows alone, and for a "constant". The typical
+# error is the root mean squared error, and "low" and "high" are its 90% interval. Here the first two intervals overlap
+# much. So the search is probably the better way, as the advice says, but the size of its gain is uncertain.
 
 # %% tags=["hide-input"]
 checked = [site for site in done.sites if site.check]
@@ -167,10 +149,8 @@ for site in checked[:1]:
 # %% [markdown]
 # ## The predictions
 #
-# The predictions file has the rows that you asked to predict, in their original order and with their original columns.
-# The prediction follows in a new column. After it come the lower and upper bounds of a 90% prediction interval or, for
-# classification, the probability of each class. Here are the first three rows. In the example they also have the true
-# `air_time`, which your own file does not need.
+# The predictions file has your rows, followed by the prediction and its 90% interval, or by the probability of each
+# class. The example also has the true `air_time`, which your own file does not need.
 
 # %%
 if (written := done.predictions) is not None:
@@ -179,8 +159,7 @@ if (written := done.predictions) is not None:
 # %% [markdown]
 # ## What was left out
 #
-# The run tells you whenever it leaves out a row, a column or a site. Those notes are listed below with any other
-# warnings, and they are also in `report.html`. Some come from
+# The run tells you whenever it leaves out a row, a column or a site, here and in `report.html`. Some notes come from
 # [the rule of ten rows](sharing.ipynb#the-rule-of-ten-rows), which keeps rare values out of the market.
 
 # %% tags=["hide-input"]
@@ -202,21 +181,12 @@ if job.is_example:
 # %% [markdown]
 # ## Is it worth it?
 #
-# A *back-test* tells you whether a market would help on your data, and it needs no new site. It treats each known site
-# in turn as if it were new, and compares the search with simpler methods. `aw.backtest` does in Python what
-# `anchorware backtest` does on the command line. This section always uses the flights, with six airlines as the sites.
+# A *back-test* treats each known site in turn as new, and compares the search with
+# [four simpler methods](reference/commands.md#a-back-test). Its table calls the search "market". "Pooled" is one model
+# of the other sites' rows, and "adapted pooled" is that model, corrected with the site's labels.
 #
-# The back-test answers for each number of labels that a new site might have, here 0 and 20. It then prints
-# each method's typical error, with a column for each number of labels:
-#
-# - "market" is the default search.
-# - "constant" predicts the same average for every row.
-# - "pooled" is one LightGBM model, trained on all the other sites' rows.
-# - "local" is trained on the site's labelled rows alone, so it has no result with 0 labels.
-# - "adapted pooled" is the pooled model, corrected with the site's labels. It too needs labels.
-#
-# For these airlines the answer is no, because one pooled model does at least as well as the search and is simpler.
-# [The reference](reference/commands.md#a-back-test) gives the rules for each answer.
+# This section always uses the flights, but with six airlines as the sites, so it does not test the run above. For them
+# the answer is no, because one pooled model does as well and is simpler.
 
 # %% tags=["wrap-output", "nbval-ignore-output"]
 every = flights.load().dropna(subset="air_time").sample(frac=1, random_state=0)
@@ -235,13 +205,8 @@ print(trial)
 # %% [markdown]
 # ## Models that you have already fitted
 #
-# A market can also hold models that were trained elsewhere. In this example, each of New York's three airports brings a
-# different kind of model, which predicts air time from a flight's distance and month. The hidden cell takes a sample of
-# flights called `rows`, and fits the three models:
-#
-# - `pipeline` is a scikit-learn pipeline, fitted on Newark's rows, `ewr`.
-# - `booster` is a LightGBM model, fitted on JFK's rows, `jfk`.
-# - `network` is a torch network, fitted on LaGuardia's rows, `lga`.
+# A market can also hold models that were trained elsewhere. The hidden cell fits a scikit-learn `pipeline` on Newark's
+# flights, `ewr`, a LightGBM `booster` on `jfk`, and a torch `network` on `lga`.
 
 # %% tags=["hide-input"]
 import lightgbm
@@ -279,13 +244,9 @@ def loss():
 _ = optimiser.step(loss)
 
 # %% [markdown]
-# To create an empty market, give it a sample of rows, from which it learns the columns and how to scale them. Then add
-# each model together with its training rows. The market summarises those rows as a [specification](rkme.ipynb), which
-# here has 20 weighted points. A model together with its specification is a *learnware*.
-#
-# The market's scaling does not affect your models. Each model still gets unscaled rows, as it did in training. A
-# printed market shows its number of learnwares, and how many of them are [anchors](anchors.ipynb), which each represent
-# a cluster of similar learnwares.
+# To create an empty market, give it a sample of rows, from which it learns the columns and their scales. Then add each
+# model together with its training rows, which the market summarises as a [specification](rkme.ipynb). Each model still
+# gets unscaled rows, as it did in training.
 
 # %%
 airports = aw.Market(rows[["miles", "month"]], task="regression", spec_size=20)
@@ -294,9 +255,8 @@ airports.add(booster, jfk, name="JFK")
 airports
 
 # %% [markdown]
-# A model's owner may not want to share the training rows. In that case the owner calls `specify` on their own copy of
-# the market, and sends only the resulting specification and the model. `spec.save` writes a specification to a small
-# JSON file, and `aw.RKME.load` reads it back. The cell below adds LaGuardia's network with only its specification.
+# An owner who keeps the training rows calls `specify` on a copy of the market, and sends only that specification and
+# the model.
 
 # %%
 spec, known = airports.specify(lga), minutes[lga.index]
@@ -310,14 +270,9 @@ assert len(ranking) == 3 and ranking["loss"].max() < 0.2 * known.var(), (
 )
 
 # %% [markdown]
-# You can add XGBoost and CatBoost models in the same way. If a classifier has no attribute `classes_`, as is the case
-# for a torch network, also pass the list of its classes to `add` as `classes`.
-#
-# The three models above, and those of XGBoost and CatBoost, can be saved [without pickles](reference/format.md#models),
-# so opening the market runs no code from its files. The cell below saves the market and opens it again. It then
-# searches with 80 of LaGuardia's flights, whose air times are in `known`. With `method="validate"`, the search runs
-# every model on those rows, and lists the models from the lowest loss to the highest.
-# [The chapter on sharing](sharing.ipynb) shows how to publish a saved market.
+# These models, and those of XGBoost and CatBoost, are saved [without pickles](reference/format.md#models), so opening
+# the market runs no code from its files. The last cell opens it again, and lists the models by their loss on 80 of
+# LaGuardia's flights, best first. The routes are much alike, so another airport's model can win.
 
 # %%
 import tempfile

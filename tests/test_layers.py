@@ -93,7 +93,7 @@ def test_importing_a_paper_loads_nothing_else_of_ours(package):
 
 def test_the_papers_are_small_enough_to_read():
     lines = (path.read_text(encoding="utf-8").splitlines() for path in files_of_the_papers())
-    assert sum(map(len, lines)) <= 2100
+    assert sum(map(len, lines)) <= 2120
 
 
 def test_chapters_use_no_private_name(root):

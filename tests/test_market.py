@@ -1,6 +1,5 @@
 import ast
 import os
-import re
 import subprocess
 import sys
 
@@ -14,6 +13,7 @@ from sklearn.svm import LinearSVC
 from toys import Linear, Regions, rmse, shop_table
 
 import anchorware as aw
+from anchorbook.datasets import flights
 from anchorbook.insides import read
 
 QUIET = {"n_jobs": 1, "progress": False}
@@ -152,13 +152,15 @@ with one_thread():
     assert ast.literal_eval(pools) == {("blas", 1), ("openmp", 1)}
 
 
-def test_the_readme_example_builds_searches_and_reuses_a_market_of_flights(
-    root, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (root / "README.md").read_text(), re.S)[1], names)
-    market, found, labelled, rest = (names[n] for n in ("market", "found", "labelled", "rest"))
+def test_a_market_of_flights_serves_a_new_airline():
+    rows = flights.load().dropna(subset="air_time")
+    rows = rows[rows.groupby("dest")["dest"].transform("size") >= 1000]
+    columns = ["dest", "distance", "origin", "month", "hour", "dep_delay", "air_time"]
+    others = rows.query("carrier != 'WN'")[columns]
+    airline = rows.query("carrier == 'WN'")[columns].sample(frac=1, random_state=0)
+    labelled, rest = airline[:80], airline[80:]
+    market = aw.Market.from_table(others, "air_time", "dest", "regression", models_per_group=5)
+    found = market.search(labelled, labelled["air_time"])
     assert len(market) > 250 and found.models_run <= 40
     assert rmse(found.predict(rest), rest["air_time"]) < 0.25 * rest["air_time"].std()
     anchored = market.search(labelled, labelled["air_time"], method="anchor")

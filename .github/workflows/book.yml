@@ -14,6 +14,7 @@ jobs:
     timeout-minutes: 90
     env:
       ANCHORWARE_CACHE: ${{ github.workspace }}/.data_cache
+      ANCHORWARE_REQUIRE_BROWSER: 1
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7

@@ -23,12 +23,12 @@ from .service.tables import ChosenLabels, InService, KnownSites, KnownSitesRival
 from .stages.stage import Stage
 from .study.ablations import PaperAblation
 from .study.auto import Calibration, DefaultAblation, DefaultSearch, UngroupedSearch
-from .study.diagnostics import CertifiedSkips, FavouredTarget
+from .study.diagnostics import FavouredTarget
 from .study.digits import Digits
 from .study.facts import Clusters, Facts
 from .study.markets import DATASETS, FIRST_FIVE, Study
 from .study.protocol import Methods
-from .study.rivals import PooledModels
+from .study.rivals import PooledModels, PooledWithSite
 from .study.settings import SETTINGS, ChosenSettings
 from .study.tuning import Tuning
 from .suite.tables import DRAWS, RECIPES, SuiteTable
@@ -171,14 +171,12 @@ def _many_tables(tables: Sequence[str], draws: int) -> list[Stage]:
 
 def _cover(datasets: Sequence[str], draws: int, small: bool) -> list[Stage]:
     studies = [Study(name, small) for name in datasets]
-    first_five = [study for study in studies if study.dataset in FIRST_FIVE]
     return [
         *_each([DefaultSearch, PooledModels, *_LOCAL], studies, draws),
+        *map(PooledWithSite, studies),
         *(UngroupedSearch(study, draws) for study in studies if study.dataset == "ppg_dalia"),
         *(Calibration(study) for study in studies if study.dataset == "crashes"),
         *map(DefaultAblation, studies),
-        *_each([Methods], first_five, draws),
-        *map(CertifiedSkips, first_five),
     ]
 
 

@@ -24,6 +24,7 @@ def score(distance: float, reweighted_loss: float, U: float) -> float:
     """Proposition 1: the score (Eq. 4), which is an upper bound on a model's loss.
 
     That loss is measured on the model's reduced points, labelled as the user would label them.
+    `distance` and `reweighted_loss` are the score's two terms, and `U` weights the first.
 
     >>> score(distance=0.25, reweighted_loss=0.1, U=2.0)
     0.6
@@ -34,7 +35,8 @@ def score(distance: float, reweighted_loss: float, U: float) -> float:
 def member_loss(anchor_loss: float, divergence: float) -> tuple[float, float]:
     """Proposition 2: the range of a learnware's loss, given the loss of its cluster's anchor.
 
-    The loss must be symmetric and obey the triangle inequality. Squared loss does not.
+    That loss is `anchor_loss`, and `divergence` is Eq. 5 between the two. The loss must be
+    symmetric and obey the triangle inequality. Squared loss does not.
 
     >>> member_loss(anchor_loss=0.5, divergence=0.25)
     (0.25, 0.75)
@@ -45,6 +47,8 @@ def member_loss(anchor_loss: float, divergence: float) -> tuple[float, float]:
 def embedding_error(n_rows: int, delta: float = 0.05) -> float:
     """Lemma 1: a bound on the distance between a sample's embedding and its distribution's.
 
+    The sample has `n_rows` rows. The bound fails with a probability of at most `delta`.
+
     >>> round(embedding_error(10_000), 4)
     0.0345
     """
@@ -54,7 +58,7 @@ def embedding_error(n_rows: int, delta: float = 0.05) -> float:
 def rkme_error(n_rows: int, size: int, delta: float = 0.05) -> float:
     """Lemma 2: a bound on the distance between an optimal specification and its distribution.
 
-    The specification has `size` points, and was made from `n_rows` rows.
+    The specification has `size` points. `n_rows` and `delta` are as in `embedding_error`.
 
     >>> round(rkme_error(10_000, size=100), 4)
     0.3173
@@ -67,8 +71,9 @@ def rows_from_component(
 ) -> float:
     """Eq. 21: a lower bound on how many of the user's labelled rows come from one component.
 
-    The user's distribution is a mixture, in which that component has this `weight`. The paper uses
-    Hoeffding's inequality; `exact` takes the binomial quantile instead.
+    The user has `n_labels` labelled rows. Its distribution is a mixture, in which that component
+    has this `weight`. The paper uses Hoeffding's inequality; `exact` takes the binomial quantile
+    instead. The bound fails with a probability of at most `delta`.
 
     >>> round(rows_from_component(120, 1 / 6), 1)
     6.6
@@ -98,7 +103,9 @@ def threshold(
     """Theorem 1, first part (Eq. 24): a score that none of `n_key` key learnwares exceeds.
 
     A key learnware has loss at most `epsilon` on a component of the user's distribution, of at
-    least this `weight`. The result is infinite where the paper's formula is undefined.
+    least this `weight`. The result is infinite where the paper's formula is undefined. `U` is that
+    of the score, and the user has `n_labels` labelled rows. `n_rows`, `size` and `delta` are as in
+    `rkme_error`.
 
     >>> threshold(0.0, 1.0, n_rows=10_000, size=100, n_labels=50, weight=0.1)
     inf
@@ -117,7 +124,8 @@ def helpful_loss(
     """Theorem 1, second part (Eq. 25): a bound on the true loss of any learnware that passes.
 
     A learnware passes if its score is at most `threshold`. Which learnwares pass depends on the
-    data, so the union bound runs over the whole market.
+    data, so the union bound runs over all `n_learnwares` of the market. `U`, `n_rows`, `size` and
+    `delta` are as in the function `threshold`.
 
     >>> round(helpful_loss(0.2, 1.0, 10_000, size=100, n_learnwares=450), 3)
     0.536

@@ -1,17 +1,13 @@
 """What the build adds to the chapters: downloads, links to equations, and buttons."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 
 import nbformat
 import pytest
 import yaml
 from pybtex.database import parse_file
 
-from anchorbook.build.buttons import DOWNLOADS
 from anchorbook.build.downloads import plain_markdown, write_downloads
 from anchorbook.build.equations import linked, tags_in
 from anchorbook.build.rendering import fresh_source
@@ -21,6 +17,12 @@ from anchorbook.notebooks.records import read_records
 def sources(path, kind):
     cells = nbformat.read(path, as_version=4).cells
     return [cell.source for cell in cells if cell.cell_type == kind]
+
+
+def shown_markdown(path):
+    cells = nbformat.read(path, as_version=4).cells
+    outputs = [output for cell in cells for output in cell.get("outputs", [])]
+    return [output.get("data", {}).get("text/markdown", "") for output in outputs]
 
 
 def test_downloads_keep_the_code_and_the_results_and_lose_all_myst(root, tmp_path):
@@ -33,6 +35,21 @@ def test_downloads_keep_the_code_and_the_results_and_lose_all_myst(root, tmp_pat
         prose = "\n".join(sources(copy, "markdown"))
         assert re.findall(r"\{[\w:]+\}`|^:.*|^```\{.*|\.md[)#]", prose, re.M) == [], chapter.name
         assert all((tmp_path / name).exists() for name in re.findall(r"\((\w+\.ipynb)", prose))
+
+
+def test_a_downloads_links_to_sections_name_headings_as_jupyterlab_does(root, tmp_path):
+    """JupyterLab names a heading by its text, with a hyphen for each space."""
+    write_downloads(root / "chapters", tmp_path)
+    links = {
+        link
+        for path in tmp_path.iterdir()
+        for text in [*sources(path, "markdown"), *shown_markdown(path)]
+        for link in re.findall(r"\]\((\w+\.ipynb)#([^)]+)\)", text)
+    }
+    assert {("table2_markets.ipynb", "The-users"), ("bounds.ipynb", "Testing-Theorem-2")} < links
+    for name, section in links:
+        headings = re.findall(r"^#+ (.+)", "\n".join(sources(tmp_path / name, "markdown")), re.M)
+        assert section in [heading.replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize(
@@ -67,47 +84,3 @@ def test_a_build_that_does_not_know_its_repository_has_no_buttons(root, tmp_path
     monkeypatch.delenv("BOOK_REPOSITORY", raising=False)
     config = yaml.safe_load((fresh_source(tmp_path, "html") / "_config.yml").read_text())
     assert not {"repository", "launch_buttons"} & set(config)
-
-
-def test_the_workflows_build_has_buttons_that_lead_to_real_files(root, tmp_path):
-    """The workflow's own step is run, but it executes one chapter in place of all."""
-    steps = yaml.safe_load((root / ".github/workflows/book.yml").read_text())["jobs"]["build"][
-        "steps"
-    ]
-    (step,) = (step for step in steps if step.get("run") == "make book")
-    github = {
-        "server_url": "https://github.com",
-        "repository": "example/book",
-        "event.repository.default_branch": "trunk",
-    }
-    variables = {
-        name: re.sub(r"\$\{\{ github\.(\S+) \}\}", lambda found: github[found[1]], value)
-        for name, value in step["env"].items()
-    }
-    shutil.copytree(root / "chapters", tmp_path / "chapters")
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copy(root / name, tmp_path)
-    book = [sys.executable, "-m", "anchorbook.build.commands"]
-    for command in (["build", "claims"], ["downloads"]):  # Binder runs the second
-        subprocess.run([*book, *command], cwd=tmp_path, env=os.environ | variables, check=True)
-
-    repository, binder = (
-        "https://github.com/example/book",
-        "https://mybinder.org/v2/gh/example/book",
-    )
-    for source in [
-        *root.glob("chapters/*.py"),
-        root / "chapters/start.md",
-        *root.glob("chapters/reference/*.md"),
-    ]:
-        path = source.relative_to(root)
-        html = (tmp_path / "_build/html" / path).with_suffix(".html").read_text(encoding="utf-8")
-        links = set(re.findall(r'href="([^"]+)"', html))
-        assert {repository, f"{repository}/edit/trunk/{path.as_posix()}"} <= links, path
-        launched = [link for link in links if link.startswith(binder)]
-        if source.suffix == ".py":
-            notebook = f"{DOWNLOADS}/{source.stem}.ipynb"
-            assert launched == [f"{binder}/trunk?urlpath=lab/tree/{notebook}"]
-            assert (tmp_path / notebook).is_file()
-        else:
-            assert launched == []

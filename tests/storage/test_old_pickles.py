@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +77,13 @@ def test_a_predictor_from_each_path_of_the_second_release(name, tmp_path):
 def test_pickled_results_of_the_second_release(objects):
     for name, found in objects["results"].items():
         assert_answers_as_it_did(found, name)
-        assert repr(found).startswith(SECOND_EXPECTED["summaries"][name]) and found.plot().axes
+        # The stored summaries give the shares in other words.
+        summary = SECOND_EXPECTED["summaries"][name]
+        assert repr(found).startswith(re.split(r" The predictions ", summary)[0])
+        assert found.plot().axes
+        if of_market := re.search(r"\((\d+)%\).* carries (\d+)%", summary):
+            shares = found.table["share"].sum(), found.generalist_share
+            assert [f"{100 * share:.0f}" for share in shares] == list(of_market.groups())
 
 
 def test_pickled_estimators_and_market_of_the_second_release(objects, tmp_path):

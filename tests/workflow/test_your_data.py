@@ -17,7 +17,7 @@ HIGH, LOW, STORE = "=1+1", "<b>$low$</b>", "<script>alert(1)</script>"
 
 def papermill(root, folder, *extra):
     command = re.search(
-        r"\.venv/bin/papermill (chapters/your_data.*?)\n# ```",
+        r"papermill (chapters/your_data.*?)\n# ```",
         (root / "chapters" / "your_data.py").read_text(),
         re.S,
     )[1]

@@ -42,7 +42,10 @@ class Comparison:
         return cls(rows[columns].reset_index(drop=True), list(own))
 
     def table(self, methods: Sequence[str] | None = None) -> pd.DataFrame:
-        """Each method's loss on each data set, averaged over a user's draws and then over users."""
+        """Each method's loss on each data set, averaged over a user's draws and then over users.
+
+        `methods` names the methods of `frame` to show. By default they are yours and the paper's.
+        """
         return self._users(methods).groupby("dataset", sort=False).mean().T
 
     def intervals(
@@ -52,6 +55,8 @@ class Comparison:
 
         `low` and `high` are a 95% interval from resampling users, in pairs. They are missing if
         there are fewer than three users.
+
+        `methods` is as in `table`.
         """
         users, reference = self._users(methods), self._users([against])[against]
         rows = {
@@ -68,6 +73,8 @@ class Comparison:
         `ratio` is the geometric mean of the ratios of losses, and `wins` counts the data sets where
         the method is better. `p` is from Wilcoxon's two-sided signed-rank test of the log ratios,
         with no correction for testing many methods. It takes six data sets to get under 0.05.
+
+        `against` and `methods` are as in `intervals`.
         """
         losses, reference = self.table(methods), self.table([against]).iloc[0]
         tiny = np.finfo(float).tiny  # a loss of 0 has no logarithm
@@ -83,19 +90,28 @@ class Comparison:
     def cells(
         self, against: str = _REFERENCE, methods: Sequence[str] | None = None
     ) -> pd.DataFrame:
-        """As text: each loss, with the least in **bold**, then its ratio and interval."""
+        """As text: each loss, with the least in **bold**, then its ratio and interval.
+
+        `against` and `methods` are as in `intervals`.
+        """
         losses = plots.best_marked(self.table(methods))
         ratios = summary.with_interval(self.intervals(against, methods)).unstack()
         ratios = ("; " + ratios.reindex_like(losses)).drop(against, errors="ignore")
         return losses + ratios.reindex_like(losses).fillna("")
 
     def to_latex(self, against: str = _REFERENCE, methods: Sequence[str] | None = None) -> str:
-        """The `cells` as a tabular, which needs the LaTeX package booktabs."""
+        """The `cells` as a tabular, which needs the LaTeX package booktabs.
+
+        `against` and `methods` are as in `intervals`.
+        """
         cells = self.cells(against, methods).rename_axis(index=None, columns=None)
         return plots.tabular(cells, "l" + "r" * cells.shape[1]).replace("–", "--")
 
     def plot(self, against: str = _REFERENCE, methods: Sequence[str] | None = None) -> Any:
-        """Draw the `intervals`, and return the matplotlib figure. Its `savefig` can write a PDF."""
+        """Draw the `intervals`, and return the matplotlib figure. Its `savefig` can write a PDF.
+
+        `against` and `methods` are as in `intervals`.
+        """
         found = self.intervals(against, methods).drop(against, level="method", errors="ignore")
         names, datasets = (found.index.unique(level) for level in (0, 1))
         size = min(2.4 + 2.2 * len(datasets), 9), 1.2 + 0.28 * len(names)

@@ -54,6 +54,7 @@ class Problem(Study):
             Every column that no other argument names is a feature. One that is called y, role,
             partition, group, mixer or block gets the suffix " feature".
         target, site : column names
+            The column to predict, and the one that says which site each row comes from.
         task : {"regression", "classification"}
             The loss is the RMSE, or the error rate.
         time : column name, optional

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import nbformat
+from myst_parser.mdit_to_docutils.base import default_slugify
 from pybtex.database import Entry, parse_file
 
 from ..notebooks.records import read_records
@@ -13,6 +14,8 @@ _SOLUTION = re.compile(r"^:::\{dropdown\} (.*?)\n(.*?)\n:::$", re.M | re.S)
 _STATEMENT = re.compile(r"^```\{prf:(\w+)\} (.*?)\n:label: (\S+)\n+(.*?)\n```$", re.M | re.S)
 _DEFINITION = re.compile(r"^(.+)\n: ", re.M)
 _ROLE = re.compile(r"\{([\w:]+)\}`([^`]+)`")
+_HEADING = re.compile(r"^#+ (.+)", re.M)
+_LINK_TO_A_SECTION = re.compile(r"(?<=\]\()\w+\.ipynb#[^)]+")
 _LINK_TO_A_PAGE = re.compile(r"\[([^]]+)\]\((?!http)[^)]+\.md(#[^)]*)?\)")
 
 
@@ -20,13 +23,21 @@ def write_downloads(chapters: Path, folder: Path) -> None:
     """From executed notebooks. The copies keep their outputs, and link to each other."""
     papers = parse_file(chapters / "reference" / "references.bib").entries
     folder.mkdir(parents=True, exist_ok=True)
+    sections = _sections(chapters)
+
+    def relinked(text: str) -> str:
+        return _LINK_TO_A_SECTION.sub(lambda link: sections[link[0]], text)
+
     for path in chapters.glob("*.ipynb"):
         texts = {name: record["text"] for name, record in read_records(path).items()}
         notebook, cells = nbformat.read(path, as_version=4), []
         for cell in notebook.cells:
             cells.append(cell)
             if cell.cell_type == "markdown":
-                cell.source = plain_markdown(cell.source, texts, papers)
+                cell.source = relinked(plain_markdown(cell.source, texts, papers))
+            for forms in (output.get("data", {}) for output in cell.get("outputs", [])):
+                if "text/markdown" in forms:
+                    forms["text/markdown"] = relinked(forms["text/markdown"])
             if {"remove-input", "hide-input"} & set(cell.metadata.get("tags", [])):
                 cell.metadata["jupyter"] = {"source_hidden": True}
             if caption := cell.metadata.get("caption"):
@@ -34,6 +45,17 @@ def write_downloads(chapters: Path, folder: Path) -> None:
         notebook.cells = cells
         del notebook.metadata["jupytext"]  # the copy has no `.py` twin
         nbformat.write(notebook, folder / path.name)
+
+
+def _sections(chapters: Path) -> dict[str, str]:
+    """Each section's address in the book, with its address in JupyterLab, which keeps capitals."""
+    return {
+        f"{path.name}#{default_slugify(title)}": f"{path.name}#{title.replace(' ', '-')}"
+        for path in chapters.glob("*.ipynb")
+        for cell in nbformat.read(path, as_version=4).cells
+        if cell.cell_type == "markdown"
+        for title in _HEADING.findall(cell.source)
+    }
 
 
 def plain_markdown(source: str, texts: Mapping[str, str], papers: Mapping[str, Entry]) -> str:

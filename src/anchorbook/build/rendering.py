@@ -17,7 +17,7 @@ from .equations import linked, tags_in
 def build_pdf(root: Path) -> None:
     """One PDF of the stored outputs."""
     if not (shutil.which("latexmk") and shutil.which("xelatex")):
-        sys.exit("The PDF needs latexmk and XeLaTeX; the README lists the packages.")
+        sys.exit("The PDF needs latexmk and XeLaTeX; CONTRIBUTING.md lists the packages.")
     fresh_source(root, "latex")
     render(root, "latex")
     command = ["latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "anchorware.tex"]

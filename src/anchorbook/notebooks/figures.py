@@ -1,4 +1,4 @@
-"""Finding figures that came out blank. nbval compares no pictures, so it would pass them."""
+"""How a notebook stores its figures, and finding blank ones, which nbval would pass."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,6 +17,15 @@ def note_panels_of_every_figure() -> None:
         shell.display_formatter.mimebundle_formatter.for_type(
             Figure, lambda figure: ({}, {_PANELS: [shows_data(axis) for axis in figure.axes]})
         )
+
+
+def sharpen_every_figure() -> None:
+    """From now on, figures are drawn with twice the pixels, so that a reader can enlarge them."""
+    from IPython import get_ipython
+    from matplotlib_inline.backend_inline import set_matplotlib_formats
+
+    if get_ipython():
+        set_matplotlib_formats("retina")
 
 
 def shows_data(axis: Any) -> bool:

@@ -124,8 +124,9 @@ def backtest(
     max_sites : int
         The most sites to test, drawn at random. All the others still train the market. Up to 12
         sites, the running time is about proportional to this number.
-    weight, exposure, link, embed, models_per_group, families, n_jobs, progress, random_state,
-    min_rows
+    models_per_group : int
+        How many models to train for each site.
+    weight, exposure, link, embed, families, n_jobs, progress, random_state, min_rows
         As for `Market.from_table`.
     """
     check_choice(task, "task", TASKS)

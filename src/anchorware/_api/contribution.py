@@ -86,12 +86,12 @@ class Contribution:
         return cls(offer_of(rows, str(site).strip(), task, roles, link, plan, *settings))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file, which runs no code when it is opened."""
+        """Write one file at `path`, which runs no code when it is opened."""
         save_offer(Path(path).expanduser(), self._offer)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Contribution":
-        """Read a file written by `save`. A damaged one is refused by its name."""
+        """Read the file that `save` wrote at `path`. A damaged one is refused by its name."""
         return cls(load_offer(Path(path).expanduser()))
 
     @property

@@ -183,5 +183,8 @@ def _model(tested: Tested) -> str:
         )
     if tested.loss is None:
         return f"{held}."
+    if model.labels is not None:
+        brier = tested.loss / (2 if len(model.labels) == 2 else 1)  # as the loss of that name
+        return f"{held}. Also its Brier score on held-out rows, {three_digits(brier)}."
     error = three_digits(tested.loss**0.5)
     return f"{held}. Also its root mean squared error on held-out rows, {error}."

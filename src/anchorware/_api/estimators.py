@@ -65,7 +65,10 @@ class _MarketEstimator(BaseEstimator):
         time: Any = None,
         sample_weight: Any = None,
     ) -> Self:
-        """Search the market with these rows and any labels, and keep the result as `found_`."""
+        """Search the market with these rows and any labels, and keep the result as `found_`.
+
+        `X`, `y`, `X_unlabelled`, `groups`, `time` and `sample_weight` are as in `Market.search`.
+        """
         self._check_market()
         X, options = as_pandas(X), self.get_params(deep=False)
         validate_data(self, X, skip_check_array=True)
@@ -81,7 +84,7 @@ class _MarketEstimator(BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """Predict with what the search found."""
+        """Predict the rows `X` with what the search found."""
         check_is_fitted(self)
         return self.found_.predict(self._named(X))
 
@@ -124,19 +127,27 @@ class _MarketEstimator(BaseEstimator):
 
 
 class MarketRegressor(RegressorMixin, _MarketEstimator):
-    """`Market.search` as a regressor; the arguments are those of `search`."""
+    """`Market.search` as a regressor.
+
+    `market` is the `Market` to search. `method`, `k`, `U`, `threshold`, `loss`, `budget`, `local`,
+    `n_open`, `per_cluster`, `where`, `map_columns` and `random_state` are as in `Market.search`.
+    """
 
     __module__ = "anchorware"  # so that a pickle names the class as users do
     _task = "regression"
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """Each row's prediction interval, as (rows, 2): lower and upper bound."""
+        """The prediction intervals of the rows `X` at this `level`, as in `Predictor`."""
         check_is_fitted(self)
         return self.found_.predict_interval(self._named(X), level)
 
 
 class MarketClassifier(ClassifierMixin, _MarketEstimator):
-    """`Market.search` as a classifier; the arguments are those of `search`."""
+    """`Market.search` as a classifier.
+
+    `market` is the `Market` to search. `method`, `k`, `U`, `threshold`, `loss`, `budget`, `local`,
+    `n_open`, `per_cluster`, `where`, `map_columns` and `random_state` are as in `Market.search`.
+    """
 
     __module__ = "anchorware"
     _task = "classification"
@@ -152,7 +163,10 @@ class MarketClassifier(ClassifierMixin, _MarketEstimator):
         time: Any = None,
         sample_weight: Any = None,
     ) -> Self:
-        """Search the market with these rows and any labels, and keep the result as `found_`."""
+        """Search the market with these rows and any labels, and keep the result as `found_`.
+
+        `X`, `y`, `X_unlabelled`, `groups`, `time` and `sample_weight` are as in `Market.search`.
+        """
         labels = searched = [] if y is None or not len(y) else Classes(_labels(y)).labels.tolist()
         self._check_market()
         if meant := _classes_behind_codes(self.market, X, y, labels):
@@ -170,7 +184,7 @@ class MarketClassifier(ClassifierMixin, _MarketEstimator):
         return self.found_.classes_ if self._shown is None else self._shown[1]
 
     def predict(self, X: Any) -> Array:
-        """One of `classes_` for each row."""
+        """One of `classes_` for each row of `X`."""
         check_is_fitted(self)
         if self._shown is None:
             return super().predict(X)
@@ -180,7 +194,7 @@ class MarketClassifier(ClassifierMixin, _MarketEstimator):
         return labels[Classes(self.found_.classes_[columns]).columns(super().predict(X))]
 
     def predict_proba(self, X: Any) -> Array:
-        """A probability for each row and each of `classes_`."""
+        """A probability for each row of `X` and each of `classes_`."""
         check_is_fitted(self)
         probabilities = self.found_.predict_proba(self._named(X))
         if self._shown is None or len(self._shown[0]) == probabilities.shape[1]:

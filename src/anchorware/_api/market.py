@@ -79,6 +79,7 @@ class Market:
         A sample of rows, which sets the market's initial columns, their scaling and the default
         `gamma`. The market does not keep the rows.
     task : {"classification", "regression"}
+        Whether the target holds classes or numbers.
     scale : bool
         Whether to standardise numbers for the kernel. Models always see them as given.
     gamma : float, optional
@@ -91,6 +92,7 @@ class Market:
         for regression. The divergence between learnwares (Eq. 5) uses it too for regression, and
         always uses "zero-one" for classification.
     random_state : int, Generator or None
+        Seeds the random choices, so that the same call gives the same result.
     embed : dict, optional
         As in `from_table`. Models that you `add` still get the original texts or paths, not their
         embeddings.
@@ -175,14 +177,18 @@ class Market:
         Parameters
         ----------
         table : DataFrame
+            The rows of all known sites.
         target : column name
+            The column to predict.
         split : column name, or a list of them
             The column that says which site each row comes from.
         task : {"classification", "regression"}
+            Whether the target holds classes or numbers.
         models_per_group : int
             How many models to train for each site. They are shared evenly among the `families`,
             each of which has five settings.
         random_state : int, Generator or None
+            Seeds the random choices, so that the same call gives the same result.
         families : sequence of {"linear", "lightgbm", "mlp"}, optional
             By default all three or, where torch is not installed, the first two.
         n_jobs : int
@@ -258,12 +264,16 @@ class Market:
         embed: Mapping[Any, Any] | None = None,
         min_rows: int = MIN_ROWS,
     ) -> "Market":
-        """Train a market, as `from_table` does, on a dict of tables whose columns may differ.
+        """Train a market, as `from_table` does, on several tables whose columns may differ.
 
-        Each table is one site, unless it has the `split` columns. A table's learnwares read only
-        that table's columns, and have its name as their tag "table". Columns with the same name
-        must have the same unit, and a warning names those that seem not to. The targets may have
-        different units.
+        `tables` is a dict of DataFrames by name. Each table is one site, unless it has the `split`
+        columns. A table's learnwares read only that table's columns, and have its name as their tag
+        "table". Columns with the same name must have the same unit, and a warning names those that
+        seem not to. The targets may have different units.
+
+        `target`, `task`, `models_per_group`, `random_state`, `families`, `n_jobs`, `progress`,
+        `scheduler`, `pooled`, `link`, `time`, `groups`, `weight`, `exposure`, `ignore`, `embed` and
+        `min_rows` are as in `from_table`.
         """
         if not isinstance(tables, Mapping):
             raise ValueError("tables must be a dict of tables by name, such as {'north': table}.")
@@ -281,9 +291,9 @@ class Market:
     def from_contributions(cls, contributions: Iterable[Contribution]) -> "Market":
         """Make a market of sites' contributions, without anyone's rows.
 
-        Their order does not matter, and their columns may differ. They must have one target and one
-        task. Of two from one site, the newer counts. The `generalist` and the `prior` are learned
-        from the sites' models.
+        `contributions` holds each site's `Contribution`. Their order does not matter, and their
+        columns may differ. They must have one target and one task. Of two from one site, the newer
+        counts. The `generalist` and the `prior` are learned from the sites' models.
         """
         if not (offers := [offer_in(each) for each in contributions]):
             raise ValueError("There are no contributions. At least one is needed.")
@@ -339,6 +349,7 @@ class Market:
         Parameters
         ----------
         folder : path
+            Where to save. It is created if it does not exist.
         trust : bool
             Whether to pickle the models that have no safe format, instead of refusing.
         overwrite : bool
@@ -448,12 +459,12 @@ class Market:
         return f"Market({counted(len(self), 'learnware')}, {anchors}, task={self.task!r})"
 
     def encode(self, X: Any) -> Array:
-        """Encode rows as the numbers that the kernel and the specifications work with."""
+        """Encode the rows `X` as the numbers that the kernel and the specifications work with."""
         X = as_pandas(X)
         return Dataset.read(self._space.schema_of(X), X).X
 
     def specify(self, X: Any, groups: Any = None) -> RKME:
-        """The specification of the training rows X. It covers the market's columns that X has.
+        """The specification of the training rows `X`, in those of the market's columns that X has.
 
         `groups` says whose each row is, so that each point stands for `min_rows` groups or more. By
         default it is the market's column of groups, if X has that.
@@ -464,7 +475,7 @@ class Market:
         return spec if self._space.min_rows == 1 else _train.without_rare_categories(spec, schema)
 
     def audit(self, X: Any) -> pd.DataFrame:
-        """Check whether the specification of the training rows X copies any of them.
+        """Check whether the specification of the training rows `X` copies any of them.
 
         The result is that of `RKME.audit`, with distances measured after `encode`.
         """
@@ -501,6 +512,7 @@ class Market:
             those of a direct call. The rows may lack some of the market's columns. Any new column
             that the model reads is added to the market.
         name : str, optional
+            The learnware's name in the market. By default the market makes one up.
         spec : RKME, optional
             From `specify`, in place of `X_train`.
         classes : sequence, optional
@@ -535,7 +547,7 @@ class Market:
         return self._admit(learnware, tags, is_named=name is not None)
 
     def site(self, name: Any) -> Predictor:
-        """The predictor for a known site, which is one of `sites`.
+        """The predictor for the known site of this `name`, which is one of `sites`.
 
         It blends the site's own learnwares with a model of all sites, using the weights that did
         best on rows held out in training. With a time those were its latest rows, and it carries on
@@ -549,7 +561,7 @@ class Market:
             )
 
     def learnwares_of(self, site: Any) -> list[str]:
-        """The names of the learnwares that were trained on one of `sites`."""
+        """The names of the learnwares that were trained on this `site`, one of `sites`."""
         return list(self._site_named(site).learnwares)
 
     def add_site(self, rows: Any, name: Any = None, *, replace: bool = False) -> None:
@@ -594,7 +606,7 @@ class Market:
                 _train.join(draft, site, learnwares)
 
     def withdraw(self, site: Any) -> None:
-        """Remove a site, with its learnwares and all that the market has learned from them.
+        """Remove this `site`, with its learnwares and all that was learned from them.
 
         The next `save` deletes the site's files from that folder, with all older versions. A market
         of contributions is then what it would be had the site never joined, except that names may
@@ -655,6 +667,7 @@ class Market:
         Parameters
         ----------
         path : file
+            The zip file.
         columns : list
             The names of the model's inputs, in order, since the file does not record them. All
             inputs must be numbers. Omit this if the market was made from an array.
@@ -674,14 +687,14 @@ class Market:
         return self._admit(submission.with_spec(space, spec), tags, is_named=name is not None)
 
     def export(self, name: str, path: str | PathLike[str]) -> None:
-        """Write a learnware as a zip file for the ``learnware`` package.
+        """Write the learnware `name` to `path`, as a zip file for the ``learnware`` package.
 
         The file works without Anchorware.
         """
         write_package(self._catalogue.look_up(name), Path(path).expanduser())
 
     def model(self, name: str) -> Any:
-        """A learnware's fitted model, as it was given to `add`.
+        """The fitted model of the learnware `name`, as it was given to `add`.
 
         A model that the market trained itself is returned as a `Predictor`.
         """
@@ -692,7 +705,7 @@ class Market:
         return Predictor(Routed.alone(learnware.schema, roles, name, learnware.model))
 
     def retire(self, name: str) -> None:
-        """Remove a learnware. Results of earlier searches keep working.
+        """Remove the learnware `name`. Results of earlier searches keep working.
 
         A site withdraws when its last learnware is retired. That is as in `withdraw`. A distilled
         generalist also goes with any learnware that it learned from. The next `save` or `recluster`
@@ -862,6 +875,7 @@ class Market:
             with fewer such columns. The result is seldom better than training on the labelled rows
             alone.
         random_state : int, Generator or None
+            Seeds the random choices, so that the same call gives the same result.
 
         Returns
         -------
@@ -893,7 +907,10 @@ class Market:
             return search(view, method, options, seed)
 
     def examine(self, X: Any, y: Any, *, loss: str | None = None) -> MarketView:
-        """A `MarketView`, which runs and scores single learnwares on the labelled rows (X, y)."""
+        """A `MarketView`, which runs and scores single learnwares on the rows `X` with labels `y`.
+
+        `loss` is as in `search`.
+        """
         with one_thread():
             return MarketView(align(self._anchored(), X, y, loss=loss))
 

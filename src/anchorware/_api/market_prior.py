@@ -13,7 +13,7 @@ _WAYS = {
     "level": "in level",
     "slope": "in how strongly they follow the market's prediction",
     "shared patterns": "in patterns that other sites show too",
-    "own function": "in patterns of their own",
+    "own function": "in ways of their own",
     "content": "in what a word, a product or an image means",
     "time": "from time to time",
     "groups": "from group to group",

@@ -64,17 +64,18 @@ class MarketView:
         return len(self._view.specs_read)
 
     def spec(self, name: str) -> RKME:
-        """A learnware's specification. Learnwares that share one give the same object."""
+        """The specification of the learnware `name`. Those that share one give the same object."""
         return self._view.spec(self._known(name))
 
     def encode(self, X: Any) -> Array:
-        """Rows as the numbers that the kernel and the specifications work with."""
+        """The rows `X` as the numbers that the kernel and the specifications work with."""
         return Dataset.read(self._view.schema, X).X
 
     def outputs(self, name: str, X: Any = None) -> Array:
-        """A model's predictions or probabilities on the labelled rows, or else on the rows X.
+        """The predictions or probabilities of the learnware `name`.
 
-        They have the columns of `targets`, and are NaN where the model fails.
+        They are for the rows `X` or, by default, for the labelled rows. They have the columns of
+        `targets`, and are NaN where the model fails.
         """
         if X is not None:
             return self._run(name, Dataset.read(self._view.schema, X))
@@ -82,24 +83,24 @@ class MarketView:
             return self._view.outputs(self._known(name)).copy()
 
     def outputs_at_points(self, name: str) -> Array:
-        """A model's `outputs` on the valid rows that lie nearest to its own reduced points."""
+        """The `outputs` of the learnware `name` on the valid rows nearest to its reduced points."""
         schema = self._view.schema
         points = np.nan_to_num(users_points([self.spec(name)], schema.width))
         return self._run(name, Dataset.near(schema, points))
 
     def loss(self, name: str) -> float:
-        """A model's mean loss on the labelled rows; infinite if it fails."""
+        """The mean loss of the learnware `name` on the labelled rows; infinite if it fails."""
         with one_thread():
             return self._view.mean_loss(self._known(name))
 
     def reweight(self, name: str) -> tuple[Array, float]:
-        """The row weights that best match a specification (Eq. 2), and the remaining distance."""
+        """Solve Eq. 2 for the learnware `name`, and return the rows' weights and the distance."""
         with one_thread():
             best = self._scorer.projection(self._known(name))
         return best.weights.copy(), best.distance
 
     def score(self, name: str, U: float) -> float:
-        """A learnware's score (Eq. 4): U times the `reweight` distance, plus the weighted loss."""
+        """The score (Eq. 4) of the learnware `name`, in which the distance has the weight `U`."""
         with one_thread():
             return self._scorer.score(self._known(name), check_number(U, "U", allow_zero=True))
 
@@ -123,7 +124,8 @@ class MarketView:
     ) -> list[str]:
         """The names of the learnwares that `Market.search` would keep, best first.
 
-        The `method` may be any of the paper's.
+        The `method` may be any of the paper's. `k`, `U`, `threshold`, `n_open` and `per_cluster`
+        are as in `Market.search`.
         """
         check_choice(method, "method", PAPERS_METHODS)
         options = checked_options(

@@ -43,7 +43,7 @@ class Predictor:
         self._model = model
 
     def save(self, path: str | PathLike[str], *, trust: bool = False) -> None:
-        """Write one file with the chosen models in it. `trust` is as in `Market.save`."""
+        """Write one file at `path`, with the chosen models. `trust` is as in `Market.save`."""
         save_predictor(Path(path).expanduser(), self._model, trust)
 
     @classmethod
@@ -54,7 +54,7 @@ class Predictor:
         trust: bool = False,
         embed: Mapping[Any, Any] | None = None,
     ) -> "Predictor":
-        """Read a file written by `save`. `trust` and `embed` are as in `Market.open`."""
+        """Read the saved file at `path`. `trust` and `embed` are as in `Market.open`."""
         model = load_predictor(Path(path).expanduser(), trust)
         model.schema.attach(embed)
         return cls(model)
@@ -78,7 +78,7 @@ class Predictor:
         return summary and summary.validation
 
     def predict(self, X: Any) -> Array:
-        """The predicted number or label for each row. Labels are spelled as they were given."""
+        """The prediction for each row of `X`. Labels are spelled as they were given."""
         if self._model.labels is None:
             return self._by_blocks(self._rows(X), self._model.outputs)[:, 0]
 
@@ -88,7 +88,7 @@ class Predictor:
         return self.classes_[self._by_blocks(self._rows(X), likeliest)]
 
     def predict_proba(self, X: Any) -> Array:
-        """For classification, a probability for each row and each of `classes_`."""
+        """For classification, a probability for each row of `X` and each of `classes_`."""
         if self._model.labels is None:
             raise ValueError("predict_proba is for classification, and this task is regression.")
         outputs = self._by_blocks(self._rows(X), self._model.outputs)
@@ -96,9 +96,9 @@ class Predictor:
         return outputs
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """For regression, each row's prediction interval, as (rows, 2): lower and upper bound.
+        """For regression, the lower and upper prediction bound of each row of `X`, as (rows, 2).
 
-        With ``level=0.9``, about 90% of new rows have their target inside the interval, provided
+        With a `level` of 0.9, about 90% of new rows have their target inside the interval, provided
         that they resemble the labelled rows.
         """
         if self._model.labels is not None:
@@ -113,10 +113,10 @@ class Predictor:
         return self._by_blocks(self._rows(X), partial(self._model.interval, level=level))
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
-        """For regression, these quantiles of each row's target, as (rows, quantiles).
+        """For regression, these `quantiles` of the target of each row of `X`.
 
-        The target is at or under the 0.95 quantile in about 95% of rows. For demand, that is the
-        stock that is enough 19 times in 20.
+        The result has the shape (rows, quantiles). The target is at or under the 0.95 quantile in
+        about 95% of rows. For demand, that is the stock that is enough 19 times in 20.
         """
         if self._model.labels is not None:
             raise ValueError("predict_quantiles is for regression; use predict_proba for classes.")
@@ -130,7 +130,7 @@ class Predictor:
         return self._by_blocks(self._rows(X), quantiles_of)
 
     def expected_error(self, X: Any) -> float:
-        """For regression, the root mean squared error that it expects on these rows."""
+        """For regression, the root mean squared error that it expects on the rows `X`."""
         if self._model.labels is not None:
             raise ValueError("expected_error is for regression; use predict_proba for classes.")
         rows = self._rows(X)
@@ -139,7 +139,7 @@ class Predictor:
         )
 
     def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
-        """Split each row's prediction into three columns, which add up to it.
+        """Split the prediction for each row of `X` into three columns, which add up to it.
 
         `market` is what the market expects for that row. `level` is how far the site's labels lie
         from the market's predictions on average. `labels` is the rest of the correction that was
@@ -194,10 +194,11 @@ class Predictor:
         sample_weight: Any = None,
         X_unlabelled: Any = None,
     ) -> "Predictor":
-        """A new predictor that has learned from these labelled rows too. This one does not change.
+        """A new predictor that has learned from the rows `X` and their labels `y` too.
 
-        It keeps the models that the search chose, and fits all else again to the old and the new
-        labels. Like a search, it starts to read any other column of X that explains its errors.
+        This predictor does not change. The new one keeps the models that the search chose, and fits
+        all else again to the old and the new labels. Like a search, it starts to read any other
+        column of X that explains its errors.
 
         `time`, `groups`, `sample_weight` and `X_unlabelled` are as in `Market.search`. If the rows
         have times, older labels count for less. A row to predict that has no time is then assumed
@@ -209,7 +210,7 @@ class Predictor:
             return Predictor(updated(self._site("update"), X, y, passed, X_unlabelled))
 
     def check(self, X: Any, y: Any) -> Checked:
-        """Compare the predictions for these rows with their true targets `y`.
+        """Compare the predictions for the rows `X` with their true targets `y`.
 
         Check new labels before you `update` with them, since rows that a predictor has learned
         from look easier than they are. If the rows have a time or a date, the most recent ones are

@@ -36,7 +36,9 @@ class SearchResult:
         labelled rows. The paper's methods add the `score` and its two terms, `distance` and
         `reweighted_loss`. The default search adds these columns:
 
-        - `share` is its share of the predictions. The generalist's is divided among the learnwares.
+        - `share` is its weight in the mixture of learnwares. The weights add up to the market's
+          part of the prediction, of which the generalist then takes `generalist_share`.
+        - `makes` is the share of the whole prediction that it makes. A printed result shows this.
         - `why` says in words why it is used.
         - `found_by` says whether the search reached it by its "specification", through an "anchor",
           or as the "neighbour" of another learnware.
@@ -134,27 +136,27 @@ class SearchResult:
         return self.predictor.classes_
 
     def predict(self, X: Any) -> Array:
-        """The predicted number or label for each row. Labels are spelled as they were given."""
+        """The prediction for each row of `X`. Labels are spelled as they were given."""
         return self.predictor.predict(X)
 
     def predict_proba(self, X: Any) -> Array:
-        """For classification, a probability for each row and each of `classes_`."""
+        """For classification, a probability for each row of `X` and each of `classes_`."""
         return self.predictor.predict_proba(X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """For regression, each row's lower and upper prediction bound; see `Predictor`."""
+        """For regression, the intervals of the rows `X` at this `level`; see `Predictor`."""
         return self.predictor.predict_interval(X, level)
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
-        """For regression, these quantiles of each row's target; see `Predictor`."""
+        """For regression, these `quantiles` of the target of each row of `X`; see `Predictor`."""
         return self.predictor.predict_quantiles(X, quantiles)
 
     def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
-        """Split each prediction into the market's part and the site's own; see `Predictor`."""
+        """The parts of the predictions for `X`, or of the chance of `label`; see `Predictor`."""
         return self.predictor.explain(X, label)
 
     def suggest(self, X_pool: Any, n: int = 10) -> Array:
-        """The positions of rows to label, which often do no better than random; see `Predictor`."""
+        """The positions of `n` rows of `X_pool` to label; see `Predictor`."""
         return self.predictor.suggest(X_pool, n)
 
     def plot(self) -> Any:
@@ -203,19 +205,8 @@ class SearchResult:
         return lines + [f"Skipped: {error}" for error in self.skipped.values()]
 
     def _headline(self) -> list[str]:
-        chosen = counted(len(self.table), "learnware")
         if self.estimates is None or self.experts is None:
-            return [f"Search by {self.method}: {chosen} chosen."]
-        local = f"a local {self._local_kind} model"
-        local_weight = self.experts.loc["local", "weight"]
-        meaning = f"The predictions come from {chosen}."
-        if local_weight == 1:
-            meaning = f"No learnware helped enough, so the predictions come from {local}."
-        elif local_weight >= 0.005:
-            meaning = f"The predictions mix {chosen} ({1 - local_weight:.0%}) with {local}."
-        if self.generalist is not None:
-            share = f"{self.generalist_share:.0%}"
-            meaning += f" The {self.generalist} generalist carries {share} of the learnwares' part."
+            return [f"Search by {self.method}: {counted(len(self.table), 'learnware')} chosen."]
         found, alone = (
             "too few labels"
             if np.isnan(row[0])
@@ -229,7 +220,24 @@ class SearchResult:
             checked = (
                 "With no labels, nothing has checked these predictions, and their loss is unknown."
             )
-        return [f"Verdict: {self.verdict}. {meaning}", checked]
+        return [f"Verdict: {self.verdict}. {self._sources(self.experts)}", checked]
+
+    def _sources(self, experts: pd.DataFrame) -> str:
+        """Who makes how much of the prediction, in percentages that add up to 100."""
+        local, weight = f"a local {self._local_kind} model", experts.loc["local", "weight"]
+        if weight == 1:
+            return f"No learnware helped enough, so the predictions come from {local}."
+        chosen, of_local = counted(len(self.table), "learnware"), round(100 * weight)
+        of_generalist = round((100 - of_local) * self.generalist_share)
+        percentages = {
+            f"the {self.generalist} generalist": of_generalist,
+            chosen: 100 - of_local - of_generalist,
+            local: of_local,
+        }
+        *first, last = (f"{n}% from {who}" for who, n in percentages.items() if n or who == chosen)
+        if not first:
+            return f"The predictions come from {chosen}."
+        return f"The predictions come {', '.join(first)}{',' * (len(first) > 1)} and {last}."
 
 
 def _of_columns(columns: pd.DataFrame | None, left_out: int) -> list[str]:
@@ -247,6 +255,8 @@ def _of_columns(columns: pd.DataFrame | None, left_out: int) -> list[str]:
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
     shown = table.head(_MOST_SHOWN)
+    if "makes" in shown:
+        shown = shown.drop(columns="share").assign(makes=shown["makes"].map("{:.1%}".format))
     if len(shown) and shown["loss"].isna().all():  # there are no labels
         return shown.drop(columns=["rows", "loss_where_used", "loss"])
     return shown.assign(rows=shown["rows"].map(len)) if "rows" in shown else shown
@@ -276,7 +286,7 @@ def _draw_shares(axis: Any, shares: np.ndarray, names: list[str]) -> None:
     axis.set_yticks(range(len(names)), names)
     axis.set(xlabel="your rows, grouped by their main learnware", ylabel="learnware")
     axis.grid(False)
-    axis.figure.colorbar(image, label="share of the prediction")
+    axis.figure.colorbar(image, label="weight in the mixture")
 
 
 def _draw_estimates(axis: Any, estimates: Any, verdict: str | None, loss: str) -> None:

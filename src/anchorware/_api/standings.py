@@ -141,7 +141,10 @@ class Backtest:
 
     @classmethod
     def combine(cls, tables: Iterable[pd.DataFrame], task: str) -> "Backtest":
-        """One result from the `table` of each site's own `Market.backtest`, all for this `task`."""
+        """Make one result from the back-tests that the sites ran themselves.
+
+        `tables` holds the `table` of each site's `Market.backtest`. All must be for this `task`.
+        """
         columns = ["group", "n_labels", "method", "loss"]
         parts = [
             table[find_columns(columns, table.columns, "A table of losses")] for table in tables

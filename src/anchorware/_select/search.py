@@ -142,15 +142,15 @@ def _around(blank: SiteModel, mixture: Mixture, prior: SitePrior | None, view: V
 def _account(retrieval: Retrieval, model: SiteModel) -> dict[str, Any]:
     """The table of learnwares, and their shares of each labelled row or, with none, of all rows.
 
-    The generalist's share goes to the learnwares that it is averaged with.
+    In each row, the generalist takes its part from all learnwares' shares. `makes` is what is left.
     """
     view, mixture, n_labelled = retrieval.view, model.mixture, len(model.data)
     weights = model.summary.weights
     largest = weights.drop("local").idxmax()
-    names, shares, of_generalist = [], np.zeros((0, n_labelled)), 0.0
+    names, shares, of_generalist = [], np.zeros((0, n_labelled)), np.zeros(1)
     if mixture is not None:
         names, shares = mixture.names, mixture.shares(mixture.base)
-        of_generalist = float(mixture.generalist_shares(shares).mean())
+        of_generalist = mixture.generalist_shares(shares)
         shares = (1 - weights["local"]) * shares
     is_named = n_labelled and view.schema.named
     index = view.parts[0].frame.index if is_named else pd.RangeIndex(n_labelled)
@@ -160,6 +160,7 @@ def _account(retrieval: Retrieval, model: SiteModel) -> dict[str, Any]:
         {
             "name": pd.Series(names, dtype=str),
             "share": shares.mean(axis=1),
+            "makes": (shares * (1 - of_generalist)).mean(axis=1),
             "why": [_why(share, largest) for share in shares],
             "found_by": [retrieval.found_by[name] for name in names],
             "rows": [index[leader == i].tolist() for i in range(len(names))],
@@ -175,7 +176,7 @@ def _account(retrieval: Retrieval, model: SiteModel) -> dict[str, Any]:
         "table": table,
         "_shares": labelled if n_labelled else shares,
         "generalist": generalist and generalist.kind,
-        "generalist_share": of_generalist,
+        "generalist_share": float(of_generalist.mean()),
     }
 
 
@@ -183,7 +184,7 @@ def _why(shares: Array, largest_expert: object) -> str:
     if largest_expert == "recalibrated":
         return "helps once recalibrated"
     if shares.std() > shares.mean():
-        return "covers part of the task"
+        return "serves some of the rows"
     return "was trained on such inputs" if largest_expert == "input match" else "helps on all rows"
 
 

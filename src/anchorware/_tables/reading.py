@@ -56,6 +56,7 @@ def read_table(
     Parameters
     ----------
     path : file
+        The file to read.
     sheet : str or int, optional
         A workbook's sheet, by name or counted from 0. Needed if several hold a table.
     header_row : int, optional

@@ -15,9 +15,10 @@ Pairwise = Callable[[Sequence[str], Sequence[str]], Array]
 def divergence(a: Learnware, b: Learnware, U: float = 1.0, loss: str | Loss = "squared") -> float:
     """Eq. 5: ``U * a.spec.distance(b.spec) + min(D(a, b), D(b, a))``.
 
-    D(a, b) is the weighted mean, over b's reduced points z, of ``loss(a.model(z), b.model(z))``.
-    `loss` is as in `score`, so models that return labels need "zero-one". The paper orders the two
-    models alike in both terms. That is the same for a symmetric loss, and ours keeps the divergence
+    `a` and `b` are learnwares, and `U` weights the distance between their specifications. D(a, b)
+    is the weighted mean, over b's reduced points z, of ``loss(a.model(z), b.model(z))``. `loss` is
+    as in `score`, so models that return labels need "zero-one". The paper orders the two models
+    alike in both terms. That is the same for a symmetric loss, and ours keeps the divergence
     symmetric for any loss. The divergence does not obey the triangle inequality.
     """
     check_learnwares([a, b])

@@ -44,6 +44,7 @@ class AnchorIndex:
         Parameters
         ----------
         learnwares : dict of Learnware, by name
+            The learnwares to cluster.
         n_anchors : int, optional
             The clusters at each split. For C learnwares it defaults to C ** (1 / (levels + 1)).
         U, loss
@@ -75,9 +76,10 @@ class AnchorIndex:
     def submit(self, name: str, learnware: Learnware) -> str:
         """Add a learnware, as Algorithm 1's submitting stage does, and return its anchor's name.
 
-        It joins its nearest anchor if their divergence is at most `join_within`, and otherwise
-        starts a cluster. `build` sets that limit to the largest divergence of a member from its
-        anchor. The paper then runs PAM again; for that, call `build` with `learnwares`.
+        The `learnware` is stored under the `name`. It joins its nearest anchor if their divergence
+        is at most `join_within`, and otherwise starts a cluster. `build` sets that limit to the
+        largest divergence of a member from its anchor. The paper then runs PAM again; for that,
+        call `build` with `learnwares`.
         """
         if name in self.learnwares:
             raise ValueError(f"The index already has a learnware named {name!r}.")
@@ -127,8 +129,9 @@ class AnchorIndex:
     ) -> list[str]:
         """The names with the best `score` on (X, y) of all, under this index's `U` and `loss`.
 
-        This search is not in the paper. Unlike `search`, it skips a learnware only where a lower
-        bound proves that its score is too high. `k` and `threshold` are as in `search`.
+        `X` and `y` are the user's rows and their labels. This search is not in the paper. Unlike
+        `search`, it skips a learnware only where a lower bound proves that its score is too high.
+        `k` and `threshold` are as in `search`.
         """
         held, U, keep = self.learnwares, self.U, Keep(k, threshold)
         rows = rows_for(next(iter(held.values())).spec, X)

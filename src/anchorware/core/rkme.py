@@ -32,7 +32,9 @@ class RKME:
     Attributes
     ----------
     points : array of shape (M, d)
+        The reduced points.
     weights : array of shape (M,)
+        The weight of each point.
     gamma : float or None
         The kernel is ``k(x, z) = exp(-gamma * |x - z|**2)``, unless there is a `kernel`.
     n_rows : int or None
@@ -100,11 +102,13 @@ class RKME:
         Parameters
         ----------
         X : array of shape (N, d)
+            The rows to summarise.
         size : int
             The most points to use.
         gamma : float, optional
             By default 4 over the median squared distance between rows.
         random_state : int, Generator or None
+            Seeds the random choices, so that the same call gives the same result.
         method : {"lbfgs", "paper"}
             "lbfgs" optimises the points by L-BFGS, from a k-means++ start. "paper" takes the
             paper's three gradient steps of size 0.01, from the k-means centres.
@@ -145,14 +149,14 @@ class RKME:
         return cls(points, weights, gamma, n_rows, kernel=kernel)
 
     def distance(self, other: "RKME") -> float:
-        """The distance, not squared, in the kernel's reproducing kernel Hilbert space (RKHS)."""
+        """The distance from the specification `other` in the kernel's RKHS, not squared."""
         squared = -2 * self.inner(other) + self._squared_norm + other._squared_norm
         # The root would turn the rounding error between two equal specifications into 1e-8.
         is_same = squared < 1e-9 and content_of(self) == content_of(other)
         return 0.0 if is_same else math.sqrt(max(squared, 0.0))
 
     def inner(self, other: "RKME") -> float:
-        """The RKHS inner product with a specification; with itself, its squared norm."""
+        """The RKHS inner product with the specification `other`; with itself, its squared norm."""
         if other is self:
             return self._squared_norm
         check_same_space(other, self.gamma, self.points.shape[1], self.fingerprint)
@@ -163,13 +167,13 @@ class RKME:
         return self._inner(other)
 
     def gram(self, A: Array, B: Array) -> Array:
-        """The kernel between the rows of A and of B, of shape (len(A), len(B))."""
+        """The kernel between the rows of `A` and of `B`, of shape (len(A), len(B))."""
         if self.kernel is not None:
             return call_kernel(self.kernel, A, B)
         return gaussian(A, B, cast(float, self.gamma))
 
     def evaluate(self, X: ArrayLike) -> Array:
-        """The embedding ``sum_m weights[m] * k(points[m], x)`` at each row x of X.
+        """The embedding ``sum_m weights[m] * k(points[m], x)`` at each row x of `X`.
 
         For a market's specification, first encode the rows with `Market.encode`.
 
@@ -183,7 +187,7 @@ class RKME:
         return np.concatenate([part @ self.weights for part in parts])
 
     def audit(self, X: ArrayLike) -> "pd.DataFrame":
-        """How near each point lies to the rows X that the specification was made from.
+        """How near each point lies to the rows `X` that the specification was made from.
 
         Returns
         -------
@@ -202,14 +206,14 @@ class RKME:
         return pd.DataFrame(audit(self.points, rows_for(self, X)))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Save as JSON, in the format of the ``learnware`` package's table specification."""
+        """Write JSON to `path`, in the format of a table specification of ``learnware``."""
         from .._util.specification_file import write
 
         write(self, path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "RKME":
-        """Read a file written by `save` or by the ``learnware`` package."""
+        """Read the file at `path`, written by `save` or by the ``learnware`` package."""
         from .._util.specification_file import read
 
         return read(cls, path)

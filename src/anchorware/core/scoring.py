@@ -24,7 +24,7 @@ def projection_of(spec: RKME, X: Array, gram: Callable[[], Array] | None = None)
 def reweight(spec: RKME, X: ArrayLike, *, return_gap: bool = False) -> tuple[Any, ...]:
     """Solve Eq. 2: minimise ``|sum_n w_n k(x_n, .) - spec|`` over weights w for the rows of X.
 
-    X has shape (N, d). The weighted rows' embedding is the paper's Eq. 3.
+    `spec` is an `RKME`, and `X` has shape (N, d). The weighted rows' embedding is Eq. 3.
 
     Returns
     -------
@@ -57,9 +57,11 @@ def score(
     Parameters
     ----------
     learnware : Learnware
+        The learnware to score.
     X, y : arrays of shapes (N, d) and (N,)
         The user's rows and their labels.
     U : float
+        The weight of the distance.
     loss : {"squared", "absolute", "zero-one", "log", "brier"} or function
         ``loss(outputs, y)`` gives N numbers, none negative. "log" and "brier" need probabilities.
 

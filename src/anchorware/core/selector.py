@@ -31,8 +31,9 @@ class Selector:
         """Train LightGBM to tell which specification a row comes from, on points drawn from each.
 
         The paper only cites this method. If the models `classify`, each row goes to its likeliest
-        specification, whose models vote. Otherwise the probabilities weight the models' outputs.
-        By default they classify if they give probabilities, texts or whole numbers.
+        specification, whose models vote. Otherwise the probabilities weight the models' outputs. By
+        default they classify if they give probabilities, texts or whole numbers. `learnwares` is a
+        list of the learnwares to combine, and `random_state` seeds the points.
         """
         chosen, seed = check_learnwares(learnwares), as_seed(random_state)
         if classify is None:
@@ -43,7 +44,7 @@ class Selector:
         return cls(chosen, class_of, booster, classify)
 
     def predict(self, X: ArrayLike) -> Array:
-        """The combined output for the (N, d) rows X, in the shape of each model's output."""
+        """The combined output for the (N, d) rows `X`, in the shape of each model's output."""
         rows = rows_for(self.learnwares[0].spec, X)
         outputs = [outputs_of(each, rows) for each in self.learnwares]
         if len(kinds := {(each.shape, each.dtype.kind in "biuf") for each in outputs}) > 1:

@@ -76,6 +76,7 @@ def map_variables(
     Parameters
     ----------
     X_source, y_source, X_target, y_target : arrays or DataFrames of numbers
+        The inputs and the values to predict, first of the source table and then of the target.
     method : {"spearman", "pearson", "kendall", "kl", "random"} or function
         The first three match columns that have a similar signed correlation with their own table's
         `y`. "kl" matches by the KL divergence between histograms of the standardised values. Ties
@@ -85,6 +86,7 @@ def map_variables(
         Minimise the total mismatch with no source column used twice or, if the source has too few
         columns for that, with all used about equally often.
     random_state : int, Generator or None
+        Seeds the method "random".
 
     Examples
     --------

@@ -29,7 +29,9 @@ def warm_start(
 ) -> Any:
     """Train a network on the source table, and rearrange its weights for the target's columns.
 
-    The arguments are those of `map_variables`, and a torch `device`.
+    `X_source`, `y_source`, `X_target`, `y_target`, `method` and `one_to_one` are as in
+    `map_variables`. `random_state` also seeds the first weights. `device` is the torch device to
+    train on, such as "cuda".
 
     Returns
     -------
@@ -94,7 +96,8 @@ def select_source(
     `sources` maps names to pairs ``(X, y)``. A ranker, learned from fourteen UCI tasks, predicts
     how many epochs the target would need with each source and mapping. The function trains a
     network on each source, but none on the target. In our tests its choice tied with random weights
-    at the median, and on some targets it was several times slower.
+    at the median, and on some targets it was several times slower. `X` and `y` are the target
+    table. `random_state` and `device` are as in `warm_start`.
 
     Examples
     --------
