@@ -72,6 +72,13 @@ def test_a_growing_site_carries_on_from_its_latest_level(step, options):
     assert rmse(predictor.predict(own(past)), own(past)["y"]) < 3.2
 
 
+def test_a_pickled_market_keeps_its_sites_levels(grown):
+    market, _, later = grown
+    copy = pickle.loads(pickle.dumps(market))
+    was, now = (each.site("s1").predict_interval(own(later)) for each in (market, copy))
+    np.testing.assert_allclose(now, was)
+
+
 def test_there_is_no_jump_at_the_last_training_date(grown):
     market, past, _ = grown
     rows = pd.DataFrame(

@@ -27,7 +27,7 @@ _RECORDS: Records = RECORDS | {
     "specification": (RKME, f"{RECORDS['specification'][1]} trained_on"),
     "package": (Package, "data"),
     "learnware": (Learnware, "name schema model_page spec_page labels own_loss site tags arrival"),
-    "site": (Site, "name learnwares partner profile origin"),
+    "site": (Site, "name learnwares partner profile origin course"),
     "page": (Page, "held key"),
     "node": (Node, "page anchor radius number"),
     "cluster": (Cluster, "children members"),
