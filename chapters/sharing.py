@@ -23,8 +23,7 @@
 #
 # Each row counts as a person. Exact copies of a row count once, unless the columns are so coarse that many people would
 # share that row, as with sex and ward. If a person can have several rows that differ, name the column that says whose
-# each row is with `groups`. The rule then counts groups. You cannot give both `groups` and `time`, so if people have
-# several dated rows, give `groups`.
+# each row is with `groups`. The rule then counts groups.
 #
 # | What is published | What the rule does |
 # |---|---|
@@ -134,10 +133,10 @@ for site in clinics:
 # | Rule | The fewest people that anything rests on, and the settings of the training. | `space` |
 # | Site | The site's name, its numbers of rows and of people, and when the file was made. | `offer`, `origin` |
 # | Question | The task, and the names of the target and of any columns that have a role or are ignored. The classes or, for a number, the target's mean, spread and likely range. | `roles` |
-# | Columns | Each column's name, type and share of empty cells. A number's mean, spread and likely range. A text's common values, and the hashes of its common words. | `schema`, `quantity`, `category`, `content`, `weighting`, `vocabulary` |
+# | Columns | Each column's name, type and share of empty cells. A number's mean, spread and likely range. A text's common values, and the hashes of its common words. Which columns of numbers are read as codes. | `schema`, `quantity`, `category`, `content`, `weighting`, `vocabulary` |
 # | Specification | Up to 100 means of rows, each with its share of the rows. | `specification` |
 # | Models | Their coefficients or trees, and their held-out losses. | `trained`, `network`, `trees`, `held`, `content model` |
-# | Level | Only if the rows have a time or a date: how far the target lay from each model in periods of ten rows or more, about when the rows end, the trend then, and the size of the latest errors. | `course`, `level`, `fading`, `identity` |
+# | Level | Only if the rows have a time or a date: how far the target lay from each model in periods of ten people or more, about when the rows end, the trend then, and the size of the latest errors. | `course`, `level`, `fading`, `identity` |
 # | Membership | The AUC of each model, and that of the distance to the specification. | `tested` |
 #
 # ## Anyone merges the files
@@ -258,14 +257,15 @@ assert not any(
 #   can say so. Words are stored as hashes, but anyone can test a guess against those.
 # - **Differences can single a person out.** Two files of one site that differ by a few rows reveal something of those
 #   rows. So can two leaves that differ by one person, to someone who knows who is in each.
-# - **With a `time`, each row counts as a person.** A site's present level is an average of many rows, but the newest
-#   can make up a fifth of it.
+# - **The people behind a site's present level do not count equally.** It is a weighted mean that is worth ten people or
+#   more, but the newest of them can make up a fifth of it.
 # - **A model that you `add` is stored as it is.** A nearest-neighbour model or a support vector machine holds training
 #   rows. An encoder or a pandas categorical holds every category, however rare. If you add a search's predictor, which
 #   holds labelled rows, the market stores [a model that imitates it](reference/format.md#models) instead.
 # - **A saved predictor contains your labelled rows**, with their labels, and the hashes of their words or their
-#   embeddings. Its [Gaussian process](prior.ipynb#the-posterior) predicts by comparing new rows with them. Protect it
-#   as you would those rows.
+#   embeddings. It also has a hash of each group's name, to recognise a group that returns. Its
+#   [Gaussian process](prior.ipynb#the-posterior) predicts by comparing new rows with them. Protect it as you would
+#   those rows.
 # - **A market from `from_table` has seen every site's rows.** Its pooled models obey the rule, but they can show things
 #   that no one site's model does. With `pooled=False`, or `run --no-pooling`, only the columns' scales and categories
 #   come from all sites. After a withdrawal, such a market keeps each column's mean, spread and range.

@@ -1,5 +1,7 @@
 """Whole numbers are read as codes if, and only if, the targets show that they have no order."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,3 +64,55 @@ def test_codes_of_classes_with_gaps_and_codes_that_a_site_brings():
     market.add_site(table_of(effects, 1).drop(columns="site"), "new")
     later = table_of(effects, 1, seed=3)
     assert rmse(market.site("new").predict(later), later["y"]) < 3
+
+
+def contributions(table):
+    return [
+        aw.Contribution.fit(rows, "y", "regression", site, 1, families=["linear"])
+        for site, rows in table.groupby("site")
+    ]
+
+
+@pytest.mark.parametrize("n_codes", [20, 100])
+def test_contributed_codes_predict_as_their_text_does(n_codes, tmp_path):
+    effects = np.random.default_rng(1).normal(0, 10, n_codes)
+    table = table_of(effects, 16).assign(site=lambda rows: rows["site"] // 4)
+    new = table_of(effects, 1, seed=2)
+    for own in contributions(table):
+        own.save(tmp_path / own.site)
+    ours = aw.Market.from_contributions(map(aw.Contribution.load, tmp_path.iterdir()))
+    as_text = aw.Market.from_contributions(contributions(table.astype({"code": str})))
+    found, expected = (m.search(new[:20], new["y"][:20]).predict(new) for m in (ours, as_text))
+    assert rmse(found, expected) < 1e-6 and rmse(found, new["y"]) < 0.7 * new["y"].std()
+
+
+@pytest.mark.parametrize(("n_finding", "kind"), [(1, "number"), (3, "category")])
+def test_sites_that_disagree_on_codes_merge_alike_in_any_order(n_finding, kind, tmp_path):
+    table = table_of(np.random.default_rng(1).normal(0, 10, 20))
+    table.loc[table["site"] >= n_finding, "y"] = 5 * table["x"]  # their codes have no effect
+    files = contributions(table)
+    assert [own.columns.loc["code", "kind"] for own in files].count("category") == n_finding
+    answers = []
+    for order in (files, files[::-1]):
+        market = aw.Market.from_contributions(order[:1])
+        for own in order[1:]:
+            market.add_site(own)
+        market.save(tmp_path, overwrite=True)
+        market = aw.Market.open(tmp_path)
+        assert market.columns.loc["code", "kind"] == kind
+        for site, rows in table.groupby("site"):
+            assert rmse(market.site(site).predict(rows), rows["y"]) < 2
+        answers.append(market.search(table[:30], table["y"][:30]).predict(table))
+    assert rmse(*answers) < 1e-6
+
+
+def test_codes_do_not_let_words_and_numbers_into_one_market():
+    table = table_of(np.random.default_rng(1).normal(0, 10, 20))
+    codes = contributions(table)[0]
+    numbers = contributions(table.assign(y=table["x"]))[1]
+    words = contributions(table.assign(code="item " + table["code"].astype(str)))[2]
+    for first, second, third in permutations([codes, numbers, words]):
+        with pytest.raises(ValueError, match="'code' holds (numbers|text) at the site"):
+            market = aw.Market.from_contributions([first])
+            market.add_site(second)
+            market.add_site(third)

@@ -360,3 +360,23 @@ def test_the_f_test_of_a_column_agrees_with_the_t_test_of_its_partial_correlatio
     r = np.corrcoef(rest)[0, 1]
     chance = f_test(column[:, None], errors[:, None], given[:, None])
     assert chance == pytest.approx(2 * stats.t.sf(abs(r) * (17 / (1 - r**2)) ** 0.5, 17))
+
+
+def test_under_the_log_link_an_extra_amount_acts_as_a_power():
+    """Resale prices are proportional to the price when new, which only the user has."""
+
+    def cars(seed, n):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"site": seed, "age": rng.uniform(0, 10, n)})
+        rows["new"] = rng.lognormal(2, 0.8, n)
+        return rows.assign(y=rows.new * np.exp(-0.1 * rows.age + rng.normal(0, 0.05, n)))
+
+    table = pd.concat(cars(site, 200) for site in range(5)).drop(columns="new")
+    options = {"families": "linear", "n_jobs": 1, "progress": False, "link": "log"}
+    market = aw.Market.from_table(table, "y", "site", "regression", 1, **options)
+    for seed in range(10, 15):
+        user = cars(seed, 500)
+        with pytest.warns(aw.AnchorwareWarning, match="explain some of its errors"):
+            found = market.search(user[:20], user.y[:20], X_unlabelled=user)
+        ratios = found.predict(user) / user.y
+        assert ratios.min() > 1 / 2.5 and ratios.max() < 2.5

@@ -394,3 +394,13 @@ def test_opening_a_sites_file_runs_no_code(files, tmp_path):
         subprocess.check_output([sys.executable, "-c", code, tmp_path / "own.site"]).strip()
         == b"s0"
     )
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_a_disclosure_gives_the_held_out_error_of_its_task(task):
+    rows = hospital(0, 1000)
+    rows = rows if task == "regression" else rows.assign(y=np.arange(1000) % 2)
+    told = contribution(rows.assign(y=10 * rows.y), "s0", task, models_per_group=1).disclosure
+    name, error = re.search(r"Also its (.*) on held-out rows, ([\d.]+)\.", told).groups()
+    expected = ("root mean squared error", 10) if task == "regression" else ("Brier score", 0.25)
+    assert (name, float(error)) == (expected[0], pytest.approx(expected[1], rel=0.2))

@@ -101,3 +101,24 @@ def test_a_runs_promise_can_still_be_checked(tmp_path):
     sites = pd.read_csv(tmp_path / "sites.csv", index_col="site")
     assert sites.loc["f", "advice"] == "Do not rely on the predictions yet"
     assert sites.loc[["a", "f"], "expected"].tolist() == pytest.approx([1.80, 9.92], abs=0.01)
+
+
+def test_stored_codes_amounts_and_groups_keep_their_meaning():
+    folder = SAVED / "version-4-codes-and-amounts"
+    rows = pd.read_csv(folder / "rows.csv")
+    predictor = aw.Predictor.load(folder / "a.predictor")
+    expected = json.loads((folder / "expected.json").read_text())
+    np.testing.assert_allclose(predictor.predict(rows[-8:]), expected, rtol=1e-5)
+
+    def loss_after(groups):
+        more = predictor.update(rows[60:120].drop(columns="site"), rows.y[60:120], groups=groups)
+        return more.validation.estimates.loc["found", "loss"]
+
+    stored = rows.patient[:60].to_numpy()
+    assert loss_after(stored) != loss_after(stored + 1000) == loss_after(stored + 2000)
+    market = aw.Market.from_contributions([aw.Contribution.load(folder / "a.site")])
+    # A column of text would refuse a site that has numbers there.
+    market.add_site(
+        aw.Contribution.fit(rows[["code", "new"]].assign(y=1.0), "y", "regression", "b")
+    )
+    assert market.columns.loc["code", "kind"] == "category"

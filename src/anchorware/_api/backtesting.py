@@ -22,7 +22,6 @@ from .._data import (
     as_facts,
     as_frame,
     as_targets,
-    check_not_both,
     prepared,
     prepared_tables,
     present_columns,
@@ -203,10 +202,13 @@ def backtest_at_site(
         raise ValueError("A back-test needs a market that knows its target column.")
     what, task = f"The site {name!r}", market.space.task
     roles = roles_in(market, as_frame(rows, what))
-    if (time, groups) not in ((None, None), (roles.time, roles.groups)):
-        check_not_both(time, groups)
-        ignored = tuple(column for column in roles.ignored if column not in (time, groups))
-        roles = replace(roles, time=time, groups=groups, ignored=ignored, time_step=0.0)
+    if time not in (None, roles.time):
+        roles = replace(roles, time=time, time_step=0.0)
+    roles = replace(
+        roles,
+        groups=roles.groups if groups is None else groups,
+        ignored=tuple(column for column in roles.ignored if column not in (time, groups)),
+    )
     table, keys = prepared(rows, task, roles, None, what)
     split = roles.split
     if split and len(keys.drop_duplicates()) > 1:

@@ -160,7 +160,7 @@ def _level(course: Course, space: Space) -> list[str]:
     last: Any = three_digits(level.times[-1])
     if level.date is not None or space.roles.time_is_date:
         last = np.datetime64(round(level.times[-1]), "s").astype("datetime64[D]")
-    rows = f", each of {space.min_rows} rows or more" * (space.min_rows > 1)
+    rows = f", each of {space.min_rows} people or more" * (space.min_rows > 1)
     return [
         f"How far the target lay above or below each model, on average, in "
         f"{counted(len(level.times), 'period')}{rows}. The last ends at about {last}. Also the "
@@ -183,7 +183,7 @@ def _model(tested: Tested) -> str:
         )
     if tested.loss is None:
         return f"{held}."
-    if model.labels is not None:
+    if model.labels:
         brier = tested.loss / (2 if len(model.labels) == 2 else 1)  # as the loss of that name
         return f"{held}. Also its Brier score on held-out rows, {three_digits(brier)}."
     error = three_digits(tested.loss**0.5)

@@ -202,8 +202,8 @@ class Predictor:
 
         `time`, `groups`, `sample_weight` and `X_unlabelled` are as in `Market.search`. If the rows
         have times, older labels count for less. A row to predict that has no time is then assumed
-        to come after the labelled rows. A predictor does not keep the names of groups, so the
-        groups of these rows count as new ones.
+        to come after the labelled rows. A group that the earlier labels had too is recognised
+        by its name.
         """
         passed = {"time": time, "groups": groups, "sample_weight": sample_weight}
         with one_thread():

@@ -8,7 +8,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from .._data import TASKS, check_not_both, fold
+from .._data import TASKS, fold
 from .._tables import ENDINGS, read_table
 from .._util import MIN_ROWS, check_choice, check_count
 
@@ -170,7 +170,6 @@ class Job:
             raise ValueError(
                 "A saved market keeps the min-rows and the pooling that it was made with."
             )
-        check_not_both(self.roles.get("time"), self.roles.get("groups"))
         if self.target and fold(self.target) in map(fold, self.not_features):
             raise ValueError(
                 f"The target {self.target!r} cannot also be the split, time, groups, weight or "

@@ -9,19 +9,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .._data import fold, kind_of, present_columns
+from .._data import family_of_kind, fold, kind_of, present_columns
 from .._tables import AmbiguousDates, TableFile, read_file
 from .job import Job, names_in, options_for
 from .notes import noting
 
 _MOST_NUMBERED_CLASSES, _MOST_LIKELY_CODES = 20, 10
-KINDS = {
-    "number": "numbers",
-    "boolean": "yes or no",
-    "duration": "durations",
-    "date": "dates",
-    "clock": "clock times",
-}
 _MOST_ROWS = 20_000
 # A file is refused only if over this share of a column's cells are of the wrong kind. Fewer are
 # likely to be a slip in one site's rows.
@@ -109,17 +102,17 @@ class Inputs:
         `market` is the `Market.columns` of any market that was given.
         """
         kinds = {} if market is None else market["kind"]
-        first = {name: (_family(kind), "the market") for name, kind in kinds.items()}
+        first = {name: (family_of_kind(kind), "the market") for name, kind in kinds.items()}
         for file in self.files:
             for name, own in present_columns(features, file.rows.columns, file.name).items():
                 values = file.rows[own].dropna()
                 if values.empty:
                     continue
-                family, where = first.setdefault(name, (_family(kind_of(values)), file.name))
+                family, where = first.setdefault(name, (family_of_kind(kind_of(values)), file.name))
                 if family != "text" and _stray_share(values, family) > _MOST_STRAY:
                     raise ValueError(
                         f"The column {own!r} holds {family} in {where}, but "
-                        f"{_family(kind_of(values))} in "
+                        f"{family_of_kind(kind_of(values))} in "
                         f"{file.name}, such as {str(values.iloc[0])!r}. Make them alike."
                     )
 
@@ -213,15 +206,9 @@ def without(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return rows.drop(columns=list(present_columns(names, rows.columns, "A file").values()))
 
 
-def _family(kind: str) -> str:
-    """A family of interchangeable kinds of column. The family "text" accepts any value."""
-    families = {"boolean": "numbers", "day": "dates", "clock": "durations"}
-    return families.get(kind) or KINDS.get(kind, "text")
-
-
 def _stray_share(values: pd.Series, family: str) -> float:
-    if _family(kind_of(values)) != "text":
-        return float(_family(kind_of(values)) != family)
+    if family_of_kind(kind_of(values)) != "text":
+        return float(family_of_kind(kind_of(values)) != family)
     texts = values.head(_MOST_ROWS).astype(str)
     if family == "numbers":
         is_truth = texts.str.strip().str.casefold().isin(["true", "false"])

@@ -131,8 +131,6 @@ def with_roles(job: Job, market: Market) -> Job:
     split = roles.pop("split", [])
     ignored = roles.pop("ignore", [])
     remembered = {role: str(name) for role, name in roles.items()}
-    for role in ("time", "groups") if job.roles.keys() & {"time", "groups"} else ():
-        remembered.pop(role, None)
     return replace(
         job,
         target=job.target or str(target),

@@ -10,13 +10,20 @@ import pandas as pd
 from .._data import find_columns, fold, kind_of
 from .._util import Array
 from .job import Job
-from .job_files import KINDS, File
+from .job_files import File
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_BINS = 20_000, 30, 100
 # A column that explains this share of the target's variance probably leaks it. Distance honestly
 # explains 98% of a flight's time, while a rare class can leak at a lower share.
 _TOO_GOOD = {"regression": 0.99, "classification": 0.8}
 _NAMED_AS_ONE = re.compile(r"(?i:(^|[\W_])(id|key|uuid|no|nr|number|index|row)\.?$)|[a-z]I[dD]$")
+_KINDS = {
+    "number": "numbers",
+    "boolean": "yes or no",
+    "duration": "durations",
+    "date": "dates",
+    "clock": "clock times",
+}
 _IGNORED = "ignored, as asked"
 _USES = {
     "time": "orders the rows in time",
@@ -76,7 +83,7 @@ def screen(
 
 
 def _kind(values: pd.Series) -> str:
-    return KINDS.get(kind_of(values), f"text, {values.nunique():,} different")
+    return _KINDS.get(kind_of(values), f"text, {values.nunique():,} different")
 
 
 def _flag(rows: pd.DataFrame, values: pd.Series, job: Job, task: str) -> str:

@@ -1,7 +1,7 @@
 """What a catalogue lists: learnwares, and the sites that own them, with what those offered."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, nan
@@ -148,13 +148,15 @@ class Origin:
     """How a site that contributed a file describes itself: in its own `space`, by its own `spec`.
 
     `made` is when the file was made, in UTC, as ISO 8601 text. If the site has two classes, and too
-    few people have one of them, `only_common_class` is the position of the other.
+    few people have one of them, `only_common_class` is the position of the other. `codes` are
+    the columns of whole numbers that the site reads as text, and that others may read as numbers.
     """
 
     space: Space
     spec: RKME
     made: str
     only_common_class: int | None = None
+    codes: tuple[Hashable, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,8 @@ from .frames import (
 )
 from .one_row import single_row
 from .rare_values import common_values, people_of
-from .recoding import family_of, own_coding
-from .roles import Roles, as_facts, check_not_both, checked, checked_labels, is_date
+from .recoding import family_of, family_of_kind, own_coding
+from .roles import GROUP_HASH, Roles, as_facts, checked, checked_labels, is_date, label_facts
 from .schema import Schema, embedders_of
 from .site_tables import (
     LEAST_ROWS,

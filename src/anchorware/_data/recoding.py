@@ -13,6 +13,12 @@ from .._util import Array, People
 from .columns import DECIMALS, MOST_CATEGORIES, Category, Column, Quantity, as_category, describe
 from .times import zone_of
 
+_FAMILIES = {
+    **dict.fromkeys(["number", "boolean"], "numbers"),
+    **dict.fromkeys(["date", "day"], "dates"),
+    **dict.fromkeys(["duration", "clock"], "durations"),
+}
+
 
 def own_coding(markets: Column, values: pd.Series, people: People) -> Column:
     """The market's coding if it can tell all these values apart, and otherwise one that can."""
@@ -84,5 +90,9 @@ def needs_cells(source: Column, target: Column) -> bool:
 
 def family_of(column: Column) -> str:
     """What a column holds. Two codings of one family can be turned into each other."""
-    kind = getattr(column, "kind", "text")
-    return {"boolean": "number", "day": "date", "clock": "duration"}.get(kind, kind)
+    return family_of_kind(getattr(column, "kind", "text"))
+
+
+def family_of_kind(kind: str) -> str:
+    """The family, in words, of a kind such as `kind_of` gives."""
+    return _FAMILIES.get(kind, "text")

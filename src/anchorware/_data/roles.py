@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._util import Array
 from .columns import as_numbers
-from .frames import find_columns, present_columns
+from .frames import find_columns, plain_text, present_columns
 from .targets import as_vector, check_target
 from .times import as_dates, as_durations, in_utc
 
@@ -18,6 +18,8 @@ ROLES = ("time", "groups", "weight", "exposure")
 # Each row's time, group, weight and exposure, as far as those are known. Times are in seconds
 # where they are dates, and groups are codes. A row that lacks one has NaN.
 Facts = Mapping[str, Array]
+# A float holds 53 bits exactly, so the fact of this name has no more of a 64-bit hash.
+GROUP_HASH, _BITS_DROPPED = "group hash", np.uint64(11)
 # Fewer labelled rows may well all share one group or time.
 _ROWS_TO_DIVIDE = 5
 
@@ -104,10 +106,9 @@ def checked_labels(
             must_vary = are_all and role != "weight" and len(X) >= _ROWS_TO_DIVIDE
             if must_vary and given[role].nunique() < 2:
                 raise ValueError(f"{what} must have at least two distinct values.")
-    overruled = {*given, *(["time", "groups"] if given.keys() - {"weight"} else [])}
-    unnamed: dict[str, Any] = dict.fromkeys(overruled)
+    unnamed: dict[str, Any] = dict.fromkeys(given)
     values = replace(roles, **unnamed).values_in(X, "X")
-    if "time" in overruled and getattr(passed.get("time"), "name", None) != roles.time:
+    if "time" in given and getattr(passed["time"], "name", None) != roles.time:
         roles = replace(roles, time=None)
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
     values |= {role: column.set_axis(index) for role, column in given.items()}
@@ -166,6 +167,15 @@ def as_facts(values: Mapping[str, pd.Series]) -> dict[str, Array]:
     return facts
 
 
+def label_facts(values: Mapping[str, pd.Series]) -> dict[str, Array]:
+    """`as_facts`, with a hash of each group's name, by which an update knows a returning group."""
+    facts = as_facts(values)
+    if "groups" in values:
+        names = values["groups"].astype(object).map(plain_text).to_numpy(object)
+        facts[GROUP_HASH] = (pd.util.hash_array(names) >> _BITS_DROPPED).astype(float)
+    return facts
+
+
 def as_rates(y: Array, facts: Facts) -> Array:
     """The target for each unit of exposure, which is what models learn and predict."""
     return y / facts["exposure"] if "exposure" in facts else y
@@ -180,10 +190,3 @@ def counted_rows(y: Array, values: Mapping[str, pd.Series]) -> Array:
     if weights is not None and not weights.any():
         raise ValueError("No row counts, since each has a weight or an exposure of 0.")
     return np.ones(len(y), bool) if weights is None else weights > 0
-
-
-def check_not_both(time: Any, groups: Any) -> None:
-    if time is not None and groups is not None:
-        raise ValueError(
-            "Give groups or time, not both. Rows with the same time are already held out together."
-        )

@@ -140,6 +140,10 @@ class Schema:
         return {}
 
     @cached_property
+    def by_name(self) -> dict[Hashable, Column]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 

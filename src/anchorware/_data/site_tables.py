@@ -23,7 +23,7 @@ from .doubts import (
     warn_of,
 )
 from .frames import as_frame, find_columns, present_columns, respelled
-from .roles import Roles, as_facts, as_rates, check_not_both, counted_rows, is_date
+from .roles import Roles, as_facts, as_rates, counted_rows, is_date
 from .schema import Schema
 from .targets import check_target
 from .times import as_moments, cycles_in
@@ -46,7 +46,6 @@ def prepared_tables(
             "exposure is for regression. To make some rows count more in a classification, give "
             "weight."
         )
-    check_not_both(roles.time, roles.groups)
     tables: dict[str | None, pd.DataFrame]
     if isinstance(given, Mapping):
         tables = _several(given, task, roles, embed)

@@ -18,6 +18,7 @@ _FOLDS, _FOLDS_OF_MANY, _MANY_ROWS = 5, 3, 400
 class Blocks:
     """How `n_rows` rows depend on each other: through their `time`, their `groups`, or not at all.
 
+    With both, tests follow the time, since new rows may well come from groups that have been seen.
     scikit-learn's splitters will not do, since they refuse too few groups or rows of a class, and
     would part rows that have the same time.
     """

@@ -150,14 +150,17 @@ def _losses(episodes: Sequence[Episode], kernel: Kernel) -> Array:
 def _tests_ahead(
     episodes: Sequence[Episode], kernel: Kernel
 ) -> Iterator[tuple[GaussianProcess, Design, Array]]:
-    """As `_tests`, for episodes in order of time. Rows soon after the labels are tested too."""
+    """As `_tests`, for episodes in order of time. Rows soon after the labels are tested too.
+
+    Like all rows to predict, they share no group with the labels.
+    """
     for link, rows, targets in episodes:
         for count in _LABELS_TRIED:
             first = slice(count := min(count, len(targets) // 2))
             process = GaussianProcess.condition(link, kernel, rows.take(first), targets[first])
             is_later = rows.time > rows.time[count - 1]
             at = np.flatnonzero(is_later if is_later.any() else np.arange(len(rows)) >= count)
-            yield process, rows.take(at), targets[at]
+            yield process, replace(rows.take(at), groups=np.full(len(at), np.nan)), targets[at]
 
 
 def _scores(episodes: Sequence[Episode], kernel: Kernel, shrinkage: float) -> Array:

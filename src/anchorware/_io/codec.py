@@ -176,6 +176,6 @@ class Unpacker:
         if not isinstance(body, dict):
             return from_json(content)
         record, fields = self._records.get(kind) or _records_of_old_predictors()[kind]
-        built = record(**{name: self(body[name]) for name in fields.split()})
+        built = record(**{name: self(body[name]) for name in fields.split() if name in body})
         self._built.append(built)
         return built

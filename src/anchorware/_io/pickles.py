@@ -22,7 +22,7 @@ from .reader import Reader
 from .records import RECORDS, Records
 
 # A market in memory has these beside the records of a saved one.
-_RECORDS: Records = RECORDS | {
+PICKLED_RECORDS: Records = RECORDS | {
     "embedder": (Embedder, f"{RECORDS['embedder'][1]} function progress"),
     "specification": (RKME, f"{RECORDS['specification'][1]} trained_on"),
     "package": (Package, "data"),
@@ -52,7 +52,7 @@ class _ForPickle(Packer):
 
 def as_state(value: Any) -> dict[str, Any]:
     """The state to pickle for a value made of lists, tuples, dicts and records."""
-    return {"format version": VERSION, "records": _ForPickle(records=_RECORDS)(value)}
+    return {"format version": VERSION, "records": _ForPickle(records=PICKLED_RECORDS)(value)}
 
 
 def attributes_but(owner: object, *ours: str) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def _is_current(state: Mapping[str, Any]) -> bool:
 
 
 def _from_state(state: Mapping[str, Any]) -> Any:
-    return Unpacker(records=_RECORDS)(state["records"])
+    return Unpacker(records=PICKLED_RECORDS)(state["records"])
 
 
 def predictor_from(state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

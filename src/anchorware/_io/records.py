@@ -1,6 +1,7 @@
 """The records of the format: the only classes that reading a file builds, and their stored fields.
 
-These names are the format, so changing one needs a migration in `_legacy`.
+These names are the format, so changing one needs a migration in `_legacy`. A field that a file
+lacks gets its class's default.
 """
 
 from collections.abc import Callable
@@ -107,7 +108,7 @@ RECORDS: Records = {
     "fading": (Fading, "multiplies half_life trend"),
     # A site's contribution.
     "offer": (Offer, "site origin models n_people spec_auc course"),
-    "origin": (Origin, "space spec made only_common_class"),
+    "origin": (Origin, "space spec made only_common_class codes"),
     "tested": (Tested, "model loss auc"),
     # A predictor.
     "site model": (
@@ -128,7 +129,7 @@ RECORDS: Records = {
     "feature map": (
         FeatureMap,
         "centre scale categories weighting own step date now plain_weight usual_weight centres "
-        "spread damping constant",
+        "spread damping constant variation",
     ),
     "design": (Design, "mean features columns beyond position time groups weights content"),
     "process": (

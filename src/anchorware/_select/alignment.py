@@ -14,10 +14,10 @@ from .._data import (
     Dataset,
     Roles,
     Schema,
-    as_facts,
     as_frame,
     as_pandas,
     checked_labels,
+    label_facts,
     loss_name,
     matches,
     present_columns,
@@ -82,7 +82,7 @@ def align(
     for what, table in tables.items():
         if what == "X" and len(labels):
             part, at = Dataset.read(matching.schema, table, what), np.arange(len(labels))
-            part = replace(part, y=labels, facts=as_facts(values))
+            part = replace(part, y=labels, facts=label_facts(values))
         else:
             part, at = unlabelled_sample(matching.schema, roles, table, what, seed)
         parts.append(part)

@@ -4,8 +4,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._data import CYCLES, Category, Dataset, Roles, Schema, Weighting, as_category, usual_step
-from .._gp import Design, Identity, Likelihood
+from .._data import (
+    CYCLES,
+    DECIMALS,
+    Category,
+    Dataset,
+    Quantity,
+    Roles,
+    Schema,
+    Weighting,
+    as_category,
+    usual_step,
+)
+from .._gp import Design, Identity, Likelihood, Log
 from .._util import Array
 from .mixture import BasePredictions, Mixture
 from .mixture_weights import mix
@@ -14,6 +25,8 @@ from .mixture_weights import mix
 _MOST_DEVIATIONS = 3.0
 # In a column's variance, that of similar sites counts as this many of the site's rows.
 _ROWS_FOR_SPREAD = 3.0
+# Before its logarithm is taken, an amount is raised to this share of its mean.
+_LEAST_OF_MEAN = 0.01
 # Labelled rows that span at most this share of a date's range in the market are one short period.
 _SLIVER = 0.2
 
@@ -28,8 +41,9 @@ class FeatureMap:
         They standardise the coordinates. A scale of 0 leaves a coordinate out.
     categories, weighting
         Codings for the site's values that the market lacks, and the features of any content.
-    own
-        The coordinates that none of the market's models reads.
+    own, variation
+        The coordinates that none of the market's models reads. For each that is a positive amount,
+        such as a price, its deviation as a share of its mean, and for any other 0.
     step, date, now
         Time is counted in multiples of `step`, or not at all if that is 0. It comes from the
         coordinate `date`, or else from the rows' facts. A row with no time has the time `now`.
@@ -58,6 +72,7 @@ class FeatureMap:
     spread: float = 1.0
     damping: float = 1.0
     constant: Array | None = None
+    variation: Array | None = None
 
     @classmethod
     def standardising(cls, X: Array, usual_variance: Array, is_flag: Array) -> "FeatureMap":
@@ -90,6 +105,7 @@ class FeatureMap:
             date=date,
             plain_weight=float(weight or (roles.usual_weight if roles.exposure is None else 1.0)),
             usual_weight=roles.usual_weight,
+            variation=_variation(data, plain),
         )
 
     def around(
@@ -135,7 +151,10 @@ class FeatureMap:
         columns = standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         level = np.ones((len(link.latent(mean[:1])), len(data), 1))
         if len(self.own):
-            features["own columns"] = level * columns[:, self.own]
+            own = columns[:, self.own]
+            if isinstance(link, Log) and self.variation is not None:
+                own = _logarithms(standard[:, self.own], self.variation[self.own])
+            features["own columns"] = level * own
         weights = data.every_weight(self.plain_weight)
         return Design(
             mean,
@@ -163,6 +182,32 @@ class FeatureMap:
         for column, place in schema.date_places:
             time = (time - column.centre) / column.spread if place.start == self.date else time
         return time / self.step
+
+
+def _variation(data: Dataset, plain: FeatureMap) -> Array:
+    """Each coordinate's deviation as a share of its mean, or 0 unless it is a positive number."""
+    variation = np.zeros(len(plain.centre))
+    for column, place in data.schema.places:
+        if (
+            isinstance(column, Quantity)
+            and column.kind == "number"
+            and plain.scale[at := place.start]
+        ):
+            zero = -column.centre / column.spread
+            if data.X[:, at].min() > zero + 10.0**-DECIMALS:
+                variation[at] = 1 / (plain.scale[at] * (plain.centre[at] - zero))
+    return variation
+
+
+def _logarithms(standard: Array, variation: Array) -> Array:
+    """Standardised columns with each amount replaced by its logarithm, with one slope at the mean.
+
+    Under the log link, the target then follows a power of the amount. A straight line there would
+    be an exponential, by which a car of twice the price sells for ten times as much.
+    """
+    ratios = np.maximum(1 + variation * standard, _LEAST_OF_MEAN)
+    logs = np.divide(np.log(ratios), variation, out=standard.copy(), where=variation > 0)
+    return logs.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
 
 
 def _from_market(

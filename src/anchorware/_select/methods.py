@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._data import check_not_both
 from .._util import check_choice, check_count, check_number, check_real, warn
 
 # The default search, and the four simpler ways to predict a site that a back-test compares it to.
@@ -41,7 +40,6 @@ def checked_options(method: Method, **options: Any) -> dict[str, Any]:
     for option in ("k", "n_open", "per_cluster", "budget"):
         if option in given:
             check_count(given[option], option)
-    check_not_both(given.get("time"), given.get("groups"))
     if "local" in given:
         _check_estimator(given["local"])
     if "map_columns" in given and not callable(given["map_columns"]):

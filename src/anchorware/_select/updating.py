@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from .._data import (
+    GROUP_HASH,
     Classes,
     Dataset,
-    as_facts,
     as_frame,
     as_pandas,
-    check_not_both,
     checked_labels,
     column_doubts,
+    label_facts,
     matches,
     outlying_labels,
     present_columns,
@@ -54,11 +54,10 @@ def updated(
     """The model fitted again, with the same mixture, to its earlier labels and these new ones."""
     as_frame(X := as_pandas(X), "X")
     warn_if_reordered(X, y, "y")
-    check_not_both(passed["time"], passed["groups"])
     taken = [getattr(each, "name", None) for each in (y, *passed.values())]
     task = "regression" if earlier.classes is None else "classification"
     roles, X, y, values = checked_labels(earlier.roles, task, X, y, passed, are_all=False)
-    new = replace(rows_to_predict(earlier, X), y=y, facts=as_facts(values)).without_outliers()
+    new = replace(rows_to_predict(earlier, X), y=y, facts=label_facts(values)).without_outliers()
     if earlier.classes is None:
         warn_of(
             outlying_labels(new, X.index if isinstance(X, pd.DataFrame) else None, "the target")
@@ -70,7 +69,7 @@ def updated(
         warn_of(column_doubts(earlier.schema, [some], earlier.categories))
         others.append(some.without_outliers())
         tables.append(unlabelled.iloc[at] if isinstance(unlabelled, pd.DataFrame) else unlabelled)
-    data = Dataset.join([*_with_like_facts(earlier.data, new), *others])
+    data = _with_groups_reunited(Dataset.join([*_with_like_facts(earlier.data, new), *others]))
 
     classes, mixture = earlier.classes, earlier.mixture
     # A time that was passed may have another origin than the one in which a site's level is known.
@@ -122,6 +121,15 @@ def _with_like_facts(old: Dataset, new: Dataset) -> list[Dataset]:
             usual["weight"] = np.full(len(part), either["weight"].mean())
         parts.append(replace(part, facts={**usual, **part.facts}))
     return parts
+
+
+def _with_groups_reunited(data: Dataset) -> Dataset:
+    """Joined rows, in which a group that has returned has the code of its earlier rows again."""
+    if GROUP_HASH not in data.facts:
+        return data
+    groups = pd.Series(data.facts["groups"])
+    first = groups.groupby(data.facts[GROUP_HASH]).transform("first").fillna(groups)
+    return replace(data, facts={**data.facts, "groups": first.to_numpy()})
 
 
 def _other_columns(earlier: SiteModel, tables: list[Any]) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ _ROWS_FOR_GAMMA = 1000
 
 
 def common_space(origins: Mapping[str, Origin]) -> Space:
-    """The space of a market of these sites, whose columns of one name are of one family."""
+    """The space of a market of these sites, whose columns of one name can be made alike."""
     ordered = [origins[name] for name in sorted(origins)]
     codings: dict[Hashable, list[tuple[Any, int]]] = {}
     for origin in ordered:
@@ -59,6 +60,11 @@ def carried(spec: RKME, source: Schema, schema: Schema, gamma: float | None) -> 
 
 
 def _common_column(columns: Sequence[Any], n_rows: Sequence[int]) -> Column:
+    is_number = np.array([isinstance(column, Quantity) for column in columns])
+    if is_number.any() and not is_number.all():
+        # Only some sites have found the numbers to be codes. Those with the most rows decide.
+        agrees = is_number == (np.average(is_number, weights=n_rows) > 0.5)
+        return _common_column([*compress(columns, agrees)], [*compress(n_rows, agrees)])
     if any(isinstance(column, Content) for column in columns):
         # Each site has found other directions in its words, so kernel space takes none of them.
         return Content.without_directions(columns[0].name)
@@ -118,7 +124,7 @@ def _gamma(schema: Schema, origins: Sequence[Origin], seed: int) -> float:
 
 
 def _common_roles(origins: Sequence[Origin], schema: Schema) -> Roles:
-    """Each role as the first site that has it names it. A time goes before groups."""
+    """Each role as the first site that has it names it."""
     every = [origin.space.roles for origin in origins]
 
     def first(role: str) -> Any:
@@ -130,14 +136,13 @@ def _common_roles(origins: Sequence[Origin], schema: Schema) -> Roles:
     steps = [roles.time_step for roles in timed if roles.time_is_date == timed[0].time_is_date]
     # A column that some site's models read is a feature, whatever it is to the other sites.
     split = tuple(name for name in first("split") or () if name not in schema.names)
-    # A site's groups must not become a feature of searches just because another site has a time.
-    unread = (name for roles in every for name in (*roles.ignored, roles.groups if timed else None))
-    ignored = (name for name in unread if name not in (None, *schema.names, *split))
+    unread = (name for roles in every for name in roles.ignored)
+    ignored = (name for name in unread if name not in (*schema.names, *split))
     n_rows = [origin.spec.n_rows or 1 for origin in origins]
     return replace(
         every[0],
         time=first("time"),
-        groups=None if timed else first("groups"),
+        groups=first("groups"),
         weight=first("weight"),
         split=split,
         ignored=tuple(dict.fromkeys(ignored)),

@@ -1,7 +1,8 @@
 """Taking sites' offers into a market. A market of such sites follows from their offers alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,21 @@ from .._catalog import (
     key_of,
     put_off_clustering,
 )
-from .._data import Quantity, Schema, family_of, fold, likely_renamings, matches, present_columns
+from .._data import (
+    Column,
+    Quantity,
+    Schema,
+    family_of,
+    fold,
+    likely_renamings,
+    matches,
+    present_columns,
+)
 from .._model import Network, Recoded, Trained
 from .._util import warn
 from ..core import RKME
 from .common_space import carried, common_space
 from .distilling import schedule
-
-_HOLDS = {"number": "numbers", "date": "dates", "duration": "durations", "text": "text"}
 
 
 def as_site(offer: Offer, catalogue: Catalogue) -> tuple[Site, list[Learnware]]:
@@ -36,7 +44,11 @@ def as_site(offer: Offer, catalogue: Catalogue) -> tuple[Site, list[Learnware]]:
         warn("other-rule", f"The file of {name!r} was made with a min_rows of {rules}.", site=name)
     theirs = _read_by_others(catalogue, name)
     schema = _in_markets_spelling(origin.space.schema, theirs, name)
-    _check_columns(name, schema, theirs)
+    spelled = dict(zip(origin.space.schema.names, schema.names, strict=True))
+    codes = tuple(spelled[column] for column in origin.codes)
+    origin = replace(origin, space=replace(origin.space, schema=schema), codes=codes)
+    _check_kinds(name, origin, catalogue, theirs)
+    _warn_of_other_ranges(name, schema, theirs)
     own_labels = next(iter(offer.models.values())).model.labels
     labels = _respelled(own_labels, catalogue.labels, name)
     learnwares = [
@@ -50,7 +62,6 @@ def as_site(offer: Offer, catalogue: Catalogue) -> tuple[Site, list[Learnware]]:
         )
         for kind, tested in offer.models.items()
     ]
-    origin = replace(origin, space=replace(origin.space, schema=schema))
     names = tuple(each.name for each in learnwares)
     return Site(name, names, origin=Page(origin), course=offer.course), learnwares
 
@@ -167,18 +178,36 @@ def _in_markets_spelling(own: Schema, markets: Schema, name: str) -> Schema:
     )
 
 
-def _check_columns(name: str, own: Schema, markets: Schema) -> None:
-    theirs = {column.name: column for column in markets.columns}
-    for column in (column for column in own.columns if column.name in theirs):
-        other = theirs[column.name]
-        if getattr(other, "was_never_filled", False):
+def _check_kinds(name: str, origin: Origin, catalogue: Catalogue, markets: Schema) -> None:
+    """Refuse a column that holds something else here than in the market. Codes suit any numbers."""
+    others = [(markets, tuple[Hashable, ...]())]
+    if catalogue.is_merged:  # its own coding of codes depends on which sites it has so far
+        origins = [
+            s.origin.content for s in catalogue.sites.values() if s.origin and s.name != name
+        ]
+        read = {column for other in origins for column in other.space.schema.names}
+        others = [(markets.only(set(markets.names) - read), ())]
+        others += [(other.space.schema, other.codes) for other in origins]
+    for column, (schema, codes) in product(origin.space.schema.columns, others):
+        if (other := schema.by_name.get(column.name)) is None:
             continue
-        if family_of(column) != family_of(other) or getattr(other, "embedder", None):
-            holds = "embeddings" if getattr(other, "embedder", None) else _HOLDS[family_of(other)]
+        ours, theirs = _holds(column, origin.codes), _holds(other, codes)
+        if not set(ours) & set(theirs) and not getattr(other, "was_never_filled", False):
             raise ValueError(
-                f"The column {column.name!r} holds {_HOLDS[family_of(column)]} at the site "
-                f"{name!r}, but {holds} in the market. Make them alike, or ignore that column."
+                f"The column {column.name!r} holds {ours[0]} at the site {name!r}, but "
+                f"{theirs[0]} in the market. Make them alike, or ignore that column."
             )
+
+
+def _holds(column: Column, codes: Collection[Hashable]) -> list[str]:
+    if getattr(column, "embedder", None):
+        return ["embeddings"]
+    return ["numbers", "text"] if column.name in codes else [family_of(column)]
+
+
+def _warn_of_other_ranges(name: str, own: Schema, markets: Schema) -> None:
+    for column in own.columns:
+        other = markets.by_name.get(column.name)
         if isinstance(column, Quantity) and isinstance(other, Quantity) and column.kind == "number":
             (low, high), (least, most) = column.limits, other.limits
             if low < high and least < most and (high < least or most < low):

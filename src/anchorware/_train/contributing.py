@@ -50,7 +50,7 @@ def offer_of(
         raise ValueError(
             f"The site {site!r} has {count} rows with a target, and needs {LEAST_ROWS}."
         )
-    own_roles, plan = replace(roles, split=()), replace(plan, finds_codes=False)
+    own_roles = replace(roles, split=())
     tables, features = prepared_tables(
         {site: table}, check_choice(task, "task", TASKS), own_roles, None
     )
@@ -59,10 +59,12 @@ def offer_of(
     space = _without_unread_columns(space, site)
     sites = site_datasets(space, tables)[0]
     data = sites[site]
+    texts = [column.name for column in space.schema.columns if not isinstance(column, Quantity)]
+    codes = tuple(name for name in texts if is_numeric_dtype(tables[site][name]))
     with one_thread():
         models = site_models(space, data, plan.kinds, count_classes(space, sites, ()), seed)
         made = datetime.now(UTC).isoformat("T", "microseconds")
-        origin = Origin(space, space.specify(data), made, _only_common_class(space, data))
+        origin = Origin(space, space.specify(data), made, _only_common_class(space, data), codes)
         n_people = data.people(MIN_ROWS).count
         offer = Offer(site, origin, models, n_people, _auc_of_specification(space, data))
     if origin.only_common_class is not None:  # a level would show when its few other rows came

@@ -88,7 +88,7 @@ def roles_in(catalogue: Catalogue, rows: pd.DataFrame) -> Roles:
     return replace(
         roles,
         groups=whose,
-        time=roles.time if roles.time in has and whose is None else None,
+        time=roles.time if roles.time in has else None,
         weight=roles.weight if roles.weight in has else None,
         split=tuple(name for name in roles.split if name in has),
         ignored=tuple(name for name in roles.ignored if name in has and name != whose),

@@ -33,8 +33,6 @@ class Plan:
     scheduler: str | None = None
     progress: bool = False
     pooled: bool = True
-    # Sites that each decided for themselves which numbers are codes would not agree.
-    finds_codes: bool = True
 
     @property
     def kinds(self) -> list[Kind]:

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._catalog import Fading
 from .._data import CYCLES, YEAR, Dataset
@@ -36,10 +36,9 @@ class History:
         cls, times: Array, targets: Array, weights: Array, people: People, step: float
     ) -> "History":
         """The history, in which the last time is no one person's. `times` must be sorted."""
-        latest = times[::-1][: 2 * people.least - 1]
-        if latest[0] != latest[people.least - 1]:
+        latest = times[-1:] if people.are_public else people.highest(times, 2 * people.least - 1)
+        if latest[0] != (earlier := latest[min(people.least, len(latest)) - 1 :])[0]:
             # It is extrapolated from the tenth to the nineteenth, which is exact for even steps.
-            earlier = latest[people.least - 1 :]
             end = earlier.mean() + 1.5 * np.ptp(earlier)
             times = np.where(times == latest[0], end, np.minimum(times, end))
         return cls(times, targets, weights, people, step)
@@ -68,9 +67,9 @@ class History:
             floored,
         ]
         sums = self._faded(self.weights[:, None] * np.column_stack(columns), origins, 1)
-        squares = self._faded(self._squared_weights[:, None], origins, 2)
-        # Kish's effective number of rows says which half-lives rest on enough people.
-        are_enough = sums[..., 0] ** 2 >= (self.people.least - 1e-9) * squares[..., 0]
+        squares = np.diagonal(self._faded(self._squared_weights, origins, 2), axis1=1, axis2=2)
+        # Kish's effective number says which half-lives rest on enough people.
+        are_enough = sums[..., 0] ** 2 >= (self.people.least - 1e-9) * squares
         are_enough[:, -1] = True
         ages = sums[..., 1] / sums[..., 0] - (self.times[-1] - origins)[:, None]
         targets, outputs, floored = np.split(sums[..., 2:] / sums[..., :1], 3, axis=-1)
@@ -99,11 +98,13 @@ class History:
 
     @cached_property
     def _squared_weights(self) -> Array:
-        """Each row's weight, times that of all its person's rows at the same time."""
-        if self.people.are_public:
-            return self.weights**2
-        pairs = np.unique(np.column_stack([self.times, self.people.codes]), True, True, axis=0)[2]
-        return self.weights * np.bincount(pairs.ravel(), self.weights)[pairs.ravel()]
+        """What each row adds to the square of its person's faded weight, as (rows, half-lives)."""
+        earlier = np.zeros((len(self.times), len(HALF_LIVES)))
+        previous = pd.Series(range(len(self.people.codes))).groupby(self.people.codes).shift()
+        for row, before in previous.dropna().astype(int).items():
+            steps = (self.times[row] - self.times[before]) / self.step
+            earlier[row] = (earlier[before] + self.weights[before]) * 0.5 ** (steps / HALF_LIVES)
+        return self.weights[:, None] * (self.weights[:, None] + 2 * earlier)
 
     def _faded(self, values: Array, origins: Array, power: int) -> Array:
         """The sums of the values up to each origin, as (origins, half-lives, columns)."""
@@ -116,24 +117,16 @@ class History:
         return np.array(sums[1:])
 
     def _periods(self, fading: Fading) -> Array:
-        """Each row's period from 0. Each is worth enough rows, and lasts two half-lives or more."""
+        """Each row's period from 0. Each is worth ten people, and lasts two half-lives or more."""
         span = max(2 * fading.half_life * self.step, np.ptp(self.times) / _MOST_PERIODS)
-        sums, squares = (
-            np.append(0.0, own.cumsum()) for own in (self.weights, self._squared_weights)
-        )
-        firsts = np.unique(self.times, return_index=True)[1]
-
-        def is_enough(start: Any, end: Any) -> Any:
-            return (sums[end] - sums[start]) ** 2 >= (self.people.least - 1e-9) * (
-                squares[end] - squares[start]
-            )
-
-        starts = [len(self.times)]
+        firsts, starts = np.unique(self.times, return_index=True)[1][1:], [len(self.times)]
+        # The rows before a period must be enough for one too.
+        firsts = firsts[self.people.are_enough_so_far(self.weights)[firsts - 1]]
         while True:
-            end = starts[-1]
-            options = firsts[(firsts > 0) & (self.times[firsts] <= self.times[end - 1] - span)]
-            # The rows before a period must be enough for one too.
-            if not len(options := options[is_enough(options, end) & is_enough(0, options)]):
+            backward = slice((end := starts[-1]) - 1, None, -1)
+            is_enough = self.people[backward].are_enough_so_far(self.weights[backward])[::-1]
+            options = firsts[self.times[firsts] <= self.times[end - 1] - span]
+            if not len(options := options[is_enough[options]]):
                 return np.searchsorted(starts[:0:-1], np.arange(len(self.times)), "right")
             starts.append(int(options[-1]))
 

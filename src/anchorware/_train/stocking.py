@@ -198,9 +198,7 @@ def _schema(
     for name, by_table in parts.items():
         has_it = np.concatenate([np.full(len(t), key in by_table) for key, t in tables.items()])
         values, sites = pd.concat(by_table.values(), ignore_index=True), codes[has_it]
-        joined[name] = (
-            with_codes_as_text(values, ranks[has_it], sites) if plan.finds_codes else values
-        )
+        joined[name] = with_codes_as_text(values, ranks[has_it], sites)
         people[name] = People(whose, min_rows)[has_it]
         if not plan.pooled:
             counts = np.bincount(sites[sites >= 0], values.notna()[sites >= 0])

@@ -138,7 +138,7 @@ class People:
         """Weights of at most `factor` times the tenth largest, so that none outweighs the rest."""
         if self.are_public:
             return weights
-        return np.minimum(weights, factor * self._highest(weights, self.least)[-1])
+        return np.minimum(weights, factor * self.highest(weights, self.least)[-1])
 
     def means(self, X: Array, cells: Array) -> Array:
         """The mean of the rows in each cell, where each cell has ten people or more.
@@ -165,12 +165,7 @@ class People:
                 own[are_thin] = together if is_shared else distinct[counts.argmax()]
         return np.column_stack(means)
 
-    @cached_property
-    def _sizes(self) -> Array:
-        """Each person's number of rows, the largest first."""
-        return np.sort(np.unique(self.codes, return_counts=True)[1])[::-1]
-
-    def _highest(self, values: Array, n_people: int) -> Array:
+    def highest(self, values: Array, n_people: int) -> Array:
         """The highest value of each of the people whose values are highest, in falling order."""
         n_rows = min(self.rows_that_hold(n_people), len(values))
         at = np.argpartition(-values, n_rows - 1)[:n_rows]
@@ -178,8 +173,27 @@ class People:
         highest = values[at[np.sort(np.unique(self.codes[at], return_index=True)[1])[:n_people]]]
         return highest[~np.isnan(highest)]
 
+    def are_enough_so_far(self, weights: Array) -> Array:
+        """For each row, whether a weighted mean of it and all before it is worth ten people.
+
+        That is Kish's effective number: the squared sum of the people's weights, divided by the sum
+        of their squares.
+        """
+        if self.are_public:
+            return np.ones(len(weights), bool)
+        order, earlier = np.argsort(self.codes, kind="stable"), np.empty(len(weights))
+        before = weights[order].cumsum() - weights[order]
+        earlier[order] = before - before[np.searchsorted(self.codes[order], self.codes[order])]
+        squares = (weights * (weights + 2 * earlier)).cumsum()
+        return weights.cumsum() ** 2 >= (self.least - 1e-9) * squares
+
+    @cached_property
+    def _sizes(self) -> Array:
+        """Each person's number of rows, the largest first."""
+        return np.sort(np.unique(self.codes, return_counts=True)[1])[::-1]
+
     def _upper_end(self, values: Array) -> float:
-        highest = self._highest(values, 2 * self.least - 1)
+        highest = self.highest(values, 2 * self.least - 1)
         if len(highest) < self.least:
             return np.nan
         if highest[0] == highest[self.least - 1]:
@@ -193,7 +207,7 @@ class People:
         """
         is_present = ~np.isnan(values)
         middle = float(np.median(values[is_present])) if is_present.any() else 0.0
-        gaps = self._highest(np.abs(values - middle), self.least)
+        gaps = self.highest(np.abs(values - middle), self.least)
         gaps, half = gaps[gaps > 0], (self if is_present.all() else self[is_present]).count // 2
         if len(gaps) < self.least and len(gaps) <= half:
             return middle, gaps, True
