@@ -26,11 +26,11 @@ from anchorware._catalog import (
     Upkeep,
     recluster,
 )
-from anchorware._data import Dataset, Roles, Schema, prepared_tables, rows_by_site, sites_by
+from anchorware._data import Dataset, Roles, Schema, rows_by_site, sites_by
 from anchorware._gp import OWN_FUNCTION, Identity
 from anchorware._model import Generalist
 from anchorware._select import View, align, checked_options
-from anchorware._train import Plan, pool, space_of_tables, stocked, with_prior_of_rows
+from anchorware._train import Plan, Training, pool, space_of_tables, stocked, with_prior_of_rows
 from anchorware._train import distilled as distil
 from anchorware._util import Array, one_thread
 
@@ -54,8 +54,8 @@ def schema_of(market: Market) -> Schema:
 def schema_for(table: pd.DataFrame, task: str, embed: Any) -> Schema:
     """The schema that `from_table` would give these public rows, which have a "y" and a "site"."""
     roles = Roles(target="y", split=("site",))
-    tables, features = prepared_tables(table, task, roles, embed)
-    return space_of_tables(tables, features, task, roles, None, 0, Plan([], 1), embed, 1).schema
+    training = Training(task, roles, Plan([], 1), embed=embed, min_rows=1)
+    return space_of_tables(*training.prepared(table), training).schema
 
 
 def read(market: Market, X: Any) -> Dataset:

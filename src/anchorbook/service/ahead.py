@@ -13,7 +13,7 @@ from anchorware import Market, Predictor
 from anchorware._util import one_thread
 
 from ..evaluation.scenario import AUTO, Row
-from ..evaluation.sites import KNOWN_SITE, NEW_SITE
+from ..evaluation.sites import KNOWN_SITE, MODELS_OF_A_SITE, NEW_SITE
 from ..stages.stage import Rows, Stage
 from ..versions import SEARCH
 from . import forecasters
@@ -78,17 +78,15 @@ class Ahead(Stage):
             past[~past["site"].isin(new)],
             max(CALENDARS[self.dataset].month, _LEAST_LABELS),
         )
-        families = ["linear", "lightgbm"]
         market = Market.from_table(
             known,
             "y",
             "site",
             "regression",
-            2,
             time="date",
-            families=families,
             n_jobs=1,
             progress=False,
+            **MODELS_OF_A_SITE,
         )
         for site, rows in future.groupby("site"):
             X, labelled = rows.drop(columns=["site", "y"]), past[past["site"] == site][-n_labels:]

@@ -13,7 +13,6 @@ from .._catalog import Catalogue, Learnware, Space, find_anchors
 from .._data import (
     LEAST_ROWS,
     SITE,
-    TASKS,
     Blocks,
     Classes,
     Dataset,
@@ -22,11 +21,10 @@ from .._data import (
     as_facts,
     as_frame,
     as_targets,
+    check_one_site,
     prepared,
-    prepared_tables,
     present_columns,
     rows_by_site,
-    with_people,
 )
 from .._select import (
     ADAPTED,
@@ -43,6 +41,7 @@ from .._select import (
 )
 from .._train import (
     Plan,
+    Training,
     market_of,
     pooled_generalist,
     renew,
@@ -57,19 +56,17 @@ from .._util import (
     MIN_ROWS,
     Array,
     Seed,
-    as_finished,
     as_seed,
-    check_choice,
     check_count,
     counted,
     one_thread,
-    progress_bar,
     sample_rows,
     warn,
 )
+from .._util.parallel import in_order
 from .descriptions import columns_table, roles_of
 from .known_ahead import periods_of, play_period
-from .standings import NAMES, Backtest, backtest_of, known_of, loss_of
+from .standings import NAMES, Backtest, backtest_of, comparable, known_of, loss_of
 
 # These bound the time. Each fold trains a generalist, and fewer sites get more draws of labels.
 _MOST_SITES, _MOST_FOLDS, _MOST_DRAWS = 48, 12, 4
@@ -128,7 +125,6 @@ def backtest(
     weight, exposure, link, embed, families, n_jobs, progress, random_state, min_rows
         As for `Market.from_table`.
     """
-    check_choice(task, "task", TASKS)
     plan = Plan(families, models_per_group, n_jobs, None, progress).checked()
     if check_count(max_sites, "max_sites") < 2:
         raise ValueError(
@@ -136,15 +132,16 @@ def backtest(
         )
     counts, seed = _checked_counts(n_labels), as_seed(random_state)
     roles = roles_of(target, split, time, groups, weight, exposure, ignore=())
-    tables, features = prepared_tables(table, task, roles, embed)
+    training = Training(task, roles, plan, link, embed, seed, min_rows)
+    tables, features = training.prepared(table)
     past, every_site, start = _divided(tables, roles)
     newcomers, n_left_out = _to_test(every_site, roles, counts, max_sites, seed)
 
-    past = with_people(past, features, roles, task, check_count(min_rows, "min_rows"))
-    space = space_of_tables(past, features, task, roles, link, seed, plan, embed, min_rows)
+    past = training.with_people(past, features)
+    space = space_of_tables(past, features, training)
     sites, factors, _ = site_datasets(space, past)
     learnwares, sites = train_sites(space, sites, plan), _thinned(sites, seed)
-    classes = Classes(v for t in tables.values() for v in t[target]) if space.classify else None
+    classes = space.classes(v for t in tables.values() for v in t[target])
     draws = 1 if time is not None else int(np.clip(_MOST_SITES // len(newcomers), 1, _MOST_DRAWS))
     read, folds = {*features, target}, []
     for first in range(min(len(newcomers), _MOST_FOLDS)):
@@ -157,34 +154,25 @@ def backtest(
         seeds = range(seed, seed + draws)
         folds.append((space, others, factors, theirs, held_out, classes, counts, seeds))
 
-    played = as_finished(play_fold, folds, n_jobs, None)
-    done = dict(iter(progress_bar(progress, played, "Testing", len(folds), unit="fold")))
-    losses = _losses([done[number] for number in range(len(folds))])
+    losses = _losses(
+        in_order(play_fold, folds, n_jobs, progress=progress, desc="Testing", unit="fold")
+    )
     trial = backtest_of(losses, space.classify, len(every_site), start, columns_table(space.schema))
     if time is None:
         return replace(trial, n_left_out=n_left_out)
 
-    settings: dict[str, Any] = {
-        "features": features,
-        "task": task,
-        "roles": roles,
-        "link": link,
-        "embed": embed,
-    }
-    quiet = replace(plan, n_jobs=1, progress=False)
-    train = partial(market_of, **settings, plan=quiet, seed=seed, min_rows=min_rows)
+    quiet = replace(training, plan=replace(plan, n_jobs=1, progress=False))
+    train = partial(market_of, features=features, training=quiet)
     tested = sample_rows(np.array(list(every_site), object), max_sites, seed).tolist()
     periods = [
         (train, earlier, tables, period, tested, classes)
         for period in periods_of(tables, roles)
         if (earlier := _before(tables, roles, period[0]))
     ]
-    ahead = as_finished(play_period, periods, n_jobs, None)
-    by_period = dict(
-        iter(progress_bar(progress, ahead, "Known sites", len(periods), unit="origin"))
+    ahead = in_order(
+        play_period, periods, n_jobs, progress=progress, desc="Known sites", unit="origin"
     )
-    records = [record for number in range(len(periods)) for record in by_period[number]]
-    return replace(trial, n_left_out=n_left_out, known=known_of(records, space.classify))
+    return replace(trial, n_left_out=n_left_out, known=known_of(sum(ahead, []), space.classify))
 
 
 def backtest_at_site(
@@ -210,11 +198,7 @@ def backtest_at_site(
         ignored=tuple(column for column in roles.ignored if column not in (time, groups)),
     )
     table, keys = prepared(rows, task, roles, None, what)
-    split = roles.split
-    if split and len(keys.drop_duplicates()) > 1:
-        raise ValueError(
-            f"The rows of {name!r} have several values of {list(split)}. Test one site."
-        )
+    check_one_site(name, keys)
     _check_testable({name: table}, roles, counts, seed)
     if name not in market.sites:
         warn(
@@ -428,8 +412,5 @@ def _trial(
             model = fit_candidates(retrieval, method)
             if (key := model.schema.key) not in read:
                 read[key] = rows_to_predict(model, X_test)
-            outputs = model.outputs(read[key], {}) * read[key].fact("exposure", 1.0)[:, None]
-            if classes is not None:
-                outputs = classes.spread(outputs, np.asarray(model.labels))
-            loss, size = loss_of(outputs, targets, weights)
+            loss, size = loss_of(comparable(model, read[key], classes), targets, weights)
             yield {"n_labels": count, "method": NAMES[method], "loss": loss, "size": size}

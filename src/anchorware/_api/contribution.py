@@ -9,8 +9,8 @@ import pandas as pd
 
 from .._catalog import Offer
 from .._io import as_state, load_offer, result_from, save_offer
-from .._train import Plan, offer_of
-from .._util import MIN_ROWS, Seed, as_seed, check_count, counted
+from .._train import Plan, Training, offer_of
+from .._util import MIN_ROWS, Seed, as_seed, counted
 from .descriptions import columns_table, roles_of
 from .disclosure import Disclosure, disclosure_of
 
@@ -82,8 +82,8 @@ class Contribution:
             raise ValueError(f"A site's name must not be empty; got {site!r}.")
         plan = Plan(families, models_per_group).checked()
         roles = roles_of(target, split, time, groups, weight, exposure, ignore)
-        settings = as_seed(random_state), check_count(min_rows, "min_rows")
-        return cls(offer_of(rows, str(site).strip(), task, roles, link, plan, *settings))
+        training = Training(task, roles, plan, link, None, as_seed(random_state), min_rows)
+        return cls(offer_of(rows, str(site).strip(), training))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file at `path`, which runs no code when it is opened."""

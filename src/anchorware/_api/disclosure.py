@@ -45,7 +45,7 @@ def disclosure_of(offer: Offer) -> Disclosure:
     space, spec = offer.origin.space, offer.origin.spec
     auc = {name: tested.auc for name, tested in offer.models.items()}
     auc["specification"] = offer.spec_auc
-    columns = {column.name: column for column in space.schema.columns}
+    columns = space.schema.by_name
     parts = {
         "Rule": [_rule(space.min_rows, space.roles), _LIMITS],
         "Site": [

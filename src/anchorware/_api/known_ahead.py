@@ -8,12 +8,22 @@ import numpy as np
 import pandas as pd
 
 from .._catalog import Catalogue
-from .._data import SITE, Classes, Roles, Tables, as_facts, as_targets, is_date, rows_by_site
+from .._data import (
+    SITE,
+    Classes,
+    Roles,
+    Tables,
+    are_recent,
+    as_facts,
+    as_targets,
+    is_date,
+    rows_by_site,
+)
 from .._select import known_site, rows_to_predict
 from .._util import Array, one_thread
-from .standings import MARKET, RECENT_MEAN, YEAR_EARLIER, loss_of
+from .standings import MARKET, RECENT_MEAN, YEAR_EARLIER, comparable, loss_of
 
-_N_ORIGINS, _LEAST_RECENT_TIMES = 3, 4
+_N_ORIGINS = 3
 # A period lasts about a month, and no longer than this share of all times.
 _LONGEST_SHARE = 1 / 12
 _DAY = 86_400.0
@@ -66,9 +76,7 @@ def play_period(
 
 def _of_market(market: Catalogue, name: str, rows: pd.DataFrame, classes: Classes | None) -> Array:
     model = known_site(market, market.sites[name])
-    data = rows_to_predict(model, rows.drop(columns=SITE))
-    outputs = model.outputs(data, {}) * data.fact("exposure", 1.0)[:, None]
-    return outputs if classes is None else classes.spread(outputs, np.asarray(model.labels))
+    return comparable(model, rows_to_predict(model, rows.drop(columns=SITE)), classes)
 
 
 def _of_rivals(
@@ -101,7 +109,7 @@ def _of_rivals(
         return np.where(at[:, None] < 0, otherwise, found)
 
     times = np.unique(old["time"])
-    is_recent = old["time"] >= times[-max(len(np.unique(new["time"])), _LEAST_RECENT_TIMES) :][0]
+    is_recent = are_recent(old["time"], len(np.unique(new["time"])))
     recent = np.tile(targets.sum() / exposure.sum(), (len(now), 1))
     for by, wanted in ((0 * old_kinds, 0 * new_kinds), (old_kinds, new_kinds)):
         recent = means(is_recent, [by], [wanted], recent)

@@ -42,7 +42,7 @@ from .._data import (
 from .._io import History, attributes_but, market_from, market_state, write_package
 from .._model import External, innermost
 from .._select import Routed, align, by_owner, checked_options, known_site
-from .._train import Plan, Submission
+from .._train import Plan, Submission, Training
 from .._util import (
     MIN_ROWS,
     Array,
@@ -232,13 +232,9 @@ class Market:
         """
         plan = Plan(families, models_per_group, n_jobs, scheduler, progress, pooled).checked()
         roles = roles_of(target, split, time, groups, weight, exposure, ignore)
-        table, seed = as_frame(table, "The table"), as_seed(random_state)
-        return market_around(
-            _train.trained_market(
-                table, task, roles, link, embed, plan, seed, check_count(min_rows, "min_rows")
-            ),
-            cls,
-        )
+        training = Training(task, roles, plan, link, embed, as_seed(random_state), min_rows)
+        prepared = training.prepared(as_frame(table, "The table"))
+        return market_around(_train.market_of(*prepared, training), cls)
 
     @classmethod
     def from_tables(
@@ -279,13 +275,8 @@ class Market:
             raise ValueError("tables must be a dict of tables by name, such as {'north': table}.")
         plan = Plan(families, models_per_group, n_jobs, scheduler, progress, pooled).checked()
         roles = roles_of(target, split, time, groups, weight, exposure, ignore)
-        seed = as_seed(random_state)
-        return market_around(
-            _train.trained_market(
-                tables, task, roles, link, embed, plan, seed, check_count(min_rows, "min_rows")
-            ),
-            cls,
-        )
+        training = Training(task, roles, plan, link, embed, as_seed(random_state), min_rows)
+        return market_around(_train.market_of(*training.prepared(tables), training), cls)
 
     @classmethod
     def from_contributions(cls, contributions: Iterable[Contribution]) -> "Market":
@@ -538,11 +529,8 @@ class Market:
         else:
             learnware = submission.with_spec(self._space, spec, self._catalogue.schemas)
         if (fitted := _fitted_site_in(model)) is not None:
-            X = (
-                X_train
-                if X_train is None or not columns
-                else as_pandas(X_train).rename(columns=columns)
-            )
+            renames = columns and X_train is not None
+            X = as_pandas(X_train).rename(columns=columns) if renames else X_train
             learnware = _train.imitation(self._catalogue, learnware, fitted, X)
         return self._admit(learnware, tags, is_named=name is not None)
 

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import special
 
 from .. import _select
-from .._data import TASKS, find_columns
+from .._data import TASKS, Classes, Dataset, find_columns
+from .._select import SiteModel
 from .._util import (
     BLUE,
     GREEN,
@@ -304,6 +305,12 @@ def known_of(records: list[dict[str, Any]], classify: bool) -> pd.DataFrame | No
     # A rival that could not predict all of a site's periods is not compared there.
     losses = losses[losses["size"] == losses["size"].groupby("group").transform("max")]
     return (losses["mean"] ** (1 if classify else 0.5)).rename("loss").reset_index()
+
+
+def comparable(model: SiteModel, data: Dataset, classes: Classes | None) -> Array:
+    """A model's outputs in the target's unit or, for classes, with a column for each of these."""
+    outputs = model.outputs(data, {}) * data.fact("exposure", 1.0)[:, None]
+    return outputs if classes is None else classes.spread(outputs, np.asarray(model.labels))
 
 
 def loss_of(outputs: Array, targets: Array, weights: Array | None) -> tuple[float, float]:

@@ -1,14 +1,15 @@
 """What the user asked for, at the command line or through papermill, checked before any work."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from .._data import TASKS, fold
+from .._data import ROLES, TASKS, fold
 from .._tables import ENDINGS, read_table
 from .._util import MIN_ROWS, check_choice, check_count
 
@@ -31,20 +32,20 @@ class Job:
     """
 
     tables: list[Path]
-    target: str
-    split: list[str]
-    ignore: list[str]
-    labelled: list[Path]
-    predict: Path | None
-    market: str
-    task: str
     roles: dict[str, str]
-    embed: dict[str, str]
-    models_per_group: int
-    jobs: int
-    read_options: dict[str, Any]
-    output: Path
-    predictions: str
+    target: str = ""
+    split: list[str] = field(default_factory=list)
+    ignore: Sequence[str] = ()
+    labelled: Sequence[Path] = ()
+    predict: Path | None = None
+    market: str = ""
+    task: str = ""
+    embed: dict[str, str] = field(default_factory=dict)
+    models_per_group: int = 3
+    jobs: int = -1
+    read_options: dict[str, Any] = field(default_factory=dict)
+    output: Path = Path("output")
+    predictions_format: str = "csv"
     method: str = MARKET
     quantiles: Sequence[float] = ()
     suggest: int = 0
@@ -52,77 +53,17 @@ class Job:
     replace: bool = False
     seed: int = 0
     min_rows: int = MIN_ROWS
-    pooled: bool = True
+    no_pooling: bool = False
     site: str = ""
     is_example: bool = False
     remembered: Sequence[str] = ()
     command: str = ""
 
     @classmethod
-    def of(
-        cls,
-        *,
-        table: Any = "",
-        target: Any = "",
-        split: Any = "",
-        ignore: Any = "",
-        labelled: Any = "",
-        predict: Any = "",
-        market: Any = "",
-        task: Any = "",
-        time: Any = "",
-        groups: Any = "",
-        weight: Any = "",
-        exposure: Any = "",
-        embed: Any = "",
-        models_per_group: int = 3,
-        jobs: int = -1,
-        read_options: Any = "",
-        output: Any = "output",
-        predictions_format: str = "csv",
-        method: str = MARKET,
-        quantiles: Any = "",
-        suggest: int = 0,
-        positive: Any = "",
-        replace: bool = False,
-        seed: int = 0,
-        min_rows: int = MIN_ROWS,
-        no_pooling: bool = False,
-        site: Any = "",
-        is_example: bool = False,
-        command: str = "",
-    ) -> "Job":
+    def of(cls, table: Any = "", **options: Any) -> "Job":
         """A job from raw options: papermill makes the name 2024 a number, and a list text."""
-        ending = check_choice(f".{predictions_format}", "predictions_format", ENDINGS)
-        roles = {"time": time, "groups": groups, "weight": weight, "exposure": exposure}
-        job = cls(
-            tables=_files(table),
-            target=_text(target),
-            split=names_in(split),
-            ignore=names_in(ignore),
-            labelled=_files(labelled),
-            predict=existing_file(predict),
-            market=_text(market),
-            task=check_choice(task, "task", TASKS) if task else "",
-            roles={role: _text(name) for role, name in roles.items() if _text(name)},
-            embed=_models_by_column(embed),
-            models_per_group=check_count(models_per_group, "models_per_group"),
-            jobs=jobs if jobs == -1 else check_count(jobs, "jobs"),
-            read_options=read_options_in(read_options),
-            output=Path(str(output)).expanduser(),
-            predictions=f"predictions{ending}",
-            method=check_choice(method, "method", METHODS),
-            quantiles=_quantiles(quantiles),
-            suggest=check_count(suggest, "suggest", least=0),
-            positive=_text(positive),
-            replace=bool(replace),
-            seed=check_count(seed, "seed", least=0),
-            min_rows=check_count(min_rows, "min_rows"),
-            pooled=not no_pooling,
-            site=_text(site).strip(),
-            is_example=is_example,
-            command=command,
-        )
+        roles = {role: name for role in ROLES if (name := _text(options.pop(role, "")))}
+        job = cls(_files(table), roles, **{n: _READERS[n](value) for n, value in options.items()})
         job._check()
         return job
 
@@ -140,7 +81,7 @@ class Job:
         """The command-line arguments that would repeat this job."""
         options: list[tuple[str, Any]] = [("labelled", path) for path in self.labelled]
         options += [("quantiles", ",".join(map(str, self.quantiles)))]
-        options += [("predictions-format", self.predictions.rpartition(".")[2])]
+        options += [("predictions-format", self.predictions_format)]
         names = "predict market suggest positive method models_per_group seed jobs output"
         options += [(name.replace("_", "-"), getattr(self, name)) for name in names.split()]
         words = [word for name, value in options if value for word in (f"--{name}", str(value))]
@@ -148,7 +89,7 @@ class Job:
             *self.table_options(),
             *words,
             *["--replace"] * self.replace,
-            *["--no-pooling"] * (not self.pooled),
+            *["--no-pooling"] * self.no_pooling,
         ]
 
     def check_spares_inputs(self, name: str) -> None:
@@ -166,7 +107,7 @@ class Job:
         needed["predict"] = bool(self.suggest or self.quantiles)
         if absent := [name for name, is_so in needed.items() if is_so and not getattr(self, name)]:
             raise ValueError(f"These options are needed too: {', '.join(absent)}.")
-        if self.market and (self.min_rows != MIN_ROWS or not self.pooled):
+        if self.market and (self.min_rows != MIN_ROWS or self.no_pooling):
             raise ValueError(
                 "A saved market keeps the min-rows and the pooling that it was made with."
             )
@@ -181,6 +122,10 @@ class Job:
         if self.output.exists() and not self.output.is_dir():
             raise ValueError(f"The output must be a folder, and {self.output} is a file.")
         self.check_spares_inputs(self.predictions)
+
+    @property
+    def predictions(self) -> str:
+        return f"predictions.{self.predictions_format}"
 
     @property
     def unread(self) -> list[str]:
@@ -249,3 +194,24 @@ def read_options_in(given: Any) -> dict[str, Any]:
         for option in value if name in _FILES and isinstance(value, Mapping) else [name]:
             check_choice(option, "An option in read_options", _READ_OPTIONS)
     return options
+
+
+# How each option's raw value is checked, and becomes the `Job`'s field of that name.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["target", "market", "positive", "command"], _text),
+    **dict.fromkeys(["split", "ignore"], names_in),
+    **dict.fromkeys(["replace", "no_pooling", "is_example"], bool),
+    **{name: partial(check_count, name=name) for name in ("models_per_group", "min_rows")},
+    **{name: partial(check_count, name=name, least=0) for name in ("suggest", "seed")},
+    "labelled": _files,
+    "predict": existing_file,
+    "task": lambda task: check_choice(task, "task", TASKS) if task else "",
+    "embed": _models_by_column,
+    "jobs": lambda jobs: jobs if jobs == -1 else check_count(jobs, "jobs"),
+    "read_options": read_options_in,
+    "output": lambda folder: Path(str(folder)).expanduser(),
+    "predictions_format": lambda name: check_choice(f".{name}", "predictions_format", ENDINGS)[1:],
+    "method": partial(check_choice, name="method", choices=METHODS),
+    "quantiles": _quantiles,
+    "site": lambda name: _text(name).strip(),
+}

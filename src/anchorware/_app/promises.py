@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtri, ndtri
 
 from .. import Checked
-from .._data import checked
+from .._data import are_recent, checked
 from .._util import in_ten, roughly
 from .advice import Advice
 from .job import Job
@@ -16,7 +16,6 @@ from .job import Job
 # An error is clearly larger than another if it is so by this factor, and by more than chance
 # explains this often. For classes, the share of right rows must differ by _CLEARLY_FEWER.
 _CLEARLY_LARGER, _CLEARLY_FEWER, _BY_CHANCE = 1.5, 0.1, 0.01
-_LEAST_RECENT_TIMES = 4
 _LEARN = "Run again with these outcomes in --labelled, beside any earlier labelled files."
 
 
@@ -40,8 +39,8 @@ def simple_guess(
     rows, y, what = history, history[job.target], "its average"
     if (time := job.roles.get("time")) in history and 0 < len(history) == history[time].count():
         times = checked("time", history[time], len(history), "The time")
-        count = max(X_new[time].nunique() if time in X_new else 0, _LEAST_RECENT_TIMES)
-        rows = history[(times.rank(method="dense", ascending=False) <= count).to_numpy()]
+        n_ahead = X_new[time].nunique() if time in X_new else 0
+        rows = history[are_recent(times.to_numpy(), n_ahead)]
         y, what = rows[job.target], "its recent average"
     if history.empty:
         rows, y, what = X_new, pd.Series(predicted), "the average of its predictions"

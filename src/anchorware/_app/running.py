@@ -247,7 +247,7 @@ def _stock(
         market = build(
             rows,
             ignore=job.unread,
-            pooled=job.pooled,
+            pooled=not job.no_pooling,
             **training_options(job, task, roles, progress),
         )
         market.save(folder)

@@ -13,7 +13,6 @@ import numpy as np
 from .._data import Classes, Dataset, Schema
 from .._model import ModelError, reading, strictly
 from .._util import Array
-from ..core import RKME
 from ..core.divergences import Terms, mean_losses
 from ..core.learnwares import LOSSES
 from .catalogue import Catalogue
@@ -90,11 +89,7 @@ class Divergences:
             return np.full((len(some), len(others)), _FURTHEST)
         common = self._catalogue.space.schema.only(names)
         rows, columns = (
-            [
-                RKME(common.carried(e.spec.points, e.schema), e.spec.weights, e.spec.gamma)
-                for e in of
-            ]
-            for of in (some, others)
+            [common.carried_spec(e.spec, e.schema) for e in of] for of in (some, others)
         )
         return np.array([[a.distance(b) for b in columns] for a in rows])
 

@@ -1,13 +1,21 @@
 """The settings that all of a market's learnwares share: its task, its columns and its kernel."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._data import Dataset, Quantity, Roles, Schema, describe, find_columns, present_columns
+from .._data import (
+    Classes,
+    Dataset,
+    Quantity,
+    Roles,
+    Schema,
+    describe,
+    shared_columns,
+)
 from .._util import MIN_ROWS, People
 from ..core import RKME
 
@@ -40,6 +48,10 @@ class Space:
     def classify(self) -> bool:
         return self.task == "classification"
 
+    def classes(self, labels: Iterable[Any]) -> Classes | None:
+        """These labels as classes, or None for regression."""
+        return Classes(labels) if self.classify else None
+
     @property
     def first_schema(self) -> Schema:
         return self.schema.only(self.first_columns)
@@ -48,9 +60,7 @@ class Space:
         """The market's columns that these training rows have."""
         if not (self.schema.named and isinstance(X, pd.DataFrame)):
             return self.first_schema
-        if not (matched := present_columns(self.schema.names, X.columns, "X_train")):
-            find_columns(self.schema.names, X.columns, "X_train")
-        return self.schema.only(matched)
+        return self.schema.only(shared_columns(self.schema.names, X.columns, "X_train"))
 
     def covering(self, schema: Schema) -> "Space":
         """The space, grown to hold this schema's columns and categories."""

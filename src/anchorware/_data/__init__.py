@@ -36,16 +36,19 @@ from .frames import (
     plain_text,
     present_columns,
     respelled,
+    shared_columns,
 )
 from .one_row import single_row
 from .rare_values import common_values, people_of
 from .recoding import family_of, family_of_kind, own_coding
-from .roles import GROUP_HASH, Roles, as_facts, checked, checked_labels, is_date, label_facts
+from .roles import GROUP_HASH, ROLES, Roles, as_facts, checked, checked_labels, is_date, label_facts
 from .schema import Schema, embedders_of
 from .site_tables import (
     LEAST_ROWS,
     SITE,
     Tables,
+    check_one_site,
+    check_site_size,
     encoded,
     feature_names,
     prepared,
@@ -67,6 +70,7 @@ from .targets import (
 from .times import (
     CYCLES,
     YEAR,
+    are_recent,
     as_dates,
     as_moments,
     cycles_in,

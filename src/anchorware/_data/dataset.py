@@ -148,7 +148,7 @@ class Dataset:
         if schema.key == self.schema.key:
             return self
         if schema.key not in self._codings:
-            X, own = schema.carried(self.X, self.schema), {c.name: c for c in self.schema.columns}
+            X, own = schema.carried(self.X, self.schema), self.schema.by_name
             contents = {name: rows for name, rows in self.contents.items() if name in schema.names}
             for column, place in schema.places:
                 if needs_cells(own.get(column.name, column), column):

@@ -101,6 +101,15 @@ def find_columns(
     return [found[name] for name in wanted]
 
 
+def shared_columns(
+    wanted: Sequence[Hashable], present: Iterable[Hashable], what: str
+) -> dict[Hashable, Hashable]:
+    """As `present_columns`, but it raises if all are absent."""
+    if not (found := present_columns(wanted, present := list(present), what)):
+        find_columns(wanted, present, what)
+    return found
+
+
 def likely_renamings(
     others: Sequence[Hashable], lacking: Sequence[Hashable]
 ) -> dict[Hashable, Hashable]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._util import PUBLIC, Array, People
+from ..core import RKME
 from .columns import DECIMALS, Category, Column, Quantity, describe, kind_of
 from .content import Content, Contents
 from .embedding import Embedder
@@ -102,15 +103,20 @@ class Schema:
         return replace(self, names=names, columns=[*self.columns, *more])
 
     def recoded(self, changed: Mapping[Hashable, Column]) -> "Schema":
-        """A schema with some columns' codings replaced, possibly under new names."""
+        """A schema with some columns' codings replaced."""
         if all(changed.get(column.name, column) is column for column in self.columns):
             return self
         names = [changed[name].name if name in changed else name for name in self.names]
         return replace(self, names=names, columns=[changed.get(c.name, c) for c in self.columns])
 
+    def renamed(self, names: Mapping[Hashable, Hashable]) -> "Schema":
+        """A schema in which some columns have new names."""
+        new = {old: name for old, name in names.items() if old != name}
+        return self.recoded({old: replace(self.by_name[old], name=n) for old, n in new.items()})
+
     def covering(self, other: "Schema") -> "Schema":
         """This schema, grown to hold the other's columns and categories too."""
-        own = {column.name: column for column in self.columns}
+        own = self.by_name
         wider = {c.name: covering(own[c.name], c) for c in other.columns if c.name in own}
         return self.recoded(wider).grown([c for c in other.columns if c.name not in own])
 
@@ -130,6 +136,13 @@ class Schema:
         for column, place, theirs, at in self._beside(source):
             result[:, place] = recoded(points[:, at], theirs, column)
         return result
+
+    def carried_spec(self, spec: RKME, source: "Schema") -> RKME:
+        """The same for a specification's points."""
+        if source.key == self.key:
+            return spec
+        points = self.carried(spec.points, source)
+        return RKME(points, spec.weights, spec.gamma, spec.n_rows, self.fingerprint)
 
     def _beside(self, other: "Schema") -> Iterator[tuple[Column, slice, Column, slice]]:
         theirs = {column.name: (column, at) for column, at in other.places}
@@ -161,6 +174,11 @@ class Schema:
     def dates(self) -> list[int]:
         """The position of each date's linear coordinate, as opposed to those of its cycles."""
         return [place.start for _, place in self.date_places]
+
+    @property
+    def texts(self) -> list[Hashable]:
+        """The names of the columns of categories or content."""
+        return [column.name for column in self.columns if not isinstance(column, Quantity)]
 
     @property
     def content_columns(self) -> list[Content]:

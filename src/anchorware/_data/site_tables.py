@@ -167,6 +167,22 @@ def sites_by(keys: pd.DataFrame) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
 
 
+def check_one_site(name: str, keys: pd.DataFrame) -> None:
+    """Refuse one site's rows if they differ in `keys`, which has the columns that name a site."""
+    if keys.shape[1] and len(keys.drop_duplicates()) > 1:
+        raise ValueError(
+            f"The rows of {name!r} have several values of {list(keys.columns)}, so they come from "
+            "several sites. Give each site's rows separately."
+        )
+
+
+def check_site_size(name: str, n_rows: int) -> None:
+    if n_rows < LEAST_ROWS:
+        raise ValueError(
+            f"The site {name!r} has {n_rows} rows with a target, and needs {LEAST_ROWS}."
+        )
+
+
 def rows_by_site(sites: Any) -> dict[str, Array]:
     """The positions of each site's rows, from a column such as `sites_by` gives."""
     sites = pd.Categorical(sites)

@@ -115,6 +115,11 @@ class Classes:
         wide[:, self.columns(labels)] = probabilities
         return wide
 
+    def drawn(self, chances: Array, rng: np.random.Generator) -> Array:
+        """A random label for each row, with a probability in proportion to its `chances`."""
+        totals = chances.cumsum(axis=1)
+        return self.labels[(totals >= totals[:, -1:] * rng.random((len(totals), 1))).argmax(axis=1)]
+
     def one_hot(self, labels: Iterable[Any]) -> Array:
         """The labels as one-hot rows. An unknown label gets equal probabilities."""
         columns = self.columns(labels)[:, None]

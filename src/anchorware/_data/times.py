@@ -17,6 +17,7 @@ CLOCK_TIME = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
 # In nanoseconds, which older pandas would choose, the year 9999 would wrap round to 1816.
 _EPOCH, _SECOND = pd.Timestamp(0).as_unit("s"), pd.Timedelta(seconds=1).as_unit("s")
 _DAY = 86_400.0
+_LEAST_RECENT_TIMES = 4
 YEAR = 365.2425 * _DAY
 
 
@@ -209,6 +210,11 @@ def on_cycles(seconds: Array, zone: Any, to_day: Callable | None, cycles: tuple[
         shares[:, cycles.index("month")] = (months - 1) / 12
     phases = 2 * np.pi * (shares + 0.01)
     return np.nan_to_num(np.dstack([np.cos(phases), np.sin(phases)]).reshape(len(seconds), -1))
+
+
+def are_recent(times: Array, n_ahead: int) -> Array:
+    """A mask of the rows whose mean is the naive forecast of the next `n_ahead` times."""
+    return times >= np.unique(times)[-max(n_ahead, _LEAST_RECENT_TIMES) :][0]
 
 
 def usual_step(times: list[Array]) -> float:

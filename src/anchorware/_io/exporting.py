@@ -6,7 +6,6 @@ import io
 import json
 import warnings
 import zipfile
-from dataclasses import replace
 from importlib.metadata import packages_distributions, version
 from importlib.resources import files
 from pathlib import Path
@@ -34,7 +33,6 @@ from .._model import (
     ContentModel,
     Core,
     External,
-    Input,
     Network,
     Package,
     Recoded,
@@ -46,6 +44,7 @@ from .._model import (
     libraries,
     made_up_rows,
     outputs_of,
+    plain_inputs,
 )
 from .._util import Array, write_whole
 from .._util.specification_file import as_json
@@ -68,9 +67,8 @@ stat_specifications:
 def write_package(learnware: Learnware, path: Path) -> None:
     """Write a package whose model takes plain numbers, in the order of the schema's names."""
     if isinstance(wrapper := learnware.model, Recoded):  # it has a coding of its own
-        own, spec = wrapper.schema, learnware.spec
-        spec = replace(spec, points=own.carried(spec.points, learnware.schema))
-        learnware = Learnware.of(learnware.name, own, wrapper.model, spec)
+        spec = wrapper.schema.carried_spec(learnware.spec, learnware.schema)
+        learnware = Learnware.of(learnware.name, wrapper.schema, wrapper.model, spec)
     model, spec, schema = innermost(learnware.model), learnware.spec, learnware.schema
     if isinstance(model, External) and isinstance(model.fitted, Package):
         return write_whole(path, model.fitted.data)
@@ -79,8 +77,7 @@ def write_package(learnware: Learnware, path: Path) -> None:
         raise ValueError(
             f"A package takes only numbers, so it cannot take the text or images in {names}."
         )
-    by_name = {column.name: column for column in schema.columns}
-    columns = [by_name[name] for name in schema.names]
+    columns = [schema.by_name[name] for name in schema.names]
     points = schema.decode(schema.ordinary(spec.points))
     numbers = _as_matrix(schema, points)
     labels = pd.Series(model.labels).tolist()
@@ -119,8 +116,7 @@ def _check_answers(package: Package, learnware: Learnware) -> None:
 
 
 def _as_matrix(schema: Schema, frame: pd.DataFrame) -> Array:
-    by_name = {column.name: column for column in schema.columns}
-    return np.column_stack([_as_numbers(by_name[name], frame[name]) for name in schema.names])
+    return np.column_stack([_as_numbers(schema.by_name[n], frame[n]) for n in schema.names])
 
 
 def _as_numbers(column: Column, values: pd.Series) -> Array:
@@ -192,9 +188,8 @@ def _score(score: ContentModel, schema: Schema) -> dict[str, Any]:
 
 
 def _users_parts(model: External, schema: Schema) -> dict[str, Any]:
-    columns = {column.name: column for column in schema.columns}
-    inputs = []
-    for each in model.inputs or [Input(name, name, columns[name].dtype) for name in schema.names]:
+    columns, inputs = schema.by_name, []
+    for each in model.inputs or plain_inputs(schema):
         dtype = columns[each.name].dtype if each.dtype is None else each.dtype
         own_values = each.values
         if isinstance(dtype, pd.CategoricalDtype):

@@ -135,15 +135,12 @@ def _reconciled(learnware: Learnware, draft: Catalogue) -> Learnware:
     new = [name for name in own.names if name not in matched.values()]
     warn_of_renamings(learnware.name, new, [name for name in markets.names if name not in matched])
     if names := {ours: name for name, ours in matched.items() if ours != name}:
-        own = own.recoded(
-            {c.name: replace(c, name=names[c.name]) for c in own.columns if c.name in names}
-        )
+        own = own.renamed(names)
         spec = Page(replace(learnware.spec, fingerprint=own.fingerprint), learnware.spec_page.key)
         model = Page(_renamed(learnware.model, names))
         learnware = replace(learnware, schema=own, model_page=model, spec_page=spec)
-    theirs = {column.name: column for column in markets.columns}
-    for column in (column for column in own.columns if column.name in theirs):
-        if family_of(column) != family_of(theirs[column.name]):
+    for column in own.columns:
+        if family_of(column) != family_of(markets.by_name.get(column.name, column)):
             raise FileExistsError(
                 f"Another writer has saved columns that differ from those of {learnware.name!r}, "
                 f"so nothing was saved. The column {column.name!r} holds another kind of value."

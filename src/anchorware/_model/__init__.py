@@ -4,7 +4,7 @@ from . import libraries
 from .content_model import FOLDS, MOST_FITTED_ROWS, ContentModel, cross_fitted
 from .external import External
 from .generalist import Generalist, has_been_negative
-from .inputs import Input, inputs_like
+from .inputs import Input, inputs_like, plain_inputs
 from .levels import Level, Levelled, damped, times_of, with_level
 from .libraries import is_instance
 from .local_models import Trainer, fit_local, local_trees, small_trees

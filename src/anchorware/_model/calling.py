@@ -12,7 +12,7 @@ from .._data import Dataset, Quantity, Schema, find_columns, fold
 from .._util import Array, warn
 from . import libraries
 from .external import External
-from .inputs import Input
+from .inputs import Input, plain_inputs
 from .protocol import ModelError
 
 # A regression on 0 and 1 may give a probability so far below 0. Any lower, and it is a margin.
@@ -32,8 +32,7 @@ def ways_to_call(
     if not (schema.named or trained_on or names):
         yield model
         return
-    dtypes = {column.name: column.dtype for column in schema.columns}
-    inputs = trained_on or tuple(Input(name, name, dtypes[name]) for name in schema.names)
+    inputs = trained_on or plain_inputs(schema)
     if names:
         inputs = _by_own_names(name, schema, model, inputs, names)
     inputs = _with_own_categories(schema, model, inputs)
@@ -47,8 +46,7 @@ def ways_to_call(
         numeric = tuple(each for each in inputs if kinds.get(each.name) in ("number", "boolean"))
         yield replace(model, inputs=numeric, as_array=True)
     # scikit-learn reads a Polars or Arrow table's categories as objects, with None for a gap.
-    texts = {column.name for column in schema.columns if not isinstance(column, Quantity)}
-    if texts and not any(each.is_closed for each in inputs):
+    if (texts := schema.texts) and not any(each.is_closed for each in inputs):
         plain = [
             replace(i, dtype=np.dtype(object), gap=None) if i.name in texts else i for i in inputs
         ]
@@ -84,9 +82,8 @@ def _with_own_categories(
     schema: Schema, model: External, inputs: tuple[Input, ...]
 ) -> tuple[Input, ...]:
     """The inputs with a booster's own categories, since it reads codes and not names."""
-    texts = {column.name for column in schema.columns if not isinstance(column, Quantity)}
     coded = [at for at, each in enumerate(inputs) if isinstance(each.dtype, pd.CategoricalDtype)]
-    likely = [coded, [at for at, each in enumerate(inputs) if each.name in texts]]
+    likely = [coded, [at for at, each in enumerate(inputs) if each.name in schema.texts]]
     changed = list(inputs)
     for at, categories in libraries.own_categories(model.fitted, likely).items():
         if at < len(inputs) and (categories is not None or at in coded):

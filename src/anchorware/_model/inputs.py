@@ -101,6 +101,11 @@ def table_for(inputs: Sequence[Input], frame: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def plain_inputs(schema: Schema) -> tuple[Input, ...]:
+    """The inputs of a model that reads the market's columns as they are."""
+    return tuple(Input(name, name, schema.by_name[name].dtype) for name in schema.names)
+
+
 def inputs_like(schema: Schema, X_train: pd.DataFrame) -> tuple[Input, ...]:
     """The market's columns as these training rows have them, in their order."""
     own = find_columns(schema.names, X_train.columns, "X_train") if schema.named else X_train

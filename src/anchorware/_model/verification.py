@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from .._data import Classes, Dataset, Quantity, Schema, find_columns
+from .._data import Classes, Dataset, Schema, find_columns
 from .._util import Array, sample_rows
 from . import libraries
 from .calling import as_classifier, ways_to_call
@@ -107,9 +107,7 @@ def _telling_rows(schema: Schema, frame: pd.DataFrame) -> Array:
     """Positions of rows to test on: a sample, a gap in each column, and a row of each category."""
     parts = [sample_rows(np.arange(len(frame)), _TRIAL_ROWS, seed=0)]
     parts.append(frame.isna().to_numpy().argmax(axis=0))
-    for column in schema.columns:
-        if not isinstance(column, Quantity):
-            parts.append(np.flatnonzero(~frame[column.name].duplicated())[:_TRIAL_ROWS])
+    parts += [np.flatnonzero(~frame[name].duplicated())[:_TRIAL_ROWS] for name in schema.texts]
     return np.unique(np.concatenate(parts))
 
 

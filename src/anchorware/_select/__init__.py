@@ -16,7 +16,7 @@ from .alignment import align
 from .features import FeatureMap
 from .gates import PartialSpec, gate_power, gates_at, users_points
 from .helpers import Helper, toward_helpers
-from .known_sites import known_site, link_at, noise_power, partners_model, trusted
+from .known_sites import known_site, link_at, noise_power, partners_model
 from .matching import MATCHED, UNUSED, Matching
 from .methods import (
     ADAPTED,
@@ -36,6 +36,7 @@ from .mixture_weights import (
     trust_in,
     with_failures_filled,
 )
+from .panels import by_site, panel_outputs, trusted
 from .paper import Scorer, identify, reused
 from .retrieval import BY_NEIGHBOUR, Retrieval, by_owner, default_budget
 from .routing import Routed, selector_for

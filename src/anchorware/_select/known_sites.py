@@ -33,12 +33,11 @@ from .._util import Array, resolution
 from .choice import fit_site
 from .mixture import BasePredictions, Mixture
 from .mixture_weights import trust_in
+from .panels import panel_outputs, trusted
 from .selection import in_other_columns
 from .site_model import SiteModel
 from .starting import ONCE_CHOSEN, importance_in
 
-# A learnware with a smaller share of its site's mixture is not worth running.
-_LEAST_TRUST = 0.02
 # In a known site's intervals, the market's held-out residuals count as this many later labels.
 _WORTH_OF_ERRORS = 100
 # Of a known site's squared error, this share is noise. The rest can be learned from new labels.
@@ -75,13 +74,8 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
     labels, prior = [label for each in learnwares for label in each.labels], None
     if partner is not None and profile is not None:
         labels += partner.model.labels
-        importance, prior = in_other_columns(
-            partner,
-            _narrow_prior(partner, profile),
-            schema,
-            1 / profile.factor,
-            np.zeros((2, 0), int),
-        )
+        narrow = _narrow_prior(partner, profile)
+        importance, prior = in_other_columns(partner, narrow, schema, 1 / profile.factor)
         odds = float(logit(np.clip((course or profile).share, 1e-6, 1 - 1e-6)))
         other = partners_model(partner, profile, schema)
         other = Levelled(other, course.partners) if course and course.partners else other
@@ -96,7 +90,7 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
         )
 
     # The specification's points stand in for the site's rows, which set the columns' scales.
-    points, classes = Dataset.near(schema, spec.points), Classes(labels) if space.classify else None
+    points, classes = Dataset.near(schema, spec.points), space.classes(labels)
     model = SiteModel(
         replace(mixture, base=mixture.run(points, classes, False, {})),
         prior,
@@ -131,19 +125,14 @@ def _estimated(partner: Generalist, profile: Profile, learnwares: Sequence[Learn
 
     The further the partner lies from those models, the less it counts. So it cannot add much error.
     """
-    spec, schema, losses = (
-        learnwares[0].spec,
-        learnwares[0].schema,
-        [e.own_loss for e in learnwares],
-    )
+    spec, schema = learnwares[0].spec, learnwares[0].schema
     classes = Classes(partner.model.labels) if partner.model.labels else None
     # Reduced points are means, and two models differ most at the outlying rows around them.
-    rng, trust = np.random.default_rng(0), trust_in(losses)
+    rng, losses = np.random.default_rng(0), np.array([e.own_loss for e in learnwares], float)
     around = spec.points[rng.choice(len(spec.points), _PROBES, p=spec.weights / spec.weights.sum())]
     around += rng.normal(size=around.shape) * learnwares[0].spread_of_rows()
     points = Dataset.near(schema, around.clip(*schema.widened(spec.points).limits))
-    own = np.tensordot(trust, [strictly(each.model, points, classes) for each in learnwares], 1)
-    loss = float(trust @ np.array(losses, float))
+    own, loss = panel_outputs(learnwares, points, classes), float(trust_in(losses) @ losses)
     other = strictly(partners_model(partner, profile, schema), points, classes)
     gap = ((other - own) ** 2).sum(axis=1).mean()
     # Site trees have learned from this site's own rows too, so they know more of it.
@@ -169,13 +158,6 @@ def link_at(outputs: Array, prior: SitePrior | None) -> Identity | Log:
     link = Identity(1.0, min(float(outputs.min()), 0.0), usual) if prior is None else prior.link
     assert isinstance(link, Identity | Log)
     return replace(link, unit=1.0, usual=max(usual, link.least) if isinstance(link, Log) else usual)
-
-
-def trusted(learnwares: Sequence[Learnware]) -> list[Learnware]:
-    """Those of a site's learnwares that are worth blending with its partner."""
-    trust = trust_in([each.own_loss for each in learnwares])
-    kept = [each for each, share in zip(learnwares, trust, strict=True) if share > _LEAST_TRUST]
-    return kept or [min(learnwares, key=lambda each: each.weakness)]
 
 
 def noise_power(link: Likelihood, prior: SitePrior | None) -> float:

@@ -152,7 +152,7 @@ def _market_as_table(catalogue: Catalogue) -> tuple[Schema, Array, Array]:
     sources = [(anchor.spec, anchor.schema, 1.0) for anchor in anchors]
     points = np.vstack([schema.carried(spec.points, own) for spec, own, _ in sources])
     points = np.where(np.isnan(points), moments_of(schema, sources)[0], points)
-    classes = Classes(catalogue.labels) if catalogue.space.classify else None
+    classes = catalogue.space.classes(catalogue.labels)
     return schema, points, strictly(model, Dataset.near(schema, points), classes)
 
 

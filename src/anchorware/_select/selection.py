@@ -101,10 +101,10 @@ def _with_generalist(
 
 
 def in_other_columns(
-    generalist: Generalist, prior: SitePrior | None, schema: Schema, factor: float, mapped: Array
+    generalist: Generalist, prior: SitePrior | None, schema: Schema, factor: float, *mapped: Array
 ) -> tuple[Array, SitePrior | None]:
     """A generalist's importances and a prior, for a site of this schema whose unit has `factor`."""
-    ours, theirs = positions = np.hstack([schema.overlap(generalist.schema), mapped])
+    ours, theirs = positions = np.hstack([schema.overlap(generalist.schema), *mapped])
     importance = np.full(schema.width, np.nan)
     importance[ours] = generalist.importance[theirs]
     return importance, prior and replace(prior, link=prior.link.scaled(factor), positions=positions)

@@ -8,8 +8,8 @@ from .imitating import imitation
 from .joining import offer_like, roles_in, trained_site
 from .pooling import pool, pooled_generalist, with_prior_of_rows
 from .site_models import MOST_AUC
-from .sites import Plan, train_sites
-from .stocking import market_of, site_datasets, space_of_tables, stocked, trained_market
+from .sites import train_sites
+from .stocking import market_of, site_datasets, stocked
 from .submission import (
     Submission,
     groups_in,
@@ -19,4 +19,6 @@ from .submission import (
     warn_of_renamings,
     without_rare_categories,
 )
+from .table_space import space_of_tables
 from .tidying import space_in_use, tidy
+from .training import Plan, Training

@@ -26,12 +26,12 @@ from .._util import PUBLIC, Array, People, one_thread
 _MOST_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 150, 20, 700
 _ROWS_A_LEAF, _LEAST_LEAVES, _MOST_POOLED_LEAVES, _MOST_DISTILLED_LEAVES = 500, 8, 127, 48
 _LEAST_PROBABILITY = 0.005
-# `quick_generalist` multiplies the learning rate by `_HASTE`, and divides the rounds by it.
+# In haste, the learning rate is multiplied by `_HASTE`, and the rounds are divided by it.
 _RATE, _HASTE = 0.1, 2.5
 
 
 def grow(
-    schema: Schema,
+    dates: list[int],
     X: Array,
     targets: Array,
     weights: Array,
@@ -39,59 +39,16 @@ def grow(
     pooled: bool,
     seed: int,
     check: tuple[Array, ...] | None = None,
+    in_haste: int = 0,
 ) -> Trained:
-    """The trees of a generalist. `check` has rows, targets and weights for early stopping."""
-    rounds = int(np.clip(_MOST_TREES // targets.shape[1], _LEAST_ROUNDS, _MOST_ROUNDS))
-    with one_thread():
-        return _boosted(
-            X, targets, weights, people, pooled, check, schema.dates, rounds, _RATE, seed
-        )
+    """A generalist's trees, for `targets` of one column of numbers or a probability of each class.
 
-
-def generalist_of(
-    model: Trained,
-    classes: Classes | None,
-    schema: Schema,
-    teachers: Sequence[Learnware],
-    pooled: bool,
-) -> Generalist:
-    gain = (_trees_of(model).booster.feature_importance("gain") + 1e-12)[: schema.width]
-    return Generalist(
-        replace(model, labels=() if classes is None else tuple(classes.labels)),
-        schema,
-        pooled,
-        gain / gain.sum(),
-        {each.name: each.site for each in teachers},
-        tuple(dict.fromkeys(each.spec_page.key for each in teachers)),
-    )
-
-
-def quick_generalist(like: Generalist, X: Array, targets: Array, weights: Array) -> Core:
-    """A cheap imitation of the generalist `like`, trained on these rows alone. It is not kept.
-
-    The caller blanks the dates in `X`, so the result ignores dates. Both `X` and the rows to
-    predict end with the answers of any content model.
+    `check` has rows, targets and weights for early stopping. Trees that are grown `in_haste` go as
+    far as that many rounds would, in fewer and larger steps.
     """
-    rounds = ceil(_trees_of(like.model).booster.current_iteration() / _HASTE)
-    quick = _boosted(X, targets, weights, PUBLIC, like.pooled, None, [], rounds, _HASTE * _RATE, 0)
-    return replace(
-        quick, content=like.model.content, content_share=like.model.content_share
-    ).of_inputs
-
-
-def _boosted(
-    X: Array,
-    targets: Array,
-    weights: Array,
-    people: People,
-    pooled: bool,
-    check: tuple[Array, ...] | None,
-    dates: list[int],
-    rounds: int,
-    rate: float,
-    seed: int,
-) -> Trained:
-    """Boosted trees for `targets`: one column of numbers, or a probability for each class."""
+    rounds, rate = int(np.clip(_MOST_TREES // targets.shape[1], _LEAST_ROUNDS, _MOST_ROUNDS)), _RATE
+    if in_haste:
+        rounds, rate = ceil(in_haste / _HASTE), _HASTE * _RATE
     n_classes, scale = targets.shape[1] if targets.shape[1] > 1 else 0, None
     most_leaves = _MOST_POOLED_LEAVES if pooled else _MOST_DISTILLED_LEAVES
     leaves = int(np.clip(len(X) // _ROWS_A_LEAF, _LEAST_LEAVES, most_leaves))
@@ -123,7 +80,39 @@ def _boosted(
         checked = None if check is None else (clip(check[0]), *check[1:])
         return boost(clip(X), y, n_classes, rounds, weights, checked, people=people, **settings)
 
-    return Trained.around(held(on_rows, X, dates, people), scale)
+    with one_thread():
+        return Trained.around(held(on_rows, X, dates, people), scale)
+
+
+def generalist_of(
+    model: Trained,
+    classes: Classes | None,
+    schema: Schema,
+    teachers: Sequence[Learnware],
+    pooled: bool,
+) -> Generalist:
+    gain = (_trees_of(model).booster.feature_importance("gain") + 1e-12)[: schema.width]
+    return Generalist(
+        replace(model, labels=() if classes is None else tuple(classes.labels)),
+        schema,
+        pooled,
+        gain / gain.sum(),
+        {each.name: each.site for each in teachers},
+        tuple(dict.fromkeys(each.spec_page.key for each in teachers)),
+    )
+
+
+def quick_generalist(like: Generalist, X: Array, targets: Array, weights: Array) -> Core:
+    """A cheap imitation of the generalist `like`, trained on these rows alone. It is not kept.
+
+    The caller blanks the dates in `X`, so the result ignores dates. Both `X` and the rows to
+    predict end with the answers of any content model.
+    """
+    rounds = _trees_of(like.model).booster.current_iteration()
+    quick = grow([], X, targets, weights, PUBLIC, like.pooled, 0, in_haste=rounds)
+    return replace(
+        quick, content=like.model.content, content_share=like.model.content_share
+    ).of_inputs
 
 
 def _trees_of(model: Trained) -> Trees:

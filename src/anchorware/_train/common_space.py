@@ -24,8 +24,7 @@ from .._util import Array
 from ..core import RKME
 from ..core.kernels import gamma_from
 from .distilling import points_like
-
-_ROWS_FOR_GAMMA = 1000
+from .table_space import ROWS_FOR_GAMMA
 
 
 def common_space(origins: Mapping[str, Origin]) -> Space:
@@ -33,9 +32,9 @@ def common_space(origins: Mapping[str, Origin]) -> Space:
     ordered = [origins[name] for name in sorted(origins)]
     codings: dict[Hashable, list[tuple[Any, int]]] = {}
     for origin in ordered:
-        own = {column.name: column for column in origin.space.schema.columns}
-        for name in origin.space.schema.names:
-            codings.setdefault(name, []).append((own[name], origin.spec.n_rows or 1))
+        own = origin.space.schema
+        for name in own.names:
+            codings.setdefault(name, []).append((own.by_name[name], origin.spec.n_rows or 1))
     columns = [_common_column(*zip(*of, strict=True)) for of in codings.values()]
     schema, spaces = Schema(True, list(codings), columns), [origin.space for origin in ordered]
     links = {space.link for space in spaces}
@@ -118,7 +117,7 @@ def _gamma(schema: Schema, origins: Sequence[Origin], seed: int) -> float:
     for origin in origins:
         own = schema.only(origin.space.schema.names)
         spec = carried(origin.spec, origin.space.schema, own, 1.0)
-        count = 2 + _ROWS_FOR_GAMMA * (origin.spec.n_rows or 1) // n_rows
+        count = 2 + ROWS_FOR_GAMMA * (origin.spec.n_rows or 1) // n_rows
         drawn.setdefault(own.key, []).append(own.snap(points_like(spec, own, count, rng)))
     return float(np.median([gamma_from(np.vstack(parts)) for parts in drawn.values()]))
 

@@ -172,10 +172,7 @@ def _in_markets_spelling(own: Schema, markets: Schema, name: str) -> Schema:
             f"names, the site should rename them and contribute again: perhaps {pairs}.",
             perhaps=pairs,
         )
-    ours = {spelled: theirs for theirs, spelled in matched.items() if spelled != theirs}
-    return own.recoded(
-        {c.name: replace(c, name=ours[c.name]) for c in own.columns if c.name in ours}
-    )
+    return own.renamed({spelled: theirs for theirs, spelled in matched.items()})
 
 
 def _check_kinds(name: str, origin: Origin, catalogue: Catalogue, markets: Schema) -> None:

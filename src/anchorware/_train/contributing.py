@@ -10,8 +10,6 @@ from pandas.api.types import is_numeric_dtype
 
 from .._catalog import Offer, Origin, Space
 from .._data import (
-    LEAST_ROWS,
-    TASKS,
     Classes,
     Column,
     Content,
@@ -19,50 +17,40 @@ from .._data import (
     Quantity,
     Roles,
     as_frame,
+    check_one_site,
+    check_site_size,
     find_columns,
     matches,
-    prepared_tables,
-    with_people,
 )
-from .._util import MIN_ROWS, check_choice, nearest_rows, one_thread, sample_rows, warn
+from .._util import MIN_ROWS, nearest_rows, one_thread, sample_rows, warn
 from .courses import courses_of
 from .site_models import folds_of, membership_auc, site_models
-from .sites import Plan, count_classes, learnwares_of
-from .stocking import site_datasets, space_of_tables
+from .sites import count_classes, learnwares_of
+from .stocking import site_datasets
+from .table_space import space_of_tables
+from .training import Training
 
 _MOST_TESTED = 6000
 
 
-def offer_of(
-    rows: Any,
-    site: str,
-    task: str,
-    roles: Roles,
-    link: str | None,
-    plan: Plan,
-    seed: int,
-    min_rows: int,
-) -> Offer:
+def offer_of(rows: Any, site: str, training: Training) -> Offer:
     """The models and the specification of one site's rows, with all that a market needs of them."""
-    table, roles = _without_sites_name(as_frame(rows, f"The site {site!r}"), site, roles)
+    table, roles = _without_sites_name(as_frame(rows, f"The site {site!r}"), site, training.roles)
     (target,) = find_columns([roles.target], table.columns, f"The site {site!r}")
-    if (count := table[target].count()) < LEAST_ROWS:
-        raise ValueError(
-            f"The site {site!r} has {count} rows with a target, and needs {LEAST_ROWS}."
-        )
-    own_roles = replace(roles, split=())
-    tables, features = prepared_tables(
-        {site: table}, check_choice(task, "task", TASKS), own_roles, None
+    check_site_size(site, table[target].count())
+    alone, plan = (
+        replace(training, roles=replace(roles, split=())),
+        replace(training.plan, n_jobs=1),
     )
-    tables = with_people(tables, features, own_roles, task, min_rows)
-    space = space_of_tables(tables, features, task, roles, link, seed, plan, None, min_rows)
+    tables, features = alone.prepared({site: table})
+    tables = alone.with_people(tables, features)
+    space = space_of_tables(tables, features, replace(training, roles=roles))
     space = _without_unread_columns(space, site)
     sites = site_datasets(space, tables)[0]
     data = sites[site]
-    texts = [column.name for column in space.schema.columns if not isinstance(column, Quantity)]
-    codes = tuple(name for name in texts if is_numeric_dtype(tables[site][name]))
+    codes = tuple(name for name in space.schema.texts if is_numeric_dtype(tables[site][name]))
     with one_thread():
-        models = site_models(space, data, plan.kinds, count_classes(space, sites, ()), seed)
+        models = site_models(space, data, plan.kinds, count_classes(space, sites, ()), space.seed)
         made = datetime.now(UTC).isoformat("T", "microseconds")
         origin = Origin(space, space.specify(data), made, _only_common_class(space, data), codes)
         n_people = data.people(MIN_ROWS).count
@@ -70,7 +58,7 @@ def offer_of(
     if origin.only_common_class is not None:  # a level would show when its few other rows came
         return offer
     own = learnwares_of(site, data.schema, origin.spec, models)
-    return replace(offer, course=courses_of(space, sites, own, replace(plan, n_jobs=1)).get(site))
+    return replace(offer, course=courses_of(space, sites, own, plan).get(site))
 
 
 def _only_common_class(space: Space, data: Dataset) -> int | None:
@@ -86,11 +74,7 @@ def _without_sites_name(table: pd.DataFrame, site: str, roles: Roles) -> tuple[p
     Unless they are given, that is any column of text that holds the site's name in every row.
     """
     split = find_columns(roles.split, table.columns, f"The site {site!r}")
-    if split and len(table[split].drop_duplicates()) > 1:
-        raise ValueError(
-            f"The rows of {site!r} have several values of {split}, so they come from several "
-            "sites. Each site contributes its own."
-        )
+    check_one_site(site, table[split])
     ignored = roles.ignored
     for name, cells in table.items() if not split else ():
         is_name = str(cells.iloc[0]) == site or bool(matches(cells[:1].tolist(), [site]))

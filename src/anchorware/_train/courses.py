@@ -15,13 +15,14 @@ from .._catalog import Course, Learnware, Profile, Space
 from .._data import Classes, Dataset, usual_step
 from .._gp import Log
 from .._model import Generalist, Level, Model, strictly, times_of
-from .._select import partners_model, trust_in, trusted
+from .._select import by_site, panel_outputs, partners_model, trusted
 from .._util import Array, one_thread
 from .episodes import as_in_future
 from .priors import relative_weights
 from .rehearsing import best_fading, measured_courses, rehearsal_of
-from .sites import Plan, train_sites
+from .sites import train_sites
 from .smoothing import History
+from .training import Plan
 
 _TESTED_SHARE = 0.25
 
@@ -79,8 +80,8 @@ def courses_of(
     if not (late := latest_rows(space, sites)) or len(set(labels)) == 1:
         return {}
     early = {name: sites[name].take(~rows) for name, rows in late.items()}
-    final = _by_site(learnwares)
-    drafts = _by_site(train_sites(space, early, replace(plan, progress=False), labels))
+    final = by_site(learnwares)
+    drafts = by_site(train_sites(space, early, replace(plan, progress=False), labels))
     dates = {name: date_of(space, sites[name]) for name in late}
     times, ordered = {}, {}
     for name in late:
@@ -105,14 +106,9 @@ def courses_of(
         rehearsals = {}
         for name, data in ordered.items():
             panel = trusted(drafts[name])
-            known = [
-                *labels,
-                *panel[0].labels,
-                *(partner.generalist.model.labels if partner else ()),
-            ]
-            classes = Classes(known) if space.classify else None
-            outputs = [strictly(each.model, data, classes) for each in panel]
-            said = [np.tensordot(trust_in([each.own_loss for each in panel]), outputs, 1)]
+            partners = partner.generalist.model.labels if partner else ()
+            classes = space.classes([*labels, *panel[0].labels, *partners])
+            said = [panel_outputs(panel, data, classes)]
             if partner is not None:
                 # A generalist has learned from other sites at the same dates, and must not use it.
                 said.append(
@@ -129,7 +125,7 @@ def courses_of(
         measured = measured_courses(rehearsals, fading, prior, like, space.roles.time is None)
 
         def level_of(name: str, model: Model) -> Level:
-            classes = Classes(model.labels) if space.classify else None
+            classes = space.classes(model.labels)
             return history(name, classes).level(
                 strictly(model, ordered[name], classes), fading, dates[name]
             )
@@ -142,10 +138,3 @@ def courses_of(
             )
             for name, course in measured.items()
         }
-
-
-def _by_site(learnwares: Sequence[Learnware]) -> dict[str | None, list[Learnware]]:
-    sites: dict[str | None, list[Learnware]] = {}
-    for learnware in learnwares:
-        sites.setdefault(learnware.site, []).append(learnware)
-    return sites

@@ -87,15 +87,8 @@ def distilled(catalogue: Catalogue, n_arrivals: int) -> Generalist | None:
         return None
     if pooled is None:
         data = Dataset.join(lessons)
-        model = grow(
-            schema,
-            data.X,
-            data.facts[TAUGHT],
-            np.ones(len(data)),
-            data.people(space.min_rows),
-            False,
-            space.seed,
-        )
+        rows = data.X, data.facts[TAUGHT], np.ones(len(data)), data.people(space.min_rows)
+        model = grow(schema.dates, *rows, pooled=False, seed=space.seed)
         generalist = generalist_of(model, classes, schema, sum(panels, []), pooled=False)
         return with_prior(generalist, space, lessons, panels, from_rows=False)
     has_same_classes = classes is None or tuple(classes.labels) == pooled.model.labels
@@ -123,7 +116,7 @@ def _lessons(
     The rows have what those learnwares have TAUGHT, and labels that scatter around it.
     """
     labels = [label for panel in panels for each in panel for label in each.labels]
-    classes = Classes(labels) if space.classify else None
+    classes = space.classes(labels)
     rng, count = np.random.default_rng(space.seed), _MOST_DRAWN_ROWS // max(len(panels), 1)
     drawn, said = [], dict[Learnware, Array]()
     with one_thread():
@@ -179,9 +172,7 @@ def _noisy(
 ) -> Array:
     """Simulated labels, which scatter around these outputs as the teachers' own losses suggest."""
     if classes is not None:
-        return classes.labels[
-            (outputs.cumsum(axis=1) > rng.random((len(outputs), 1))).argmax(axis=1)
-        ]
+        return classes.drawn(outputs, rng)
     outputs, losses = outputs[:, 0], np.array([each.own_loss for each in teachers], float)
     variance = trust_in(losses) @ np.nan_to_num(losses, nan=_GUESSED_NOISE * outputs.var())
     normal = rng.normal(size=outputs.shape)

@@ -76,7 +76,9 @@ def mixtures_without_own_site(
     """
     wide = visits[0][1].schema
     schemas = [wide.only(panel[0].schema.names) for panel in panels]
-    specs = [_carried(panel[0], schema) for panel, schema in zip(panels, schemas, strict=True)]
+    specs = [
+        own.carried_spec(of[0].spec, of[0].schema) for of, own in zip(panels, schemas, strict=True)
+    ]
     rows = [as_in_future(data).coded_as(schemas[site]) for site, data in visits]
     others = sample_rows(np.arange(len(panels)), _MOST_NEIGHBOURS_SEEN, seed).tolist()
     near = [
@@ -109,13 +111,6 @@ def mixtures_without_own_site(
         )
         mixtures[number] = mixture.fit(power, generalist_share)
     return mixtures
-
-
-def _carried(learnware: Learnware, schema: Schema) -> RKME:
-    if schema.key == learnware.schema.key:
-        return learnware.spec
-    spec = learnware.spec
-    return RKME(schema.carried(spec.points, learnware.schema), spec.weights, spec.gamma)
 
 
 def _neighbours(

@@ -29,14 +29,12 @@ def imitation(catalogue: Catalogue, teacher: Learnware, fitted: Any, X_train: An
     if schema.content_columns and rows is None:
         raise ValueError("To add a predictor that reads text or images, give X_train and not spec.")
     frame, facts = _made_up(space, teacher, rows, rng)
-    data, classes = Dataset.read(schema, frame), Classes(teacher.labels) if space.classify else None
+    data, classes = Dataset.read(schema, frame), space.classes(teacher.labels)
     with one_thread():
         outputs = strictly(teacher.model, data, classes)
         y = outputs[:, 0]
         if classes is not None:
-            y = _drawn_labels(
-                (outputs + 1e-12) * _may_name(classes, fitted, catalogue), classes, rng
-            )
+            y = classes.drawn((outputs + 1e-12) * _may_name(classes, fitted, catalogue), rng)
         # On a scale of its own, the model does not depend on the market's, which may change.
         plain = {c.name: frame[c.name] for c in schema.columns if c not in schema.content_columns}
         own = Schema.of_columns(plain, True, True).grown(schema.content_columns)
@@ -80,8 +78,3 @@ def _may_name(classes: Classes, fitted: Any, catalogue: Catalogue) -> Array:
     if not may_name.any():
         raise ValueError("The predictor has no class that the market knows, or enough rows have.")
     return may_name
-
-
-def _drawn_labels(chances: Array, classes: Classes, rng: np.random.Generator) -> Array:
-    totals = chances.cumsum(axis=1)
-    return classes.labels[(totals >= totals[:, -1:] * rng.random((len(totals), 1))).argmax(axis=1)]

@@ -10,7 +10,6 @@ import pandas as pd
 
 from .._catalog import Catalogue, Learnware, Offer, Profile, Site, Space
 from .._data import (
-    LEAST_ROWS,
     SITE,
     Dataset,
     Roles,
@@ -18,9 +17,10 @@ from .._data import (
     Tables,
     as_frame,
     as_ranks,
+    check_one_site,
+    check_site_size,
     encoded,
     feature_names,
-    find_columns,
     likely_renamings,
     other_units,
     own_coding,
@@ -29,6 +29,7 @@ from .._data import (
     present_columns,
     rates_in,
     respelled,
+    shared_columns,
     text_doubts,
     warn_of,
     with_codes_as_text,
@@ -42,8 +43,9 @@ from .contributing import offer_of
 from .courses import Partner, courses_of
 from .pooling import in_one_unit
 from .profiles import profiles_of
-from .sites import Plan, train_sites
+from .sites import train_sites
 from .tidying import space_in_use
+from .training import Plan, Training
 
 _LEAST_SHARE_OF_MEAN = 0.01
 
@@ -72,7 +74,8 @@ def offer_like(catalogue: Catalogue, rows: Any, name: str) -> Offer:
     """What a site would contribute to this market, with the market's roles and kinds of model."""
     space, roles = catalogue.space, roles_in(catalogue, as_frame(rows, f"The site {name!r}"))
     plan = _plan_like(catalogue.sites.values())
-    return offer_of(rows, name, space.task, roles, space.link, plan, space.seed, space.min_rows)
+    training = Training(space.task, roles, plan, space.link, None, space.seed, space.min_rows)
+    return offer_of(rows, name, training)
 
 
 def roles_in(catalogue: Catalogue, rows: pd.DataFrame) -> Roles:
@@ -99,13 +102,8 @@ def _dataset(space: Space, rows: Any, name: str, labels: list[Any]) -> Dataset:
     what, embed = f"The site {name!r}", {c.name: c for c in space.schema.content_columns}
     split = tuple(present_columns(space.roles.split, as_frame(rows, what).columns, what))
     table, keys = prepared(rows, space.task, replace(space.roles, split=split), embed, what)
-    if split and len(keys.drop_duplicates()) > 1:
-        raise ValueError(
-            f"The rows of {name!r} have several values of {list(split)}, so they come from "
-            "several sites. Add each site separately."
-        )
-    if len(table) < LEAST_ROWS:
-        raise ValueError(f"{what} has {len(table)} rows with a target, and needs {LEAST_ROWS}.")
+    check_one_site(name, keys)
+    check_site_size(name, len(table))
     y = table[space.roles.target]
     if space.link == "log" and y.min() < 0:
         raise ValueError(f"The market has link='log', but a target of {name!r} is {y.min():g}.")
@@ -121,8 +119,7 @@ def _dataset(space: Space, rows: Any, name: str, labels: list[Any]) -> Dataset:
 
 def _own_schema(space: Space, table: Any, embed: Any, what: str) -> Schema:
     """The site's columns: on the market's scale where it has them, with their own categories."""
-    if not (matched := present_columns(space.schema.names, table.columns, what)):
-        find_columns(space.schema.names, table.columns, what)
+    matched = shared_columns(space.schema.names, table.columns, what)
     others = table.drop(columns=list(matched.values()))
     roles = replace(space.roles, time=None)
     times = present_columns([space.roles.time], others.columns, what).values()

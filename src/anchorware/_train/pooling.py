@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._catalog import Learnware, Page, Space
-from .._data import Classes, Dataset, Schema, as_targets, usual_step
+from .._data import Dataset, Schema, as_targets, usual_step
 from .._model import FOLDS, MOST_FITTED_ROWS, ContentModel, Generalist, Scaled, cross_fitted
+from .._select import by_site
 from .._util import Array, one_thread, sample_rows
 from .boosting import generalist_of, grow
 from .priors import ANSWERS, inputs_of, with_prior
@@ -29,7 +30,7 @@ def pooled_generalist(
         # It is cross-fitted by site, so that the trees learn how far a new site can trust it.
         sizes = [len(own) for own in wide]
         folds = np.repeat(np.arange(len(wide)), sizes) if len(wide) > 1 else np.arange(len(data))
-        classes = Classes(data.y[_sample(data, space.seed)]) if space.classify else None
+        classes = space.classes(data.y[_sample(data, space.seed)])
         with one_thread():
             content, answers = cross_fitted(
                 data,
@@ -72,28 +73,18 @@ def pool(
 ) -> Generalist | None:
     """A generalist of these rows, stopped early on some of them. None for a single class."""
     usual_weight, data = data.every_weight().mean(), data.take(_sample(data, space.seed))
-    classes = Classes(data.y) if space.classify else None
+    classes = space.classes(data.y)
     if classes is not None and len(classes) < 2:
         return None
     X = inputs_of(data)
     targets = as_targets(data.y, classes)
     weights = data.every_weight() / usual_weight
     kept, tested = data.blocks.held_out(int(_HELD_OUT_SHARE * len(data)), space.seed)
-    check = X[tested], targets[tested], weights[tested]
-    people = data.people(space.min_rows)
     if len(tested) < _LEAST_HELD_OUT:
-        model, tested = grow(data.schema, X, targets, weights, people, True, space.seed), tested[:0]
-    else:
-        model = grow(
-            data.schema,
-            X[kept],
-            targets[kept],
-            weights[kept],
-            people[kept],
-            True,
-            space.seed,
-            check,
-        )
+        kept, tested = np.arange(len(data)), tested[:0]
+    seen = X[kept], targets[kept], weights[kept], data.people(space.min_rows)[kept]
+    check = (X[tested], targets[tested], weights[tested]) if len(tested) else None
+    model = grow(data.schema.dates, *seen, True, space.seed, check)
     if content is not None:
         model = model.mixed_with(content, X[tested], targets[tested])
     return generalist_of(model, classes, data.schema, learnwares, pooled=True)
@@ -107,9 +98,8 @@ def with_prior_of_rows(
     learnwares: Sequence[Learnware],
 ) -> Generalist:
     """The generalist with the prior of these sites, whose rows are in its schema and its unit."""
-    panels: dict[str | None, list[Learnware]] = {name: [] for name in sites}
-    for learnware in sorted(learnwares, key=lambda each: each.weakness):
-        panels[learnware.site].append(_scaled(learnware, factors.get(learnware.site or "", 1.0)))
+    own = by_site(sorted(learnwares, key=lambda each: each.weakness))
+    panels = [[_scaled(each, factors.get(name, 1.0)) for each in own[name]] for name in sites]
     wide, step = list(sites.values()), space.roles.time_step
     if not step and (dates := generalist.schema.date_places):  # the first date serves as the time
         column, place = dates[0]
@@ -118,9 +108,7 @@ def with_prior_of_rows(
         wide = [
             replace(d, facts={**d.facts, "time": own}) for d, own in zip(wide, seconds, strict=True)
         ]
-    return with_prior(
-        replace(generalist, time_step=step), space, wide, list(panels.values()), from_rows=True
-    )
+    return with_prior(replace(generalist, time_step=step), space, wide, panels, from_rows=True)
 
 
 def _scaled(learnware: Learnware, factor: float) -> Learnware:

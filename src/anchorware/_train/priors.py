@@ -39,7 +39,7 @@ def with_prior(
     if len(sites) < LEAST_SITES:
         return generalist
     schema = generalist.schema
-    classes = Classes(generalist.model.labels) if space.classify else None
+    classes = space.classes(generalist.model.labels)
     has_within = classes is None or len(classes) == 2
     visits = visits_to(sites, generalist.time_step, not has_within, space.seed)
     # No model that speaks in an episode has learned from its site.

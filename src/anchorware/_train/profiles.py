@@ -13,8 +13,8 @@ import numpy as np
 from .._catalog import Learnware, Profile, Space
 from .._data import Blocks, Classes, Dataset, as_targets
 from .._gp import quantiles_of
-from .._model import MOST_FITTED_ROWS, Generalist, SiteTrees, strictly
-from .._select import trust_in, trusted
+from .._model import MOST_FITTED_ROWS, Core, Generalist, SiteTrees
+from .._select import by_site, panel_outputs, trust_in, trusted
 from .._util import Array, one_thread, sample_rows
 from .blending import ROWS_FOR_SHAPE, Test, errors_of, shares_of, student
 from .courses import latest_rows, sound_times
@@ -38,10 +38,8 @@ def profiles_of(
     If it `pools` their rows, the generalist gains the site trees and what all sites have in common.
     Otherwise each profile rests on its own site's rows, and the site has this `code` in any trees.
     """
-    classes = Classes(generalist.model.labels) if space.classify else None
-    own: dict[str | None, list[Learnware]] = {name: [] for name in sites}
-    for learnware in sorted(learnwares, key=lambda each: each.weakness):
-        own[learnware.site].append(learnware)
+    classes = space.classes(generalist.model.labels)
+    own = by_site(sorted(learnwares, key=lambda each: each.weakness))
     held_out, drafts = held_out_rows(space, sites), []
     for number, (name, data, rows) in enumerate(zip(sites, wide, held_out, strict=True)):
         # For classes, a site's mean is the frequency of the last class.
@@ -68,24 +66,18 @@ def profiles_of(
         for name, data, rows, draft in zip(sites, wide, held_out, drafts, strict=True):
             if rows.sum() < 2:
                 continue
-            tested, panel = data.take(rows), trusted(own[name])
-            other = (
-                generalist.model.of_inputs
-                if trees is None
-                else replace(trees, code=draft.code, mean=draft.mean)
+            other: Core = generalist.model.of_inputs
+            if trees is not None:
+                other = replace(trees, code=draft.code, mean=draft.mean)
+            tested = data.take(rows)
+            test = Test(
+                draft.factor * panel_outputs(trusted(own[name]), sites[name].take(rows), classes),
+                other(inputs_of(tested)),
+                as_targets(tested.y, classes),
+                relative_weights(tested, space),
+                Blocks(len(tested), groups=tested.facts.get("groups")).codes,
             )
-            outputs = [strictly(each.model, sites[name].take(rows), classes) for each in panel]
-            tests[name] = (
-                draft,
-                Test(
-                    draft.factor
-                    * np.tensordot(trust_in([each.own_loss for each in panel]), outputs, 1),
-                    other(inputs_of(tested)),
-                    as_targets(tested.y, classes),
-                    relative_weights(tested, space),
-                    Blocks(len(tested), groups=tested.facts.get("groups")).codes,
-                ),
-            )
+            tests[name] = draft, test
     generalist, profiles = _measured(generalist, tests, pools)
     for (name, data), rows, draft in zip(sites.items(), held_out, drafts, strict=True):
         if not data.people(space.min_rows)[rows].are_enough:
@@ -103,7 +95,7 @@ def without_latest_rows(
     """The generalist, with any site trees grown again on all but the sites' `late` rows."""
     if generalist.site_trees is None:
         return generalist
-    classes = Classes(generalist.model.labels) if space.classify else None
+    classes = space.classes(generalist.model.labels)
     early = [data.take(~late[name]) if name in late else data for name, data in wide.items()]
     masks = [np.ones(len(data), bool) for data in early]
     rows = _examples(space, early, [profiles[name] for name in wide], masks, classes)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._catalog import Space, Tested
-from .._data import Blocks, Classes, Dataset, as_targets, nameable
+from .._data import Blocks, Dataset, as_targets, nameable
 from .._model import FOLDS, Trained, cross_fitted, train, with_content
 from .._util import Array, People
 from ..core.learnwares import LOSSES
@@ -136,7 +136,7 @@ def _trials(
 ) -> dict[int, _Trial]:
     """A model of each kind, trained on the rows that are not tested."""
     seen, tested, people = data.take(~is_tested), data.take(is_tested), people[~is_tested]
-    classes = Classes(seen.y) if space.classify else None
+    classes = space.classes(seen.y)
     labels, y = (
         ((), seen.y) if classes is None else (tuple(classes.labels), classes.columns(seen.y))
     )

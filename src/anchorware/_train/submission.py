@@ -29,7 +29,7 @@ from .._data import (
     text_doubts,
     warn_of,
 )
-from .._model import Input, ModelError, Package, checked_model, inputs_like, libraries
+from .._model import Input, ModelError, Package, checked_model, inputs_like, libraries, plain_inputs
 from .._util import PUBLIC, warn
 from ..core import RKME
 from ..core.rkme import check_same_space
@@ -162,8 +162,7 @@ class Submission:
             tuple(Input(*each) for each in described) if set(names) == set(schema.names) else None
         )
         if self.renamed:
-            dtypes = {column.name: column.dtype for column in schema.columns}
-            inputs = inputs or tuple(Input(name, name, dtypes[name]) for name in schema.names)
+            inputs = inputs or plain_inputs(schema)
             ours = find_columns(self.renamed.values(), schema.names, "The learnware")
             back = dict(zip(ours, self.renamed, strict=True))
             inputs = tuple(replace(i, own_name=back.get(i.name, i.own_name)) for i in inputs)

@@ -101,6 +101,21 @@ def as_finished(
     yield from results
 
 
+def in_order(
+    work: Callable[..., T],
+    tasks: Sequence[tuple],
+    n_jobs: int | None,
+    scheduler: str | None = None,
+    *,
+    progress: bool,
+    **bar: Any,
+) -> list[T]:
+    """Each task's result. With `progress`, a `bar` of these options counts the finished ones."""
+    finished = as_finished(work, tasks, n_jobs, scheduler)
+    done = dict(iter(progress_bar(progress, finished, total=len(tasks), **bar)))
+    return [done[position] for position in range(len(tasks))]
+
+
 def _end_with(parent: int) -> None:
     """Make this worker exit when its parent does, since a killed parent cannot stop it."""
 
