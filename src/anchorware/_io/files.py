@@ -8,7 +8,7 @@ import re
 import string
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -104,14 +104,14 @@ class Source(ABC):
     def head(self) -> str:
         """The checksum of the current version's manifest."""
         try:
-            return read_header(self._fetch(HEAD, lambda data: True), "market", self.where(HEAD))
+            return read_header(self._fetch(HEAD), "market", self.where(HEAD))
         except (FileNotFoundError, NotADirectoryError):
             raise FileNotFoundError(f"{self.location} is not a market: it has no {HEAD}.") from None
 
     def read(self, kind: str, key: str) -> bytes:
         path = relative_path(kind, key)
         try:
-            data = self._fetch(path, lambda data: checksum(data) == key)
+            data = self._fetch(path)
         except FileNotFoundError:
             raise DamagedFile(
                 f"{self.where(path)} is missing. If the market was tidied or replaced since you "
@@ -121,10 +121,13 @@ class Source(ABC):
         return data
 
     @abstractmethod
-    def _fetch(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes: ...
+    def _fetch(self, path: str) -> bytes: ...
 
-    def _damaged(self, path: str) -> DamagedFile:
-        return DamagedFile(f"{self.where(path)} is damaged: it does not match its checksum.")
+    def _verified(self, path: str, data: bytes) -> bytes:
+        """The data, if its checksum is the file's name. Only the head has another name."""
+        if path != HEAD and checksum(data) != path.rpartition("/")[2]:
+            raise DamagedFile(f"{self.where(path)} is damaged: it does not match its checksum.")
+        return data
 
 
 def read_any(sources: Sequence[Source], kind: str, key: str) -> bytes:
@@ -146,11 +149,8 @@ class Folder(Source):
         self._unsynced: list[Path] = []
         super().__init__(str(self.path))
 
-    def _fetch(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
-        data = (self.path / path).read_bytes()
-        if not is_whole(data):
-            raise self._damaged(path)
-        return data
+    def _fetch(self, path: str) -> bytes:
+        return self._verified(path, (self.path / path).read_bytes())
 
     def has(self, kind: str, key: str) -> bool:
         return (self.path / relative_path(kind, key)).exists()
@@ -211,18 +211,17 @@ class Remote(Source):
     def arguments(self) -> tuple[Any, ...]:
         return self.location, self._system, self._root, self._query, self._cache
 
-    def _fetch(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
+    def _fetch(self, path: str) -> bytes:
         if path == HEAD:
-            return self._download(path, is_whole)
-        with suppress(OSError):
-            if is_whole(data := (self._cache / path).read_bytes()):
-                return data
-        data = self._download(path, is_whole)
+            return self._download(path)
+        with suppress(OSError, DamagedFile):
+            return self._verified(path, (self._cache / path).read_bytes())
+        data = self._download(path)
         with suppress(OSError):  # a full or read-only cache only costs time
             write_whole(self._cache / path, data)
         return data
 
-    def _download(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
+    def _download(self, path: str) -> bytes:
         import tenacity
 
         retrying = tenacity.Retrying(
@@ -232,7 +231,7 @@ class Remote(Source):
             reraise=True,
         )
         try:
-            return retrying(self._download_once, path, is_whole)
+            return retrying(self._download_once, path)
         except DamagedFile:
             raise
         except (FileNotFoundError, PermissionError) as error:
@@ -242,15 +241,13 @@ class Remote(Source):
         except Exception as error:  # each protocol has its own errors
             raise ConnectionError(f"Could not download {self.where(path)}: {_why(error)}") from None
 
-    def _download_once(self, path: str, is_whole: Callable[[bytes], bool]) -> bytes:
+    def _download_once(self, path: str) -> bytes:
         # fsspec refuses a file system that was made before a fork. A copy is this process's own.
         system, fresh = copy.copy(self._system), {}
         if path == HEAD and re.match("https?://", self.location):  # a proxy may hold an old one
             fresh["headers"] = {**(system.kwargs.get("headers") or {}), "Cache-Control": "no-cache"}
         data = system.cat_file(f"{self._root}/{path}{self._query}", **fresh)
-        if not is_whole(data):
-            raise self._damaged(path)
-        return data
+        return self._verified(path, data)
 
 
 def _http_options(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
