@@ -1,6 +1,7 @@
 """Parts of a model that skops cannot store safely, each as plain data from which we rebuild it.
 
-XGBoost and CatBoost models go in their native formats, also from inside a pipeline.
+XGBoost and CatBoost models go in their native formats, also from inside a pipeline. This
+module is slow to import, so it is imported only along with skops, which needs the same libraries.
 """
 
 import copy
@@ -15,6 +16,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from scipy.interpolate import BSpline
+from sklearn.metrics import make_scorer
+from sklearn.utils import check_array
 
 from .._model import is_instance
 from .._util import Array
@@ -56,14 +61,14 @@ def _recipe(part: Any) -> Recipe | None:
         return "series", (part.to_numpy(), part.index.tolist())
     if part is pd.NA:
         return "missing", ()
-    if kind == "BSpline" and is_instance(part, "scipy.interpolate", kind):
+    if type(part) is BSpline:
         return "spline", (part.t, part.c, part.k, part.extrapolate)
     if kind in ("rv_continuous_frozen", "rv_discrete_frozen"):
         _distribution(part.dist.name, part.args, part.kwds)
         return "distribution", (part.dist.name, part.args, part.kwds)
     if kind == "_Scorer" and is_instance(part, "sklearn.metrics._scorer", kind):
         return "scorer", (part._score_func, part._sign, part._response_method, part._kwargs)
-    if isinstance(part, partial) and part.func is _check_array() and not part.args:
+    if isinstance(part, partial) and part.func is check_array and not part.args:
         return "check", (part.keywords,)  # as histogram boosting holds beside categories
     if kind == "_CurveScorer" and is_instance(part, "sklearn.metrics._scorer", kind):
         return "unused", ()  # `fit` makes a new one
@@ -96,32 +101,16 @@ def _booster(library: str, kind: str, settings: dict[str, Any], native: Array | 
     return booster
 
 
-def _spline(knots: Array, coefficients: Array, degree: int, extrapolate: Any) -> Any:
-    from scipy.interpolate import BSpline
-
-    return BSpline(knots, coefficients, degree, extrapolate)
-
-
 def _distribution(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Rebuild a SciPy distribution by name, since a stored one holds code that SciPy would run."""
-    from scipy import stats
-
     family = getattr(stats, name, None)
     if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
         raise ValueError(f"{name!r} is not a distribution of scipy.stats")
     return family(*arguments, **keywords)
 
 
-def _check_array() -> Callable[..., Array]:
-    from sklearn.utils import check_array
-
-    return check_array
-
-
 def _scorer(score: Any, sign: int, method: Any, keywords: dict[str, Any]) -> Any:
     """Rebuild a scorer by `make_scorer`, which checks the name of the method that it will call."""
-    from sklearn.metrics import make_scorer
-
     return make_scorer(score, greater_is_better=sign > 0, response_method=method, **keywords)
 
 
@@ -129,9 +118,9 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "index": lambda values: pd.Index(values),
     "series": lambda values, index: pd.Series(values, index),
     "missing": lambda: pd.NA,
-    "check": lambda keywords: partial(_check_array(), **keywords),
+    "check": lambda keywords: partial(check_array, **keywords),
     "unused": lambda: None,
-    "spline": _spline,
+    "spline": BSpline,
     "distribution": _distribution,
     "scorer": _scorer,
     "booster": _booster,

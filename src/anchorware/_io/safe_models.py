@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 
 from .._model import ModelError, Package, is_instance
-from .recipes import put_together, taken_apart
 
 # Each layer of torch.nn that can be saved, with the arguments that rebuild it.
 TORCH_LAYERS: dict[str, tuple[str, ...]] = {
@@ -119,6 +118,8 @@ def _dump_safely(fitted: Any) -> list[Any]:
         return ["torch", _layout(fitted), list(state), [v.cpu().numpy() for v in state.values()]]
     import skops.io
 
+    from .recipes import taken_apart
+
     rest, recipes = taken_apart(fitted)
     data = _of_trusted_types(skops.io.dumps((rest, recipes) if recipes else fitted))
     return ["skops with recipes" if recipes else "skops", data]
@@ -149,6 +150,8 @@ def _load_safely(kind: str, *parts: Any) -> Any:
     if kind not in ("skops", "skops with recipes"):
         raise ValueError(f"{kind!r} is not a known format")
     import skops.io
+
+    from .recipes import put_together
 
     loaded = skops.io.loads(_of_trusted_types(parts[0]), trusted=list(trusted_names()))
     return loaded if kind == "skops" else put_together(*loaded)
