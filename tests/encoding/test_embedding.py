@@ -121,7 +121,7 @@ def test_images_from_a_folders_model_and_those_that_cannot_be_read(hub, tmp_path
     market.save(tmp_path / "market")
     moved = shutil.move(folder, tmp_path / "moved")
     with pytest.raises(ValueError, match="holds no model's weights"):
-        pretrained._loaded.cache_clear()
+        pretrained.load_pretrained.cache_clear()
         aw.Market.open(tmp_path / "market").search(new[["photo"]])
     assert (
         aw.Market.open(tmp_path / "market", embed={"photo": moved}).search(new[["photo"]]).verdict

@@ -27,7 +27,7 @@ GREYS = np.random.default_rng(0).integers(0, 256, (4, 8, 8), np.uint8)
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(pretrained, "user_cache_path", lambda *_, **__: tmp_path)
-    pretrained._loaded.cache_clear()
+    pretrained.load_pretrained.cache_clear()
     torch.manual_seed(0)
 
 
@@ -182,11 +182,11 @@ def test_a_market_keeps_its_commit_and_notices_other_vectors(tmp_path, monkeypat
     expected = market.encode(rows)
 
     newest.write_text(second.name)
-    pretrained._loaded.cache_clear()
+    pretrained.load_pretrained.cache_clear()
     again = aw.Market.open(tmp_path / "market", embed={"cell": "a/b"})
     np.testing.assert_allclose(again.encode(rows), expected)
     shutil.copy(second / "model.safetensors", first)
-    pretrained._loaded.cache_clear()
+    pretrained.load_pretrained.cache_clear()
     with pytest.raises(ValueError, match="a/b gives other vectors here"):
         again.encode(rows)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._util import Array, Sparse, blocks
-from .pretrained import Pretrained, differ
+from .pretrained import Pretrained, differ, likely_input, load_pretrained
 from .revisions import revision_of
 
 _CELLS_A_CALL = 256
@@ -22,8 +22,8 @@ class Embedder:
     """Embeds a column with a pretrained model (`name` and `revision`) or a user's `function`.
 
     A function has no revision and is never saved, so whoever opens the market must `attach` it
-    again. Each dimension of a vector is standardised by `centre` and `spread`. See `Pretrained`
-    for `reads` and `probe`.
+    again. Each dimension of a vector is standardised by `centre` and `spread`. See
+    `load_pretrained` for `reads`, and `Pretrained` for `probe`.
     """
 
     column: Any
@@ -79,11 +79,12 @@ class Embedder:
     def _for_cells(self, sample: pd.Series) -> "Embedder":
         if self.revision is None:
             return self
-        model = Pretrained.for_cells(self.name, self.revision, sample.dropna().tolist())
-        return replace(self, reads=model.reads, probe=model.probe)
+        reads = likely_input(self.name, self.revision, sample.dropna().tolist())
+        probe = load_pretrained(self.name, self.revision, reads).probe
+        return replace(self, reads=reads, probe=probe)
 
     def _pretrained(self, revision: str) -> Pretrained:
-        model = Pretrained(self.name, revision, self.reads)
+        model = load_pretrained(self.name, revision, self.reads)
         if self.probe is not None and differ(self.probe, model.probe):
             raise ValueError(
                 f"{self} gives other vectors here than when the market was made. Some of its files "

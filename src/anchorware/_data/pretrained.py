@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -24,34 +24,33 @@ _SAMPLE_TEXT = "A good hat, and 2 bad coats."
 _LIBRARIES = ("transformers", "sentence-transformers", "tokenizers", "pillow")
 
 
-@dataclass(frozen=True)
+def likely_input(name: str, revision: str, cells: Sequence[Any]) -> str:
+    """TEXTS or IMAGES. A model of both gets images if most cells are named like image files."""
+    from PIL import Image
+
+    with _naming(name):
+        readable = readable_by(name, revision)
+    endings = tuple(Image.registered_extensions())
+    are_paths = [str(cell).lower().endswith(endings) for cell in cells]
+    likely = IMAGES if 2 * sum(are_paths) > len(cells) else TEXTS
+    return likely if likely in readable else readable[0]
+
+
+@dataclass(frozen=True, eq=False)
 class Pretrained:
-    """One version of a model, used for what it `reads`. That is None in formats 2 and 3."""
+    """One version of a model, loaded and ready to run.
 
-    name: str
-    revision: str
-    reads: str | None
+    `probe` is the vector of one fixed input, which shows whether the model is loaded as it once
+    was. `identity` is a checksum of all that affects a vector, besides the cell.
+    """
 
-    @classmethod
-    def for_cells(cls, name: str, revision: str, cells: Sequence[Any]) -> "Pretrained":
-        """A model of both texts and images gets images if most cells are named like image files."""
-        from PIL import Image
-
-        with _naming(name):
-            readable = readable_by(name, revision)
-        endings = tuple(Image.registered_extensions())
-        are_paths = [str(cell).lower().endswith(endings) for cell in cells]
-        likely = IMAGES if 2 * sum(are_paths) > len(cells) else TEXTS
-        return cls(name, revision, likely if likely in readable else readable[0])
-
-    @property
-    def probe(self) -> Array:
-        """The vector of one fixed input, which shows whether the model is loaded as it once was."""
-        return _loaded(self).probe
+    network: Network
+    probe: Array
+    identity: bytes
 
     def __call__(self, cells: Sequence[Any], progress: bool) -> Array:
         """A vector for each text or image path, and NaN for an image that cannot be read."""
-        reads_images = _loaded(self).network.reads == IMAGES
+        reads_images = self.network.reads == IMAGES
         # Texts of like length share a batch, so that little of it is padding.
         order = sorted(range(len(cells)), key=lambda at: len(str(cells[at])))
         vectors = np.full((len(cells), len(self.probe)), np.nan, np.float32)
@@ -68,48 +67,40 @@ class Pretrained:
 
     def _of_batch(self, data: dict[int, bytes], cache: sqlite3.Connection) -> dict[int, Array]:
         """A batch's vectors. The cache is keyed by content, so a changed image is run again."""
-        network, _, identity = _loaded(self)
-        keys = {at: hashlib.sha256(identity + data[at]).digest() for at in data}
+        keys = {at: hashlib.sha256(self.identity + data[at]).digest() for at in data}
         vectors, inputs = {}, {}
         for at, key in keys.items():
             if (vector := _cached(cache, key)) is not None:
                 vectors[at] = vector
-            elif network.reads == TEXTS:
+            elif self.network.reads == TEXTS:
                 inputs[at] = data[at].decode()
             elif (image := opened(data[at])) is not None:
                 inputs[at] = image
         if inputs:
-            vectors |= zip(inputs, network.run(list(inputs.values())), strict=True)
+            vectors |= zip(inputs, self.network.run(list(inputs.values())), strict=True)
             with suppress(sqlite3.Error), cache:  # a full or read-only cache only costs time
                 rows = [(keys[at], vectors[at].tobytes()) for at in inputs]
                 cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         return vectors
 
 
-class _Loaded(NamedTuple):
-    """`identity` is a checksum of all that affects a vector, besides the cell."""
-
-    network: Network
-    probe: Array
-    identity: bytes
-
-
 @lru_cache(maxsize=2)
-def _loaded(model: Pretrained) -> _Loaded:
-    files = checked_revision(model.name, model.revision)
-    with _naming(model.name):
-        network = load_network(model.name, model.revision, model.reads)
+def load_pretrained(name: str, revision: str, reads: str | None) -> Pretrained:
+    """The model, for what it `reads`. That is None in formats 2 and 3."""
+    files = checked_revision(name, revision)
+    with _naming(name):
+        network = load_network(name, revision, reads)
         sample = sample_image() if network.reads == IMAGES else _SAMPLE_TEXT
         probe, again = (network.run([sample])[0] for _ in range(2))
     if not np.isfinite(probe).all():
         advice = "Choose another model."
-        if model.reads is None:
+        if reads is None:
             advice = "The market was made with random ones, which are lost, so build it again."
-        raise ValueError(f"The checkpoint {model.name} lacks weights that it needs. {advice}")
+        raise ValueError(f"The checkpoint {name} lacks weights that it needs. {advice}")
     if differ(probe, again):
-        raise ValueError(f"{model.name} gives a random vector for one input. Choose another model.")
+        raise ValueError(f"{name} gives a random vector for one input. Choose another model.")
     facts = files, network.reads, network.settings, *map(version, _LIBRARIES)
-    return _Loaded(network, probe, hashlib.sha256(repr(facts).encode()).digest())
+    return Pretrained(network, probe, hashlib.sha256(repr(facts).encode()).digest())
 
 
 def differ(probe: Array, other: Array) -> bool:
