@@ -27,16 +27,14 @@ class AnchorwareWarning(UserWarning):
         self.code, self.fields = code, fields
 
 
-def warn(
-    code: str, message: str, category: type[AnchorwareWarning] = AnchorwareWarning, **fields: Any
-) -> None:
+def warn(code: str, message: str, **fields: Any) -> None:
     """Issue a warning that points at the line where the user's code called the library."""
     frame, depth, level = inspect.currentframe(), 1, 1
     while frame:
         if frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
             level = depth + 1
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(category(message, code, **fields), stacklevel=level)
+    warnings.warn(AnchorwareWarning(message, code, **fields), stacklevel=level)
 
 
 @contextmanager
