@@ -71,11 +71,8 @@ class Packer:
         return {kind: body}
 
     def field(self, owner: Any, name: str) -> Any:
-        value = (
-            owner.trees
-            if isinstance(owner, Routed) and name == "selector"
-            else getattr(owner, name)
-        )
+        is_selector = isinstance(owner, Routed) and name == "selector"
+        value = owner.trees if is_selector else getattr(owner, name)  # trained if need be
         if name in ("fitted", "booster"):
             return self.foreign(value, is_users=name == "fitted")
         if name != "models" or isinstance(value, dict):

@@ -56,7 +56,7 @@ def old_records(data: bytes, trust: bool) -> Any:
     from .. import _legacy
 
     arrays = safetensors.numpy.load(data)
-    return Unpacker(arrays, trust, build=_legacy.Old)(_legacy.tree_in(arrays))
+    return Unpacker(arrays, trust, build=_legacy.Old)(json.loads(arrays["tree"].tobytes()))
 
 
 def pack_learnware(learnware: Learnware, trust: bool) -> bytes:

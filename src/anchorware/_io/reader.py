@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -48,8 +49,8 @@ class Reader:
 
     def catalogue(self, version: str) -> tuple[Catalogue, str]:
         """The version with this manifest, and the identity that all versions of a market share."""
-        with self.parsing(INDEX, version):
-            manifest = self.json(version)
+        with self.file(INDEX, version) as data:
+            manifest = json.loads(data)
             if "schemas" not in manifest:
                 from .. import _legacy
 
@@ -94,23 +95,20 @@ class Reader:
             (cluster := nodes.pop().page).read = self._cluster
             nodes += cluster.held.children if cluster.held else []
 
-    def file(self, kind: str, key: str) -> bytes:
-        return read_any([self.source, *self.copies], kind, key)
-
-    def json(self, key: str) -> Any:
-        return json.loads(self.file(INDEX, key))
-
-    def parsing(self, kind: str, key: str) -> Any:
-        return parsing(self.source.where(relative_path(kind, key)))
+    @contextmanager
+    def file(self, kind: str, key: str) -> Iterator[bytes]:
+        """A file's bytes. Any error in parsing them is reported as damage to that file."""
+        with parsing(self.source.where(relative_path(kind, key))):
+            yield read_any([self.source, *self.copies], kind, key)
 
     def old_generalist(self, key: str) -> Any:
-        with self.parsing(GENERALIST, key):
-            return old_records(self.file(GENERALIST, key), trust=False)
+        with self.file(GENERALIST, key) as data:
+            return old_records(data, trust=False)
 
     def model(self, key: str) -> Model:
         if key not in self._models:
-            with self.parsing(MODELS, key):
-                model = unpack(self.file(MODELS, key), self.trust)
+            with self.file(MODELS, key) as data:
+                model = unpack(data, self.trust)
                 if not hasattr(model, "predict"):
                     raise ValueError("it holds no model")
             self._models[key] = model
@@ -121,8 +119,8 @@ class Reader:
         return self._specs.setdefault((key, schema.key), page)
 
     def _spec(self, schema: Schema, gamma: float, key: str) -> RKME:
-        with self.parsing(SPECS, key):
-            table = np.frombuffer(self.file(SPECS, key), "<f8").reshape(-1, schema.width + 1)
+        with self.file(SPECS, key) as data:
+            table = np.frombuffer(data, "<f8").reshape(-1, schema.width + 1)
             return RKME(table[:, :-1], table[:, -1], gamma, None, schema.fingerprint)
 
     def _generalist_page(self, key: str) -> Page[Generalist]:
@@ -135,13 +133,13 @@ class Reader:
         return self._record(ORIGINS, key, Origin)
 
     def _record(self, kind: str, key: str, expected: type[T]) -> T:
-        with self.parsing(kind, key):
-            if not isinstance(record := unpack(self.file(kind, key), trust=False), expected):
+        with self.file(kind, key) as data:
+            if not isinstance(record := unpack(data, trust=False), expected):
                 raise ValueError(f"it holds no {expected.__name__.lower()}")
             return record
 
     def _sites(self, key: str) -> dict[str, Site]:
-        with self.parsing(INDEX, key):
+        with self.file(INDEX, key) as data:
             return {
                 site["name"]: Site(
                     site["name"],
@@ -151,12 +149,12 @@ class Reader:
                     site["origin"] and Page(None, site["origin"], self._origin),
                     Unpacker()(site["course"]),
                 )
-                for site in self.json(key)["sites"]
+                for site in json.loads(data)["sites"]
             }
 
     def _cluster(self, key: str) -> Cluster:
-        with self.parsing(INDEX, key):
-            content = self.json(key)
+        with self.file(INDEX, key) as data:
+            content = json.loads(data)
             children = [
                 Node(
                     Page(None, child["node"], self._cluster),
@@ -187,9 +185,9 @@ class Reader:
         return name
 
     def _directory(self, key: str) -> list[Page[dict[str, tuple[int, ...]]]]:
-        with self.parsing(INDEX, key):
-            return [Page(None, bucket, self._bucket) for bucket in self.json(key)["buckets"]]
+        with self.file(INDEX, key) as data:
+            return [Page(None, bucket, self._bucket) for bucket in json.loads(data)["buckets"]]
 
     def _bucket(self, key: str) -> dict[str, tuple[int, ...]]:
-        with self.parsing(INDEX, key):
-            return {name: tuple(route) for name, route in self.json(key)["routes"].items()}
+        with self.file(INDEX, key) as data:
+            return {name: tuple(route) for name, route in json.loads(data)["routes"].items()}

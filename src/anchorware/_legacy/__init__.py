@@ -8,7 +8,7 @@ from .dated import Dated
 from .forest import Forest
 from .frozen import FrozenPredictor
 from .markets import pickled_market, saved_catalogue
-from .old import Old, tree_in
+from .old import Old
 from .old_modules import old_module
 from .predictors import pickled_predictor, pickled_result, upgraded_file
 

@@ -44,9 +44,8 @@ class FrozenPredictor:
 
     def outputs(self, data: Dataset, failures: Failures, decide: bool = False) -> Array:
         if self.reuser.record == "blend":
-            return _blended(self.reuser, *self._run(data, failures, decide)[:2], data)[
-                :, self.shown
-            ]
+            outputs, log_gates, _ = self._run(data, failures, decide)
+            return _blended(self.reuser, outputs, log_gates, data)[:, self.shown]
         return self._forecast(data, failures, decide)[0][:, self.shown]
 
     def interval(self, data: Dataset, failures: Failures, level: float) -> Array:
@@ -79,14 +78,12 @@ class FrozenPredictor:
 
     def _forecast(self, data: Dataset, failures: Failures, decide: bool) -> tuple[Array, list[Old]]:
         old, (outputs, log_gates, general) = self.reuser, self._run(data, failures, decide)
-        designs, parts = [], []
+        posterior, designs, parts = old.posterior, [], []
         for at in blocks(len(data)):
             said = None if outputs is None else (outputs[:, at], log_gates[:, at], general[at])
             designs.append(rows := _design(old, said, data.take(at)))
-            shift = old.posterior.weights[:, None] @ _covariance(
-                old.posterior, old.posterior.labelled, rows
-            )
-            parts.append(_outputs(old.posterior.prior.link, rows.mean, shift[:, 0]))
+            shift = posterior.weights[:, None] @ _covariance(posterior, posterior.labelled, rows)
+            parts.append(_outputs(posterior.prior.link, rows.mean, shift[:, 0]))
         main, columns = np.vstack(parts), np.vstack([rows.columns for rows in designs])
         step = toward_helpers(main, old.helpers, data, columns, self.classes, failures)
         return np.maximum(main + old.helper_weight * step, old.floor), designs
@@ -148,8 +145,7 @@ def _outputs(link: Old, mean: Array, shift: Array) -> Array:
 
 def _design(forecast: Old, said: tuple[Array, Array, Array] | None, data: Dataset) -> Old:
     prior = forecast.posterior.prior
-    axes = forecast.posterior.prior.axes
-    link = forecast.posterior.prior.link
+    axes, link = prior.axes, prior.link
     features = np.ones((len(prior.centre), len(data), 1))
     if said is not None and isinstance(mean := prior.mean, Old):
         outputs, log_gates, general = said

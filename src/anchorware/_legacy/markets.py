@@ -4,6 +4,7 @@ An old market knew a site only by the names of its learnwares, and kept the site
 its generalist. A learnware's columns were a "layout": their names, or None for the first ones.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -36,16 +37,11 @@ def saved_catalogue(
     manifest: dict[str, Any], unpack: Callable[[Any], Any], reader: Any
 ) -> Catalogue:
     """The catalogue of an old manifest. The `reader` is that of today's format."""
-
-    def unread(key: str | None) -> Old | None:
-        return Old("page", {"held": None, "key": key}) if key else None
-
+    generalist = manifest.get("generalist")
     held = {
-        "root": Old(
-            "node", {"page": unread(manifest["root"]), "anchor": "", "radius": 0.0, "number": 0}
-        ),
-        "directory": unread(manifest["directory"]),
-        "generalist": unread(manifest.get("generalist")),
+        "root": _unread_node(manifest["root"]),
+        "directory": _unread_page(manifest["directory"]),
+        "generalist": _unread_page(generalist) if generalist else None,
         "size": int(manifest["size"]),
         "arrivals": int(manifest["arrivals"]),
         "generalist_arrivals": int(manifest.get("generalist_arrivals", manifest["arrivals"])),
@@ -53,6 +49,16 @@ def saved_catalogue(
         "layouts": {from_json(layout): n for layout, n in manifest.get("layouts", ())},
     }
     return _Market(unpack(manifest["space"]), unpack(manifest["upkeep"]), held, reader).catalogue
+
+
+def _unread_page(key: str) -> Old:
+    """A page as a pickle holds it, so that files and pickles are upgraded by the same code."""
+    return Old("page", {"key": key})
+
+
+def _unread_node(key: str, anchor: str = "", radius: float = 0.0, number: int = 0) -> Old:
+    page = _unread_page(key)
+    return Old("node", {"page": page, "anchor": anchor, "radius": radius, "number": number})
 
 
 def pickled_market(
@@ -153,43 +159,29 @@ class _Market:
         return read(page.key) if held is None else held
 
     def _index(self, key: str) -> Any:
-        with self._reader.parsing("index", key):
-            return self._reader.json(key)
+        with self._reader.file("index", key) as data:
+            return json.loads(data)
 
     def _node(self, old: Old) -> Node:
         return Node(self._page(lambda: self._cluster(old.page)), old.anchor, old.radius, old.number)
 
     def _cluster(self, page: Old) -> Cluster:
-        content = self._content(page, self._index)
-        if isinstance(content, Old):
-            return Cluster(list(map(self._node, content.children)), dict(content.members))
+        old = self._content(page, self._read_cluster)
+        return Cluster(list(map(self._node, old.children)), dict(old.members))
+
+    def _read_cluster(self, key: str) -> Old:
+        content = self._index(key)
         for listed in (*content["children"], *content["members"]):
-            entry = {
-                "spec_key": listed["spec"],
-                "model_key": listed["model"],
-                "own_loss": listed["loss"],
-            }
-            entry |= {
-                name: from_json(listed[name])
-                for name in ("arrival", "columns", "tags")
-                if name in listed
-            }
-            self._meet(listed["name"], entry | {"labels": tuple(map(from_json, listed["labels"]))})
+            self._meet(listed["name"], _entry(listed))
         children = [
-            Old(
-                "node",
-                child | {"anchor": child["name"], "page": Old("page", {"key": child["node"]})},
-            )
+            _unread_node(child["node"], child["name"], child["radius"], child["number"])
             for child in content["children"]
         ]
-        return Cluster(
-            list(map(self._node, children)), {m["name"]: m["offset"] for m in content["members"]}
-        )
+        members = {member["name"]: member["offset"] for member in content["members"]}
+        return Old("cluster", {"children": children, "members": members})
 
     def _directory(self, page: Old) -> list[Page[Any]]:
-        buckets = self._content(
-            page, lambda key: [Old("page", {"key": k}) for k in self._index(key)["buckets"]]
-        )
+        buckets = self._content(page, lambda key: map(_unread_page, self._index(key)["buckets"]))
 
         def routes(bucket: Old) -> dict[str, tuple[int, ...]]:
             listed = self._content(bucket, lambda key: self._index(key)["routes"])
@@ -259,6 +251,19 @@ class _Market:
                 )
                 sites[name] = replace(sites[name], partner=self._generalist, profile=profile)
         return sites
+
+
+def _entry(listed: dict[str, Any]) -> dict[str, Any]:
+    """A learnware's line in an old index, with the fields that it has in a pickle."""
+    return {
+        "spec_key": listed["spec"],
+        "model_key": listed["model"],
+        "own_loss": listed["loss"],
+        "labels": tuple(map(from_json, listed["labels"])),
+        "arrival": listed["arrival"],
+        "columns": from_json(listed.get("columns")),
+        "tags": from_json(listed.get("tags", ())),
+    }
 
 
 def _site_of(name: str) -> str | None:

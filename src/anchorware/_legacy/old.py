@@ -1,10 +1,6 @@
 """A record of an earlier format, with the name of its kind and its fields as they were stored."""
 
-import json
-from collections.abc import Mapping
 from typing import Any
-
-from .._util import Array
 
 
 class Old:
@@ -28,10 +24,6 @@ class Old:
             self.fields.update(state)
         else:
             vars(self).update(state)
-
-
-def tree_in(arrays: Mapping[str, Array]) -> Any:
-    return json.loads(arrays["tree"].tobytes())
 
 
 def from_pickled_records(content: Any, done: dict[int, Any]) -> Any:
