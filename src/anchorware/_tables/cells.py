@@ -79,15 +79,14 @@ class Cells:
             return None
         return spellings.day_orders(self.texts)[0]
 
-    @property
-    def is_in_doubt(self) -> bool:
-        """Whether the numbers can be read with either decimal mark, with different results."""
-        return len(self.numbers) == 2 and self.numbers["."] != self.numbers[","]
-
     def takes_a_point(self, marks: set[str]) -> bool:
-        """Whether 1.234 is a decimal, because nothing in the file suggests a thousand."""
-        has_commas = any("," in text for text in self.texts)
-        return "," not in marks and self.given.separator != ";" and not has_commas
+        """Whether 1.234 is a decimal, because the file does not clearly suggest a thousand."""
+        # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
+        return marks != {","} and self.given.separator != ";" and not self._has_commas
+
+    @property
+    def _has_commas(self) -> bool:
+        return any("," in text for text in self.texts)
 
     @property
     def are_words(self) -> bool:
@@ -146,7 +145,7 @@ class Cells:
 
     def _decimal(self, marks: set[str], notes: list[str]) -> str:
         separator = self.given.separator
-        if not self.is_in_doubt:
+        if len(self.numbers) == 1 or self.numbers["."] == self.numbers[","]:
             mark = next(iter(self.numbers))
             could_be_lists = all(re.fullmatch(r"\d\d?(,\d\d?)?", text) for text in self.texts)
             if mark == separator and could_be_lists and self.texts and not self.given.decimal:
@@ -162,12 +161,8 @@ class Cells:
         text, point, comma = next(three for three in readings if three[1] != three[2])
         doubt = f"{self._where(text)} could be {point:.15g} or {comma:.15g}"
         advice = "Pass decimal='.' for the first, or decimal=',' for the second"
-        # Semicolons separate cells where commas mark decimals, so there 1.234 is in doubt.
-        is_plain = separator != ";" and not any("," in text for text in self.texts)
-        if is_plain and len(marks) == 2:
-            return "."
         # Between commas, a quoted "38,40" may be a list, and is too little to overrule 1.250.
-        if len(marks) != 1 or (is_plain and separator == ","):
+        if len(marks) != 1 or (separator == "," and not self._has_commas):
             raise ValueError(f"{doubt}. {advice}")
         (mark,) = marks
         if (mark == ",") != (separator == ";"):

@@ -4,8 +4,6 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -45,13 +43,13 @@ class Sheet(NamedTuple):
 
 def chosen_sheet(data: bytes, sheet: str | int | None) -> Sheet:
     """That sheet, or else the only visible one with a table. Others may hold a few notes."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    import python_calamine as calamine
 
-    with _plain_errors(data):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = book.sheet_names
         if sheet is None:
-            wanted = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
+            wanted = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
             chosen = [
                 each.name for each in book.sheets_metadata if (each.typ, each.visible) == wanted
             ]
@@ -60,23 +58,11 @@ def chosen_sheet(data: bytes, sheet: str | int | None) -> Sheet:
         else:
             raise ValueError(f"it has no sheet {sheet!r}; it has {names}")
         sheets = {n: _read(book.get_sheet_by_name(n, load_merged_cells=True)) for n in chosen}
-    if data.startswith(XLSX):
-        _check_formulas(data, sheets)
-    filled = [name for name, each in sheets.items() if not each.cells.empty]
-    tables = [name for name in filled if not _is_notes(sheets[name].cells)] or filled
-    if len(tables) > 1:
-        raise ValueError(f"it has tables on the sheets {tables}. Choose one with sheet=")
-    return sheets[tables[0]] if tables else Sheet(pd.DataFrame(), [])
-
-
-@contextmanager
-def _plain_errors(data: bytes) -> Iterator[None]:
-    from python_calamine import CalamineError, PasswordError
-
-    try:
-        yield
-    except CalamineError as error:
-        if isinstance(error, PasswordError) or "EncryptedPackage".encode("utf-16-le") in data:
+    except calamine.CalamineError as error:
+        if (
+            isinstance(error, calamine.PasswordError)
+            or "EncryptedPackage".encode("utf-16-le") in data
+        ):
             raise ValueError(PROTECTED) from error
         if "Cell limit" in str(error):
             raise ValueError(
@@ -84,6 +70,13 @@ def _plain_errors(data: bytes) -> Iterator[None]:
                 "cell far from the table"
             ) from error
         raise EOFError("it is not a complete Excel workbook") from error
+    if data.startswith(XLSX):
+        _check_formulas(data, sheets)
+    filled = [name for name, each in sheets.items() if not each.cells.empty]
+    tables = [name for name in filled if not _is_notes(sheets[name].cells)] or filled
+    if len(tables) > 1:
+        raise ValueError(f"it has tables on the sheets {tables}. Choose one with sheet=")
+    return sheets[tables[0]] if tables else Sheet(pd.DataFrame(), [])
 
 
 def _read(sheet: Any) -> Sheet:
