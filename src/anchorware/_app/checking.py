@@ -1,6 +1,5 @@
 """The command `check`: a file of predictions beside a file of what then happened."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,48 +25,37 @@ from . import report
 from .advice import COVERAGE
 from .job import existing_file, names_in, options_for, read_options_in
 from .names import THE_SITE, as_names, title_of
-from .notes import Remark, noting
+from .notes import Remark, Told, noting
 from .output import REPORT, Output, record_in
-from .pairing import as_key, holds_dates, identifying, in_turn, keys_of, time_in
+from .pairing import as_key, holds_dates, identifying, keys_of, surely_in_turn, time_in
 from .predictions import AddedColumns, read_predictions
 from .promises import Outcome, Promise, pooled
 
 _SITES, _ALL_ROWS = "sites.csv", "all rows"
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """The result of the command `check`: each site's outcome and, of several, that of them all."""
-
-    sites: dict[str, Outcome]
-    overall: Outcome | None
-    notes: list[str]
-    written: list[Path]
-
-    @property
-    def outcomes(self) -> list[Outcome]:
-        return [*filter(None, [self.overall]), *self.sites.values()]
-
-
 def check(
-    predictions: Any,
-    actual: Any,
-    output: Any = "checked",
-    match: Any = "",
-    split: Any = "",
-    time: Any = "",
-    read_options: Any = "",
-    command: str = "",
-) -> Comparison:
-    """Report on predictions against outcomes. `split` and `time` default to those of the run."""
+    predictions: str,
+    actual: str,
+    output: str,
+    match: list[str],
+    split: list[str],
+    time: Any,
+    read_options: str | None,
+    command: str,
+) -> tuple[Told, bool]:
+    """Report on predictions against outcomes, and say whether there is any drift.
+
+    An empty `split` or `time` means that of the run.
+    """
     said_path, seen_path = existing_file(predictions), existing_file(actual)
     if said_path is None or seen_path is None:
         raise ValueError("The options predictions and actual are both needed.")
     run, notes = record_in(said_path.parent), list[str]()
     recorded = run.get("promises", {}).get(said_path.name, {})
-    split = names_in(split) or ([] if THE_SITE in recorded else run.get("split", []))
+    split = split or ([] if THE_SITE in recorded else run.get("split", []))
     options = read_options_in(read_options)
-    folder = Output(Path(str(output)).expanduser())
+    folder = Output(Path(output).expanduser())
     folder.claim(REPORT, "the report of a check")
     folder.claim(_SITES, "the sites of a check")
     with noting(notes):
@@ -82,7 +70,7 @@ def check(
         read = partial(read_table, seen_path, expect=[added.target], text=text, **own_options)
         seen = _with_dates_of(said, read)
     time = time_in(said[added.users_own], time or run.get("time"))
-    rows, y = _paired(said, seen, added, names_in(match), split, time, seen_path.name, notes)
+    rows, y = _paired(said, seen, added, match, split, time, seen_path.name, notes)
     if has_time := time is not None and rows[time].notna().all() and rows[time].nunique() > 1:
         times = checked("time", rows[time], len(rows), f"The time {time!r}")
         order = np.argsort(times.to_numpy(), kind="stable")
@@ -106,14 +94,15 @@ def check(
         sites[name] = Outcome(title, found, promise, rival, bool(added.probabilities))
     overall = _overall(list(sites.values()), rows, y, added, has_time) if len(sites) > 1 else None
 
-    done = Comparison(sites, overall, notes, [folder.folder / name for name in folder.purposes])
     notes += folder.notes()
     with folder.drafting() as draft:
         table = pd.DataFrame([{"site": name} | _as_row(own) for name, own in sites.items()])
         write_table(table.map(_four_digits), draft / _SITES)
         files = said_path.name, seen_path.name
         report.of_check(draft / REPORT, added, list(sites.values()), overall, files, notes, command)
-    return done
+    outcomes = [*filter(None, [overall]), *sites.values()]
+    has_drifted = any(outcome.check.drifted for outcome in outcomes)
+    return Told(notes, list(map(str, outcomes)), folder.paths), has_drifted
 
 
 def _with_dates_of(said: pd.DataFrame, read: "partial[pd.DataFrame]") -> pd.DataFrame:
@@ -184,8 +173,6 @@ def _paired(
 
 def _places(predicted: pd.Series, ours: Any, theirs: Any, file: str, notes: list[str]) -> Any:
     """Each prediction's position among the actual rows, or -1 where that would be a guess."""
-    n_keys = max(ours.max(), theirs.max()) + 1
-    n_ours, n_theirs = (np.bincount(keys, minlength=n_keys)[ours] for keys in (ours, theirs))
     # Rows that are alike may be paired either way, unless their predictions differ.
     differ = predicted.groupby(ours).transform("nunique").to_numpy() > 1
     if differ.any() and np.array_equal(ours, theirs):
@@ -194,7 +181,7 @@ def _places(predicted: pd.Series, ours: Any, theirs: Any, file: str, notes: list
             "files. If that differs, add a column that identifies each row to both."
         )
         return np.arange(len(ours))
-    return np.where(differ | (n_theirs > n_ours), -1, in_turn(ours, theirs))
+    return np.where(differ, -1, surely_in_turn(ours, theirs))
 
 
 def _site_names(rows: pd.DataFrame, split: list[str]) -> list[str]:
@@ -251,15 +238,8 @@ def _overall(
     classify, sizes = bool(added.probabilities), [site.check.n_rows for site in sites]
     promised = pooled([site.promised for site in sites], sizes, classify)
     n_recent = min(RECENT_ROWS * len(sites), max(len(rows) // 3, RECENT_ROWS)) * has_time
-    promise = None
-    if all(site.promise for site in sites):
-        promise = Promise(
-            "good",
-            "",
-            promised,
-            None,
-            f"each site's {'commonest outcome' if classify else 'average'}",
-        )
+    way = f"each site's {'commonest outcome' if classify else 'average'}"
+    promise = Promise("good", "", promised, None, way) if all(s.promise for s in sites) else None
     found = _checked(rows, y, added, promised, n_recent)
     rival = pooled([site.rival for site in sites], sizes, classify)
     return Outcome("All sites together", found, promise, rival, classify)

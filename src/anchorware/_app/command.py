@@ -7,12 +7,15 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 import oslex
 
 from .. import __version__
+
+if TYPE_CHECKING:
+    from .notes import Told
 
 # The library takes seconds to load, so each command imports it only once its options are read.
 
@@ -166,13 +169,7 @@ def _run(**options: Any) -> None:
     from .job import Job
     from .running import run
 
-    done = run(Job.of(**options, command=_command()), progress=True)
-    answers = [f"{name} has joined the market." for name in done.joined]
-    answers += [done.overview] if len(done.sites) > 1 and done.overview else []
-    for site in done.sites:
-        scale = f" Expect them to be {site.evidence.scale()}." if site.evidence else ""
-        answers.append(f"{site.title}: {site.advice.headline}.{scale} {site.advice.reason}")
-    _tell(done.warnings, answers, done.written)
+    _tell(run(Job.of(**options, command=_command()), progress=True))
 
 
 @_commands.command("backtest")
@@ -210,7 +207,7 @@ def _backtest(n_labels: list[int], max_sites: int, losses: tuple[str, ...], **op
     if losses and (options["table"] or options["market"]):
         raise click.UsageError("Give either '--losses' or '--table'.")
     if losses:
-        done = combine_losses(losses, options["output"], _command())
+        _tell(combine_losses(losses, Path(options["output"]).expanduser(), _command()))
     elif not options["table"]:
         raise click.UsageError("Missing option '--table'.")
     elif bool(options["market"]) != bool(options["site"]) or (
@@ -218,8 +215,7 @@ def _backtest(n_labels: list[int], max_sites: int, losses: tuple[str, ...], **op
     ):
         raise click.UsageError("At a site, give '--market', '--site' and one '--table'.")
     else:
-        done = run_backtest(Job.of(**options, command=_command()), n_labels, max_sites, True)
-    _tell(done.warnings, [str(done.trial)], done.written)
+        _tell(run_backtest(Job.of(**options, command=_command()), n_labels, max_sites))
 
 
 @_commands.command("check")
@@ -244,9 +240,9 @@ def _check(fail_on_drift: bool, **options: Any) -> None:
     """
     from .checking import check
 
-    done = check(**options, command=_command())
-    _tell(done.notes, list(map(str, done.outcomes)), done.written)
-    if fail_on_drift and any(outcome.check.drifted for outcome in done.outcomes):
+    told, has_drifted = check(**options, command=_command())
+    _tell(told)
+    if fail_on_drift and has_drifted:
         sys.exit(_DRIFTED)
 
 
@@ -270,7 +266,7 @@ def _contribute(output: str | None, **options: Any) -> None:
     if not options["site"].strip():
         raise click.UsageError("The option '--site' is empty.")
     path = Path(output or re.sub(r"[^\w-]+", "-", options["site"]) + ".site").expanduser()
-    _tell(*contribute(Job.of(**options, output=path.parent, command=_command()), path))
+    _tell(contribute(Job.of(**options, output=path.parent, command=_command()), path))
 
 
 @_commands.command("merge")
@@ -286,7 +282,7 @@ def _merge(files: tuple[str, ...], market: str) -> None:
     """
     from .sharing import merge
 
-    _tell(*merge(files, market))
+    _tell(merge(files, market))
 
 
 @_commands.command("withdraw")
@@ -300,7 +296,7 @@ def _withdraw(sites: tuple[str, ...], market: str) -> None:
     """
     from .sharing import withdraw
 
-    _tell(*withdraw(sites, market))
+    _tell(withdraw(sites, market))
 
 
 @_commands.command("info")
@@ -320,10 +316,10 @@ def _command() -> str:
     return oslex.join(["anchorware", *sys.argv[1:]])
 
 
-def _tell(notes: list[str], answers: list[str], written: list[Path]) -> None:
-    for note in notes:
+def _tell(told: "Told") -> None:
+    for note in told.warnings:
         click.echo(f"Note: {_one_line(note)}", err=True)
-    click.echo("\n".join([*answers, f"Wrote {', '.join(map(str, written))}"]))
+    click.echo("\n".join([*told.answers, f"Wrote {', '.join(map(str, told.written))}"]))
 
 
 def _one_line(text: object) -> str:

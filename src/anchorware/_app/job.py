@@ -63,7 +63,9 @@ class Job:
     def of(cls, table: Any = "", **options: Any) -> "Job":
         """A job from raw options: papermill makes the name 2024 a number, and a list text."""
         roles = {role: name for role in ROLES if (name := _text(options.pop(role, "")))}
-        job = cls(_files(table), roles, **{n: _READERS[n](value) for n, value in options.items()})
+        job = cls(
+            existing_files(table), roles, **{n: _READERS[n](value) for n, value in options.items()}
+        )
         job._check()
         return job
 
@@ -170,7 +172,7 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _files(value: Any) -> list[Path]:
+def existing_files(value: Any) -> list[Path]:
     values = value if isinstance(value, list | tuple) else [value]
     return [path for path in map(existing_file, values) if path]
 
@@ -203,7 +205,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["replace", "no_pooling", "is_example"], bool),
     **{name: partial(check_count, name=name) for name in ("models_per_group", "min_rows")},
     **{name: partial(check_count, name=name, least=0) for name in ("suggest", "seed")},
-    "labelled": _files,
+    "labelled": existing_files,
     "predict": existing_file,
     "task": lambda task: check_choice(task, "task", TASKS) if task else "",
     "embed": _models_by_column,

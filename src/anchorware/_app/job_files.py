@@ -1,14 +1,16 @@
 """The files of a job: reading them, and the notes on them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .. import Market
 from .._data import family_of_kind, fold, kind_of, present_columns
 from .._tables import AmbiguousDates, TableFile, read_file
 from .job import Job, names_in, options_for
@@ -29,19 +31,52 @@ class File(NamedTuple):
     rows: pd.DataFrame
 
 
-@dataclass
 class Inputs:
-    """The files that were read so far, and the notes on them.
+    """A job's market and tables, the further files that were read so far, and the notes on them.
 
-    `as_written` is the file to predict, if it is text and its cells go back into a CSV file.
+    `job` is completed with the roles that any market remembers. `as_written` is the file to
+    predict, if it is text and its cells go back into a CSV file.
     """
 
-    job: Job
-    files: list[File] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    as_written: TableFile | None = None
+    def __init__(self, job: Job) -> None:
+        self.files, self.notes = list[File](), list[str]()
+        self.as_written: TableFile | None = None
+        self.market = Market.open(job.market, embed=job.embed) if job.market else None
+        self.job = job if self.market is None else _with_roles(job, self.market)
+        self.tables = self._read_tables()
+        self.task = (job.task or self._likely_task()) if self.market is None else self.market.task
 
-    def tables(self) -> dict[str, pd.DataFrame]:
+    @property
+    def rows(self) -> Any:
+        """The tables as the library takes them: the only one, or else all by their names."""
+        return self.tables if len(self.tables) > 1 else next(iter(self.tables.values()))
+
+    def features(self) -> list[Hashable]:
+        """The market's columns, or else the tables'. The time is one, as it may show a cycle."""
+        if self.market is not None:
+            return list(self.market.columns.index)
+        names: list[Hashable] = []
+        unread = {self.job.target, *self.job.not_features} - {self.job.roles.get("time")}
+        for key, table in self.tables.items():
+            known = present_columns(names, table.columns, key).values()
+            names += [name for name in table.columns if name not in (*known, *unread)]
+        return names
+
+    def training_options(self, roles: dict[str, str]) -> dict[str, Any]:
+        """The arguments that a market, a back-test and a contribution all take."""
+        return {
+            "target": self.job.target,
+            "split": [*self.job.split],
+            "task": self.task,
+            "models_per_group": self.job.models_per_group,
+            "random_state": self.job.seed,
+            # The families are named, since a missing torch is nothing for a report to warn of.
+            "families": ["linear", "lightgbm", *["mlp"] * bool(find_spec("torch"))],
+            "min_rows": self.job.min_rows,
+            **roles,
+        }
+
+    def _read_tables(self) -> dict[str, pd.DataFrame]:
         """The known sites' rows by file name, without the ignored columns."""
         job, tables = self.job, {}
         is_split = len(job.tables) == 1 and not job.market
@@ -50,15 +85,13 @@ class Inputs:
         expect = [n for n in expect if n not in job.remembered or n == job.roles.get("exposure")]
         stems = [path.name.split(".")[0] for path in job.tables]
         for path, stem in zip(job.tables, stems, strict=True):
-            table = self._spelled(self._read("table", path, expect))
+            table = self._read("table", path, expect)
             table[job.target] = _whole(table[job.target])
             tables[stem if stems.count(stem) == 1 else str(path)] = without(table, job.unread)
         return tables
 
-    def task_of(self, tables: dict[str, pd.DataFrame]) -> str:
-        if self.job.task:
-            return self.job.task
-        targets = [table[self.job.target] for table in tables.values()]
+    def _likely_task(self) -> str:
+        targets = [table[self.job.target] for table in self.tables.values()]
         for target in targets:
             _refuse_stray_text(target)
         is_number = all(target.dtype.kind in "iuf" for target in targets)
@@ -76,7 +109,7 @@ class Inputs:
         named = [name for name in job.roles.values() if name not in job.remembered]
         for path in job.labelled:
             text = [job.target] if as_text else []
-            rows = self._spelled(self._read("labelled", path, [job.target, *named], text))
+            rows = self._read("labelled", path, [job.target, *named], text)
             if (unknown := rows[job.target].isna()).any():
                 self.notes.append(
                     f"Left out {unknown.sum():,} of the {len(rows):,} rows of {path.name}, whose "
@@ -96,30 +129,27 @@ class Inputs:
             )
         return rows.assign(**{job.target: _whole(rows[job.target])})
 
-    def check_kinds(self, features: Sequence[Hashable], market: pd.DataFrame | None) -> None:
-        """Refuse a column that holds numbers in one place, and dates or words in another.
-
-        `market` is the `Market.columns` of any market that was given.
-        """
-        kinds = {} if market is None else market["kind"]
+    def check_kinds(self) -> None:
+        """Refuse a column that holds numbers in one place, and dates or words in another."""
+        features = self.features()
+        kinds = {} if self.market is None else self.market.columns["kind"]
         first = {name: (family_of_kind(kind), "the market") for name, kind in kinds.items()}
         for file in self.files:
             for name, own in present_columns(features, file.rows.columns, file.name).items():
                 values = file.rows[own].dropna()
                 if values.empty:
                     continue
-                family, where = first.setdefault(name, (family_of_kind(kind_of(values)), file.name))
-                if family != "text" and _stray_share(values, family) > _MOST_STRAY:
+                found = family_of_kind(kind_of(values))
+                family, where = first.setdefault(name, (found, file.name))
+                if family not in ("text", found) and (found != "text" or _is_stray(values, family)):
                     raise ValueError(
-                        f"The column {own!r} holds {family} in {where}, but "
-                        f"{family_of_kind(kind_of(values))} in "
+                        f"The column {own!r} holds {family} in {where}, but {found} in "
                         f"{file.name}, such as {str(values.iloc[0])!r}. Make them alike."
                     )
 
     def _like(self, rows: pd.DataFrame, first: pd.DataFrame, file: str) -> pd.DataFrame:
         """The rows, with their columns spelled as in the first labelled file."""
-        found = present_columns(first.columns, rows.columns, file)
-        rows = rows.rename(columns={own: name for name, own in found.items()})
+        rows = _spelled(rows, first.columns, file)
         differing = list(first.columns.symmetric_difference(rows.columns, sort=False))
         if lacking := [name for name in differing if name in self.job.split]:
             raise ValueError(
@@ -136,8 +166,7 @@ class Inputs:
         """The rows to predict, without any target column, or None if the job has none."""
         if self.job.predict is None:
             return None
-        rows = self._spelled(self._read("predict", self.job.predict, []))
-        return without(rows, [self.job.target])
+        return without(self._read("predict", self.job.predict, []), [self.job.target])
 
     def check_ignored(self) -> None:
         """Refuse an ignored name that no file has, since a typo could leave a leaking column in."""
@@ -170,7 +199,7 @@ class Inputs:
             self.as_written = file
         rows = file.table.set_axis(pd.RangeIndex(1, len(file.table) + 1))
         self.files.append(File(role, path.name, rows))
-        return self.files[-1].rows
+        return _spelled(rows, job.not_features, path.name)
 
     def _with_dates_settled(self, read: "partial[TableFile]", name: str) -> TableFile:
         """The file. If its dates are ambiguous, they follow those of the job's other files."""
@@ -197,23 +226,49 @@ class Inputs:
                         orders[file.conventions.dayfirst] = path.name
         return orders
 
-    def _spelled(self, rows: pd.DataFrame) -> pd.DataFrame:
-        found = present_columns(self.job.not_features, rows.columns, self.files[-1].name)
-        return rows.rename(columns={own: name for name, own in found.items()})
+
+def _with_roles(job: Job, market: Market) -> Job:
+    """The job, with the target, split and roles that it omits taken from the market."""
+    roles = market.roles
+    if job.task not in ("", market.task):
+        raise ValueError(f"The task is given as {job.task}, but the market's is {market.task}.")
+    if (job.labelled or job.tables) and not job.target and "target" not in roles:
+        raise ValueError("The target is needed too, since this market does not know its name.")
+    if job.roles.get("exposure", roles.get("exposure")) != roles.get("exposure"):
+        raise ValueError(
+            "exposure differs from the one that the market was trained with. Leave it out to use "
+            "the market's own."
+        )
+    target = roles.pop("target", "value")
+    split = roles.pop("split", [])
+    ignored = roles.pop("ignore", [])
+    remembered = {role: str(name) for role, name in roles.items()}
+    return replace(
+        job,
+        target=job.target or str(target),
+        split=job.split or list(map(str, split)),
+        roles=remembered | job.roles,
+        remembered=[name for role, name in remembered.items() if role not in job.roles],
+        ignore=list(dict.fromkeys([*job.ignore, *map(str, ignored)])),
+    )
+
+
+def _spelled(rows: pd.DataFrame, names: Iterable[Hashable], file: str) -> pd.DataFrame:
+    found = present_columns(names, rows.columns, file)
+    return rows.rename(columns={own: name for name, own in found.items()})
 
 
 def without(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return rows.drop(columns=list(present_columns(names, rows.columns, "A file").values()))
 
 
-def _stray_share(values: pd.Series, family: str) -> float:
-    if family_of_kind(kind_of(values)) != "text":
-        return float(family_of_kind(kind_of(values)) != family)
+def _is_stray(values: pd.Series, family: str) -> bool:
+    """Whether most cells of a column of text do not even look like that family."""
     texts = values.head(_MOST_ROWS).astype(str)
     if family == "numbers":
         is_truth = texts.str.strip().str.casefold().isin(["true", "false"])
-        return float((pd.to_numeric(texts, errors="coerce").isna() & ~is_truth).mean())
-    return float((~texts.str.contains(r"\d[-:/.]\d")).mean())
+        return (pd.to_numeric(texts, errors="coerce").isna() & ~is_truth).mean() > _MOST_STRAY
+    return (~texts.str.contains(r"\d[-:/.]\d")).mean() > _MOST_STRAY
 
 
 def _refuse_stray_text(target: pd.Series) -> None:

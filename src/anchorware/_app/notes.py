@@ -1,10 +1,21 @@
-"""The library's warnings as notes for a report's reader, who has not seen the arguments' names."""
+"""What a command tells its user, with the library's warnings in that user's terms."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
 from .._util import WORKER_REPLACED, AnchorwareWarning, counted
+
+
+@dataclass(frozen=True)
+class Told:
+    """What a command has to say: its warnings, its answers and the files that it wrote."""
+
+    warnings: list[str]
+    answers: list[str]
+    written: list[Path]
 
 
 class Remark(str):
@@ -50,12 +61,9 @@ def _in_plain_words(warning: Warning | str) -> str:
             return (
                 f"{fields['share']:.0%} of the rows are unlike those of every known site, and "
                 "there are no labels to show whether the models work on them. Check the columns' "
-                "units, or label "
-                "some rows."
+                "units, or label some rows."
             )
-        case (
-            "nothing-to-ignore"
-        ):  # the command has removed them, and checked them against all files
+        case "nothing-to-ignore":  # the command has checked them against all files
             return ""
     return in_options(str(warning))
 

@@ -41,6 +41,10 @@ class Output:
             _recover(work)
         self._earlier = record_in(folder)
 
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / name for name in self.purposes]
+
     def claim(self, name: str, purpose: str) -> None:
         """Reserve a file's name, and refuse before any training if something is in the way."""
         place = self.folder / name

@@ -42,10 +42,7 @@ def identifying(
         ours, theirs = keys_of(first, second, some)
         if len(set(ours)) < len(ours) and some is not shared:
             return -1
-        n_ours, n_theirs = (
-            np.bincount(keys, minlength=ours.max() + 1)[ours] for keys in (ours, theirs)
-        )
-        return int(((in_turn(ours, theirs) >= 0) & (n_theirs <= n_ours)).sum())
+        return int((surely_in_turn(ours, theirs) >= 0).sum())
 
     options = [{name: shared[name] for name in names} for names in (least, least + texts)]
     return max([*options, shared], key=n_paired)
@@ -76,6 +73,12 @@ def in_turn(ours: Array, theirs: Array) -> Array:
         for keys in (ours, theirs)
     )
     return second.get_indexer(first)
+
+
+def surely_in_turn(ours: Array, theirs: Array) -> Array:
+    """As `in_turn`, but -1 for a key of which they have more rows than we have."""
+    n_ours, n_theirs = (np.bincount(keys, minlength=ours.max() + 1) for keys in (ours, theirs))
+    return np.where(n_theirs[ours] > n_ours[ours], -1, in_turn(ours, theirs))
 
 
 def as_key(values: pd.Series) -> pd.Series:

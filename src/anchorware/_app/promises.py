@@ -9,7 +9,7 @@ from scipy.special import chdtri, ndtri
 
 from .. import Checked
 from .._data import are_recent, checked
-from .._util import in_ten, roughly
+from .._util import counted, in_ten, roughly
 from .advice import Advice
 from .job import Job
 
@@ -108,8 +108,8 @@ class Outcome(NamedTuple):
         named = {name: value for name, value in named.items() if np.isfinite(value)}
         values = [self.figure, *named.values()]
         ours, *others = in_ten(*values) if self.classify else map(roughly, values)
-        texts, rows = dict(zip(named, others, strict=True)), f"{self.check.n_rows:,}"
-        text = f"In {rows} row{'s' * (rows != '1')}, the predictions were "
+        texts = dict(zip(named, others, strict=True))
+        text = f"In {counted(self.check.n_rows, 'row')}, the predictions were "
         text += f"right for {ours}" if self.classify else f"about {ours} off"
         if "promised" in texts:
             text += f", where {texts['promised']} was {'promised' if self.promise else 'expected'}"

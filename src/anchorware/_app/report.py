@@ -33,7 +33,7 @@ from .serving import Served
 _MOST_NAMED = 20
 # A back-test's headline is for the number of labels nearest to what a new site usually has.
 _USUAL_LABELS = 20
-_WITHOUT_A_JOB: dict[str, Any] = {"files": [], "columns": [], "remarks": [], "seed": None}
+_WITHOUT_A_JOB: dict[str, Any] = {"files": [], "columns": [], "split": [], "seed": None}
 
 
 def of_run(
@@ -45,16 +45,13 @@ def of_run(
     positive: Any,
     joined: list[str],
 ) -> None:
-    in_doubt = [site for site in sites if site.advice.tone != "good"]
     _write(
         path,
         "run.html",
-        **_of_job(inputs, columns, "run"),
+        **_of_job(inputs, columns),
+        **_of_advice([(site.title, site.advice) for site in sites]),
         sites=sites,
-        tones=Counter(site.advice.tone for site in sites),
-        by_advice=_by_advice([(site.title, site.advice) for site in in_doubt]),
         overview=overview(sites, positive),
-        split=inputs.job.split,
         classify=market.task == "classification",
         positive=positive,
         joined=joined,
@@ -84,40 +81,35 @@ def overview(sites: Sequence[Served], positive: Any) -> str:
     return f"{text} Expect the predictions to be right for {in_ten(figure)[0]}."
 
 
-def _by_advice(sites: Sequence[tuple[str, Advice]]) -> dict[tuple[str, str], list[str]]:
-    """The sites' titles under their advice's headline and step, with the gravest advice first."""
+def _of_advice(sites: Sequence[tuple[str, Advice]]) -> dict[str, Any]:
+    """How many sites got each tone, and the titles of those in doubt by advice, gravest first."""
     titles: dict[tuple[str, str], list[str]] = {}
     for title, advice in sorted(sites, key=lambda site: site[1].tone != "bad"):
-        titles.setdefault((advice.headline, advice.step), []).append(title)
-    return titles
+        if advice.tone != "good":
+            titles.setdefault((advice.headline, advice.step), []).append(title)
+    return {"tones": Counter(advice.tone for _, advice in sites), "by_advice": titles}
 
 
 def of_backtest(path: Path, inputs: Inputs, columns: list[ColumnRead], trial: Backtest) -> None:
-    follow = partial(_command_to_follow, inputs.job)
-    values = _of_job(inputs, columns, "backtest") | {"at_sites": bool(inputs.job.market)}
-    _of_trial(path, trial, **values, split=inputs.job.split, follow=follow)
+    _of_trial(path, trial, **_of_job(inputs, columns))
 
 
 def of_losses(path: Path, trial: Backtest, target: str, notes: list[str], command: str) -> None:
     """The report on back-tests that several sites ran, each on its own rows."""
-    values = {"target": target, "notes": notes, "command": command, "at_sites": True}
-    _of_trial(
-        path, trial, **_WITHOUT_A_JOB | values, split=[], follow=partial(_command_to_follow, None)
-    )
+    _of_trial(path, trial, job=None, target=target, notes=notes, command=command)
 
 
 def of_contribution(path: Path, own: Contribution, command: str) -> None:
     """The page has no notes, since those quote the rare values that the file leaves out."""
     parts = own.disclosure.table.groupby("part")["statement"].agg(list).to_dict()
     values = {"site": own.site, "file": path.stem, "is_public": own.min_rows == 1, "parts": parts}
-    _write(path, "disclosure.html", **_WITHOUT_A_JOB | values, notes=[], command=command)
+    _write(path, "disclosure.html", **values, notes=[], command=command)
 
 
-def _of_trial(path: Path, trial: Backtest, **values: Any) -> None:
+def _of_trial(path: Path, trial: Backtest, job: Job | None, **values: Any) -> None:
     verdicts = trial.verdicts()
     headline = min(verdicts, key=lambda verdict: abs(verdict.n_labels - _USUAL_LABELS))
-    by_site = trial.table[trial.table["n_labels"] == headline.n_labels]
-    by_site = by_site.pivot(index="group", columns="method", values="loss")
+    by_site = _by_site(trial.table[trial.table["n_labels"] == headline.n_labels])
     by_site = by_site.sort_index(  # site 2 before site 11, and then those with other names
         key=lambda names: pd.to_numeric(names, errors="coerce"), kind="stable"
     )
@@ -125,23 +117,23 @@ def _of_trial(path: Path, trial: Backtest, **values: Any) -> None:
         path,
         "backtest.html",
         **values,
+        trial=trial,
+        at_sites=job is None or bool(job.market),
+        follow=partial(_command_to_follow, job),
         classify=trial.measure == "log loss",
         verdicts=verdicts,
         headline=headline,
         answers=trial.answers(),
         known_answer=trial.known_answer(),
-        known=None
-        if trial.known is None
-        else trial.known.pivot(index="group", columns="method", values="loss"),
-        n_left_out=trial.n_left_out,
         standings=trial.by_method(),
-        methods=trial.methods,
-        start=trial.start,
-        n_sites=trial.n_sites,
         n_tested=trial.table["group"].nunique(),
-        figure=trial.plot(),
+        known=None if trial.known is None else _by_site(trial.known),
         by_site=by_site,
     )
+
+
+def _by_site(losses: pd.DataFrame) -> pd.DataFrame:
+    return losses.pivot(index="group", columns="method", values="loss")
 
 
 def _command_to_follow(job: Job | None, verdict: Any) -> str:
@@ -168,12 +160,11 @@ def of_check(
         classify=bool(added.probabilities),
         sites=sites,
         overall=overall,
-        by_advice=_by_advice([(s.title, s.verdict()) for s in sites if s.verdict().tone != "good"]),
-        tones=Counter(site.verdict().tone for site in sites),
+        **_of_advice([(site.title, site.verdict()) for site in sites]),
         predictions=files[0],
         actual=files[1],
         command=command,
-        **_WITHOUT_A_JOB | _as_notes_and_remarks(notes),
+        notes=notes,
     )
 
 
@@ -186,26 +177,25 @@ def figure_of(check: Scorecard, positive: Any = None) -> Any:
     return figures.calibration(check.targets[at], check.outputs[at])
 
 
-def _of_job(inputs: Inputs, columns: list[ColumnRead], name: str) -> dict[str, Any]:
+def _of_job(inputs: Inputs, columns: list[ColumnRead]) -> dict[str, Any]:
     """What every report of a job shows."""
     job = inputs.job
-    return _as_notes_and_remarks(inputs.notes) | {
+    return {
         "job": job,
+        "notes": inputs.notes,
+        "split": job.split,
         "target": job.target,
         "files": inputs.files,
         "columns": columns,
         "seed": job.seed,
-        "command": job.command or oslex.join(["anchorware", name, *job.options()]),
+        "command": job.command or oslex.join(["anchorware", "run", *job.options()]),
     }
 
 
-def _as_notes_and_remarks(notes: list[str]) -> dict[str, Any]:
-    """A note that asks nothing of the reader is a remark."""
+def _write(path: Path, template: str, notes: list[str], **values: Any) -> None:
     remarks = [note for note in notes if isinstance(note, Remark)]
-    return {"notes": [note for note in notes if note not in remarks], "remarks": remarks}
-
-
-def _write(path: Path, template: str, **values: Any) -> None:
+    notes = [note for note in notes if note not in remarks]
+    values = _WITHOUT_A_JOB | values | {"notes": notes, "remarks": remarks}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -213,7 +203,7 @@ def _write(path: Path, template: str, **values: Any) -> None:
     )
     templates.filters |= {"number": _number, "percent": _percent, "png": _png, "words": _words}
     templates.filters |= {"counted": counted, "roughly": _roughly}
-    templates.filters["title_of"] = partial(title_of, split=values.get("split", []))
+    templates.filters["title_of"] = partial(title_of, split=values["split"])
     page = templates.get_template(template).render(
         values, version=version("anchorware"), today=date.today()
     )

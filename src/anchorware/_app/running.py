@@ -1,9 +1,7 @@
 """A whole job: from the user's files to a market, each site's predictions, and a report."""
 
-from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
 from shutil import copytree, rmtree
@@ -11,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from .. import Backtest, Market
-from .._data import Classes, checked, fold, matches, present_columns, rows_by_site, sites_by
+from .. import Market
+from .._data import Classes, checked, fold, matches, rows_by_site, sites_by
 from .._tables import ENDINGS, check_fits, write_table
 from .._util import as_finished, blocks, counted, progress_bar
 from . import report
@@ -20,10 +18,10 @@ from .job import Job
 from .job_files import Inputs, without
 from .names import as_names
 from .new_rows import NewRows, is_copied, sites_of
-from .notes import Remark, noting
+from .notes import Remark, Told, noting
 from .output import MARKET_FOLDER, REPORT, Output, mark_as_example, record_in
 from .predictions import conventions_of, predictions_table, write_predictions
-from .screening import GIVES_AWAY, ColumnRead, screen
+from .screening import GIVES_AWAY, ColumnRead, flags_of, screen
 from .serving import Served, serve
 
 _TO_LABEL = "to_label.csv"
@@ -31,47 +29,30 @@ _MOST_BATCHES = 8
 
 
 @dataclass(frozen=True)
-class Done:
-    """What a job wrote into its report. `notes` are those that concern no single site."""
+class Done(Told):
+    """What a run has to say, with each site's result and the table of all their predictions."""
 
-    notes: list[str]
-    columns: list[ColumnRead]
-    written: list[Path]
-    sites: Sequence[Served] = ()
-    predictions: pd.DataFrame | None = None
-    trial: Backtest | None = None
-    joined: Sequence[str] = ()
-    overview: str = ""
-
-    @property
-    def warnings(self) -> list[str]:
-        flags = [f"The column {c.name!r} {c.flag}" for c in self.columns if c.flag]
-        of_sites = [f"{site.title}: {note}" for site in self.sites for note in site.notes]
-        failures = [f"{site.title} failed: {site.problem}" for site in self.sites if site.problem]
-        return [*self.notes, *flags, *of_sites, *failures]
+    sites: list[Served]
+    predictions: pd.DataFrame | None
 
 
 def run(job: Job, progress: bool = False) -> Done:
     """Do a job, and write its output. Every file is read and checked before any training."""
-    output = Output(job.output)
-    market = Market.open(job.market, embed=job.embed) if job.market else None
-    inputs = Inputs(job := job if market is None else with_roles(job, market))
-    tables = inputs.tables()
-    roles = _roles_in_all(job, tables)
+    output, inputs = Output(job.output), Inputs(job)
+    job, market = inputs.job, inputs.market
+    roles = _roles_in_all(job, inputs.tables)
     unused = [column for column in job.roles.values() if column not in roles.values()]
-    tables = {name: without(table, unused) for name, table in tables.items()}
-    task = inputs.task_of(tables) if market is None else market.task
-    features = features_of(job, tables) if market is None else list(market.columns.index)
-    classes = _classes(job, task, tables, market)
+    inputs.tables = tables = {name: without(rows, unused) for name, rows in inputs.tables.items()}
+    classes = _classes(inputs)
     as_text = any(isinstance(label, str) for label in classes)
     labelled, wanted = inputs.labelled(as_text), inputs.to_predict()
-    inputs.check_kinds(features, None if market is None else market.columns)
+    inputs.check_kinds()
     joining = {} if market is None else _joining_sites(job, market, tables, inputs.notes)
-    sites = sites_of(job, labelled, wanted, features, [], [])
+    sites = sites_of(job, labelled, wanted, inputs.features(), [], [])
     inputs.check_ignored()
     if not sites and not tables:
         raise ValueError("There is nothing to do: give labelled rows, or rows to predict.")
-    positive = _positive(job, task, classes, [*tables.values(), labelled])
+    positive = _positive(job, inputs.task, classes, [*tables.values(), labelled])
     extends = _extends_output(job, market)
     files = _claim(output, inputs, sites, extends)
     copied = [site.name for site in sites if is_copied(site, job.target, tables.values())]
@@ -82,7 +63,7 @@ def run(job: Job, progress: bool = False) -> Done:
 
     with output.drafting(facts) as draft:
         if market is None:
-            market = _stock(inputs, tables, task, roles, draft / MARKET_FOLDER, progress)
+            market = _stock(inputs, roles, draft / MARKET_FOLDER, progress)
         elif tables:
             _join(market, joining, draft / MARKET_FOLDER, inputs.notes, progress)
         # Only now is it known whether the time is a feature too, and which sites are large enough.
@@ -92,12 +73,12 @@ def run(job: Job, progress: bool = False) -> Done:
         )
         location = str(draft / MARKET_FOLDER) if tables else job.market
         served = _serve_all(job, location, sites, files, draft, progress)
-        predictions = _write_rows(inputs, served, task, draft)
+        predictions = _write_rows(inputs, served, draft)
         inputs.notes += output.notes() + _of_leftovers(job.output, draft)
         if backup := output.place_aside(MARKET_FOLDER) if extends else None:
             inputs.notes.append(Remark(f"A copy of the earlier market is in {backup.name}."))
         used = [name for site in served for name in site.columns]
-        columns = screen(job, inputs.files, task, read, used)
+        columns = screen(inputs, read, used)
         _cast_doubts(served, columns, copied)
         inputs.notes += _of_forgotten_labels(job, served, facts)
         if job.predict is not None:
@@ -111,44 +92,13 @@ def run(job: Job, progress: bool = False) -> Done:
                 copytree(job.output / MARKET_FOLDER, backup)
             with noting(inputs.notes):
                 market.save(job.output / MARKET_FOLDER)
-    overview = report.overview(served, positive)
-    return Done(inputs.notes, columns, written, served, predictions, None, list(joining), overview)
-
-
-def with_roles(job: Job, market: Market) -> Job:
-    """The job, with the target, split and roles that it omits taken from the market."""
-    roles = market.roles
-    if job.task not in ("", market.task):
-        raise ValueError(f"The task is given as {job.task}, but the market's is {market.task}.")
-    if (job.labelled or job.tables) and not job.target and "target" not in roles:
-        raise ValueError("The target is needed too, since this market does not know its name.")
-    if job.roles.get("exposure", roles.get("exposure")) != roles.get("exposure"):
-        raise ValueError(
-            "exposure differs from the one that the market was trained with. Leave it out to use "
-            "the market's own."
-        )
-    target = roles.pop("target", "value")
-    split = roles.pop("split", [])
-    ignored = roles.pop("ignore", [])
-    remembered = {role: str(name) for role, name in roles.items()}
-    return replace(
-        job,
-        target=job.target or str(target),
-        split=job.split or list(map(str, split)),
-        roles=remembered | job.roles,
-        remembered=[name for role, name in remembered.items() if role not in job.roles],
-        ignore=list(dict.fromkeys([*job.ignore, *map(str, ignored)])),
-    )
-
-
-def features_of(job: Job, tables: dict[str, pd.DataFrame]) -> list[Hashable]:
-    """The tables' feature columns. The time is among them, since its dates may show a cycle."""
-    names: list[Hashable] = []
-    unread = {job.target, *job.not_features} - {job.roles.get("time")}
-    for key, table in tables.items():
-        known = present_columns(names, table.columns, key).values()
-        names += [name for name in table.columns if name not in (*known, *unread)]
-    return names
+    warnings = [*inputs.notes, *flags_of(columns)]
+    warnings += [f"{site.title}: {note}" for site in served for note in site.notes]
+    warnings += [f"{site.title} failed: {site.problem}" for site in served if site.problem]
+    answers = [f"{name} has joined the market." for name in joining]
+    if len(served) > 1 and (overview := report.overview(served, positive)):
+        answers.append(overview)
+    return Done(warnings, [*answers, *map(str, served)], written, served, predictions)
 
 
 def _roles_in_all(job: Job, tables: dict[str, pd.DataFrame]) -> dict[str, str]:
@@ -162,17 +112,16 @@ def _roles_in_all(job: Job, tables: dict[str, pd.DataFrame]) -> dict[str, str]:
     return {role: column for role, column in roles.items() if column not in job.split}
 
 
-def _classes(
-    job: Job, task: str, tables: dict[str, pd.DataFrame], market: Market | None
-) -> list[Any]:
+def _classes(inputs: Inputs) -> list[Any]:
     """The known sites' classes, or none for numbers."""
-    if task == "regression":
+    if inputs.task == "regression":
         return []
-    if job.quantiles:
+    if inputs.job.quantiles:
         raise ValueError("quantiles are for a target of numbers, and this one has classes.")
-    if market is not None:
-        return market.classes
-    return pd.concat([table[job.target] for table in tables.values()]).dropna().unique().tolist()
+    if inputs.market is not None:
+        return inputs.market.classes
+    targets = [table[inputs.job.target] for table in inputs.tables.values()]
+    return pd.concat(targets).dropna().unique().tolist()
 
 
 def _positive(job: Job, task: str, labels: list[Any], tables: list[pd.DataFrame | None]) -> Any:
@@ -214,42 +163,13 @@ def _claim(output: Output, inputs: Inputs, sites: list[NewRows], extends: bool) 
     return output.claim_predictors(site.name for site in sites)
 
 
-def training_options(job: Job, task: str, roles: dict[str, str], progress: bool) -> dict[str, Any]:
-    # The families are named, since a missing torch is nothing for a report to warn of.
-    families = ["linear", "lightgbm", *["mlp"] * bool(find_spec("torch"))]
-    return {
-        "target": job.target,
-        "split": [*job.split],
-        "task": task,
-        "models_per_group": job.models_per_group,
-        "random_state": job.seed,
-        "families": families,
-        "n_jobs": job.jobs,
-        "progress": progress,
-        "embed": job.embed,
-        "min_rows": job.min_rows,
-        **roles,
-    }
-
-
-def _stock(
-    inputs: Inputs,
-    tables: dict[str, pd.DataFrame],
-    task: str,
-    roles: dict[str, str],
-    folder: Path,
-    progress: bool,
-) -> Market:
+def _stock(inputs: Inputs, roles: dict[str, str], folder: Path, progress: bool) -> Market:
     job = inputs.job
-    build = Market.from_tables if len(tables) > 1 else Market.from_table
+    build = Market.from_tables if len(inputs.tables) > 1 else Market.from_table
+    options = inputs.training_options(roles)
+    options |= {"embed": job.embed, "n_jobs": job.jobs, "progress": progress}
     with noting(inputs.notes):
-        rows = tables if len(tables) > 1 else next(iter(tables.values()))
-        market = build(
-            rows,
-            ignore=job.unread,
-            pooled=not job.no_pooling,
-            **training_options(job, task, roles, progress),
-        )
+        market = build(inputs.rows, ignore=job.unread, pooled=not job.no_pooling, **options)
         market.save(folder)
     if job.is_example:
         mark_as_example(folder)
@@ -315,14 +235,12 @@ def _serve_all(
     return served
 
 
-def _write_rows(
-    inputs: Inputs, served: list[Served], task: str, draft: Path
-) -> pd.DataFrame | None:
+def _write_rows(inputs: Inputs, served: list[Served], draft: Path) -> pd.DataFrame | None:
     """Write the predictions, and any rows to label with an empty column for the target."""
     job, rows = inputs.job, inputs.files[-1].rows
     if job.predict is None:
         return None
-    predictions = predictions_table(rows, served, job, task)
+    predictions = predictions_table(rows, served, job, inputs.task)
     write_predictions(predictions, inputs.as_written, draft / job.predictions)
     if job.suggest:
         chosen = rows.loc[[row for site in served for row in site.to_label]]

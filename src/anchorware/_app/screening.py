@@ -10,7 +10,7 @@ import pandas as pd
 from .._data import find_columns, fold, kind_of
 from .._util import Array
 from .job import Job
-from .job_files import File
+from .job_files import File, Inputs
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_BINS = 20_000, 30, 100
 # A column that explains this share of the target's variance probably leaks it. Distance honestly
@@ -48,13 +48,12 @@ class ColumnRead(NamedTuple):
     flag: str
 
 
-def screen(
-    job: Job, files: list[File], task: str, read: pd.DataFrame, more: Collection[Hashable] = ()
-) -> list[ColumnRead]:
+def screen(inputs: Inputs, read: pd.DataFrame, more: Collection[Hashable] = ()) -> list[ColumnRead]:
     """Each column's kind, use and any warning, judged in the largest file that has it.
 
     The columns that models read are those in `read`, as from `Market.columns`, and those in `more`.
     """
+    job, task = inputs.job, inputs.task
     features, made = [*read.index, *more], {fold(n): made_of(row) for n, row in read.iterrows()}
     uses = dict.fromkeys(map(fold, job.ignore), _IGNORED)
     uses |= dict.fromkeys(map(fold, features), "predicts")
@@ -63,7 +62,7 @@ def screen(
     uses |= dict.fromkeys(map(fold, job.split), "names the site")
     uses[fold(job.target)] = f"is predicted, as {'a number' if task == 'regression' else 'a class'}"
     holders: dict[str, list[File]] = {}
-    for file in files:
+    for file in inputs.files:
         for name in file.rows.columns:
             holders.setdefault(fold(name), []).append(file)
     columns = []
@@ -80,6 +79,10 @@ def screen(
         kind = "not read" if use == _IGNORED else _kind(values)
         columns.append(ColumnRead(str(name), kind, use or "not used", empty, names, flag))
     return columns
+
+
+def flags_of(columns: list[ColumnRead]) -> list[str]:
+    return [f"The column {column.name!r} {column.flag}" for column in columns if column.flag]
 
 
 def _kind(values: pd.Series) -> str:

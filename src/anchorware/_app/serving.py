@@ -75,6 +75,10 @@ class Served:
     def verdict(self) -> str | None:
         return self.evidence.verdict if self.evidence else None
 
+    def __str__(self) -> str:
+        scale = f" Expect them to be {self.evidence.scale()}." if self.evidence else ""
+        return f"{self.title}: {self.advice.headline}.{scale} {self.advice.reason}"
+
 
 def serve(location: str, job: Job, sites: dict[str, NewRows], folder: Path) -> list[Served]:
     """Serve these sites from one market. Each is under the name of its predictor's file."""

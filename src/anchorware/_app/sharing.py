@@ -2,60 +2,45 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from .. import Contribution, Market
 from .._data import matches
 from .._util import counted
 from . import report
-from .job import Job, existing_file
+from .job import Job, existing_files
 from .job_files import Inputs
-from .notes import noting
+from .notes import Told, noting
 from .output import HEAD
-from .running import training_options
-from .screening import screen
+from .screening import flags_of, screen
 
 # Each file that `contribute` writes has its mark near its start. No other file is replaced.
 _MARKS = b'"anchorware-contribution"', b"<title>What the file of "
 
 
-class Told(NamedTuple):
-    """What a command has to say: its notes, its answers and the files that it wrote."""
-
-    notes: list[str]
-    answers: list[str]
-    written: list[Path]
-
-
 def contribute(job: Job, path: Path) -> Told:
     """Write a site's file, and beside it the page that says what it discloses."""
-    written, inputs = [path, path.with_name(f"{path.name}.html")], Inputs(job)
+    written = [path, path.with_name(f"{path.name}.html")]
     for file, mark in zip(written, _MARKS, strict=True):
         if file.is_dir() or (file.exists() and mark not in file.read_bytes()[:1000]):
             raise ValueError(
                 f"{file} would be replaced, but contribute did not write it. Move it, or choose "
                 "another output."
             )
-    tables = inputs.tables()
-    task = inputs.task_of(tables)
+    inputs = Inputs(job)
     inputs.check_ignored()
-    options = training_options(job, task, job.roles, progress=False)
-    options = {k: v for k, v in options.items() if k not in ("n_jobs", "progress", "embed")}
+    options = inputs.training_options(job.roles)
     with noting(inputs.notes):
-        own = Contribution.fit(
-            next(iter(tables.values())), site=job.site, ignore=job.unread, **options
-        )
-    flagged = [column for column in screen(job, inputs.files, task, own.columns) if column.flag]
-    inputs.notes += [f"The column {column.name!r} {column.flag}" for column in flagged]
+        own = Contribution.fit(inputs.rows, site=job.site, ignore=job.unread, **options)
+    inputs.notes += flags_of(screen(inputs, own.columns))
     own.save(path)
     report.of_contribution(written[1], own, job.command)
     return Told(inputs.notes, [own.disclosure], written)
 
 
-def merge(files: Sequence[Any], location: str) -> Told:
+def merge(files: Sequence[str], location: str) -> Told:
     """Make or extend a market. It is saved only once every file has been taken in."""
     folder, notes, answers = _local(location), list[str](), []
-    paths = {Contribution.load(path): path for path in filter(None, map(existing_file, files))}
+    paths = {Contribution.load(path): path for path in existing_files(files)}
     market = Market.open(folder) if (folder / HEAD).exists() else None
     if market is None and folder.exists() and any(p.name != ".lock" for p in folder.iterdir()):
         raise ValueError(f"{folder} holds other files, and no market. Choose another folder.")

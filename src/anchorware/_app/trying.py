@@ -2,69 +2,56 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from .. import Backtest, Market, backtest
+from .. import Backtest, backtest
 from .._data import find_columns, fold
 from .._tables import read_table, undefused, write_table
 from . import report
-from .job import Job, existing_file
+from .job import Job, existing_files
 from .job_files import Inputs
-from .notes import noting
+from .notes import Told, noting
 from .output import REPORT, Output
-from .running import Done, features_of, training_options, with_roles
-from .screening import screen
+from .screening import flags_of, screen
 
 _LOSSES = "losses.csv"
 
 
-def run_backtest(job: Job, n_labels: Sequence[int], max_sites: int, progress: bool = False) -> Done:
+def run_backtest(job: Job, n_labels: Sequence[int], max_sites: int) -> Told:
     """Test the sites of the job's tables or, if it has a market, its one site against that."""
     job.check_spares_inputs(_LOSSES)
-    output, market = (
-        _claimed(job.output),
-        Market.open(job.market, embed=job.embed) if job.market else None,
-    )
-    inputs = Inputs(job := job if market is None else with_roles(job, market))
-    tables = inputs.tables()
-    task, first = (
-        market.task if market is not None else inputs.task_of(tables),
-        next(iter(tables.values())),
-    )
-    if market is None:
-        inputs.check_kinds(features_of(job, tables), None)
-    else:
-        inputs.check_kinds(list(market.columns.index), market.columns)
+    output, inputs = _claimed(job.output), Inputs(job)
+    job, market = inputs.job, inputs.market
+    inputs.check_kinds()
     inputs.check_ignored()
     with output.drafting() as draft:
         with noting(inputs.notes):
             if market is None:
-                options = training_options(job, task, job.roles, progress)
-                rows = tables if len(tables) > 1 else first
-                trial = backtest(rows, n_labels=n_labels, max_sites=max_sites, **options)
-                write_table(trial.table, draft / _LOSSES)
+                options = inputs.training_options(job.roles)
+                options |= {"embed": job.embed, "n_jobs": job.jobs, "progress": True}
+                trial = backtest(inputs.rows, n_labels=n_labels, max_sites=max_sites, **options)
+                losses = trial.table
             else:
-                rows = first.rename(columns={job.target: market.roles.get("target", job.target)})
-                given = {
-                    r: c
-                    for r, c in job.roles.items()
-                    if r in ("time", "groups") and c not in job.remembered
+                target = market.roles.get("target", job.target)
+                rows = inputs.rows.rename(columns={job.target: target})
+                named = {
+                    role: name for role, name in job.roles.items() if name not in job.remembered
                 }
+                given = {role: named[role] for role in ("time", "groups") if role in named}
                 trial = market.backtest(rows, job.site, n_labels, job.seed, **given)
                 # The other sites' files must be for the same question.
-                losses = trial.table.assign(target=market.roles["target"], task=task)
-                write_table(losses, draft / _LOSSES)
+                losses = trial.table.assign(target=target, task=inputs.task)
+            write_table(losses, draft / _LOSSES)
         inputs.notes += output.notes()
-        columns = screen(job, inputs.files, task, trial.columns)
+        columns = screen(inputs, trial.columns)
         report.of_backtest(draft / REPORT, inputs, columns, trial)
-    return Done(inputs.notes, columns, [job.output / _LOSSES, job.output / REPORT], trial=trial)
+    return Told([*inputs.notes, *flags_of(columns)], [str(trial)], output.paths)
 
 
-def combine_losses(files: Sequence[Any], folder: Any, command: str) -> Done:
+def combine_losses(files: Sequence[str], folder: Path, command: str) -> Told:
     """One verdict from the files of losses that sites have written."""
     tables, questions, notes = [], dict[tuple[str, str], tuple[Path, str]](), list[str]()
-    for path in filter(None, map(existing_file, files)):
-        if path.resolve() == (Path(folder).expanduser() / _LOSSES).resolve():
+    for path in existing_files(files):
+        if path.resolve() == (folder / _LOSSES).resolve():
             raise ValueError(f"The output would replace {path}. Choose another folder.")
         with noting(notes):
             table = undefused(read_table(path, text=["group", "target"]))
@@ -81,11 +68,11 @@ def combine_losses(files: Sequence[Any], folder: Any, command: str) -> Done:
             trial = Backtest.combine(tables, task)
         except ValueError as error:
             raise ValueError(f"{path} was refused. {error}") from error
-    output = _claimed(Path(folder).expanduser())
+    output = _claimed(folder)
     with output.drafting() as draft:
         write_table(trial.table.assign(target=target, task=task), draft / _LOSSES)
         report.of_losses(draft / REPORT, trial, str(target), notes + output.notes(), command)
-    return Done(notes, [], [output.folder / _LOSSES, output.folder / REPORT], trial=trial)
+    return Told(notes, [str(trial)], output.paths)
 
 
 def _claimed(folder: Path) -> Output:
