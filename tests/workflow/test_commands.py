@@ -86,6 +86,9 @@ def test_a_site_that_fails_is_reported_and_the_others_go_on(command):
         (f"backtest {TABLE} --n-labels five", "whole numbers"),
         (f"backtest {TABLE} --n-labels 500", "No site has 500 rows"),
         ("backtest --target y", "--table"),
+        ("backtest --market hub --site north --table ''", "Missing option '--table'"),
+        ("backtest --losses ''", "file of losses is empty"),
+        ("merge '' --market output", "site's file is empty"),
         ("info .", "is not a market"),
         (f"run {TABLE} {NEW} --quantiles 95", "between 0 and 1"),
         (f"run {TABLE} --labelled new.csv --suggest 5", "needed too: predict"),
@@ -97,7 +100,7 @@ def test_a_site_that_fails_is_reported_and_the_others_go_on(command):
 )
 def test_a_mistake_gets_one_line_before_any_training(command, line, cause):
     WANTED[["a", "c"]].to_csv("predictions.csv", index=False)
-    told = command(line, 2 if re.search("tabel|five|backtest --target", line) else 1).err
+    told = command(line, 2 if re.search("tabel|five|backtest --(target|market)", line) else 1).err
     assert told.count("\n") == 1 and re.search(cause, told), told
     assert not Path("output").exists() and not Path("backtest").exists()
 
@@ -105,6 +108,13 @@ def test_a_mistake_gets_one_line_before_any_training(command, line, cause):
 def test_a_stray_word_in_the_target_is_named(command):
     edit("table.csv", lambda t: t.assign(y=t["y"].astype(object).mask(t.index == 7, "pending")))
     assert "numbers, but also 'pending'" in command(f"run {TABLE}", 1).err
+
+
+def test_a_target_too_large_for_integers_is_predicted(command):
+    edit("table.csv", lambda t: t.assign(y=1e20 * t["y"]))
+    (later := site_table(40, 3)).drop(columns="y").to_csv("next.csv", index=False)
+    command(f"run {TABLE} --predict next.csv")
+    assert rmse(pd.read_csv("output/predictions.csv")["predicted y"] / 1e20, later["y"]) < 0.6
 
 
 def test_sites_that_only_one_file_tells_apart_are_not_merged_in_silence(command):

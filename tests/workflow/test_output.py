@@ -111,6 +111,16 @@ def test_a_later_run_keeps_the_earlier_market_and_other_sites_predictors(command
     assert "for a new site with no labelled rows" in report()
 
 
+def test_combining_losses_says_where_the_earlier_report_went(command):
+    write("earlier")
+    rows = ["group,n_labels,method,loss,target,task"]
+    rows += [f"north,5,{loss},y,regression" for loss in ("market,1", "constant,2")]
+    Path("north.csv").write_text("\n".join(rows))
+    note = "The earlier report.html is now report-before-1.html."
+    assert command("backtest --losses north.csv --output output").err == f"Note: {note}\n"
+    assert report().endswith(note) and "in your files" not in report()
+
+
 def test_the_output_of_a_release_that_kept_no_record_can_be_replaced(earlier):
     (FOLDER / ".anchorware.json").unlink()
     (FOLDER / REPORT).write_text("<dl><dt>Learnware, specification<dd>A model</dl>")

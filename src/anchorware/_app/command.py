@@ -208,7 +208,7 @@ def _backtest(n_labels: list[int], max_sites: int, losses: tuple[str, ...], **op
         raise click.UsageError("Give either '--losses' or '--table'.")
     if losses:
         _tell(combine_losses(losses, Path(options["output"]).expanduser(), _command()))
-    elif not options["table"]:
+    elif not any(options["table"]):
         raise click.UsageError("Missing option '--table'.")
     elif bool(options["market"]) != bool(options["site"]) or (
         options["site"] and options["table"][1:]

@@ -286,6 +286,7 @@ def _refuse_stray_text(target: pd.Series) -> None:
 
 def _whole(target: pd.Series) -> pd.Series:
     """The target as integers if all are whole, since a blank cell turns class 1 into 1.0."""
-    if target.dtype.kind == "f" and (target.dropna() % 1 == 0).all():
+    known = target.dropna()
+    if target.dtype.kind == "f" and ((known % 1 == 0) & (known.abs() < 2**63)).all():
         return target.astype("Int64")
     return target

@@ -62,7 +62,8 @@ def merge(files: Sequence[str], location: str) -> Told:
                 else "has joined"
             )
             answers.append(f"{own.site} {was}.")
-        assert market is not None
+        if market is None:
+            raise ValueError("The name of the site's file is empty.")
         # A site may have sent a new file because its old one disclosed too much.
         market.save(folder, tidy=replaces)
     return Told(notes, [*answers, _state_of(market)], [folder])

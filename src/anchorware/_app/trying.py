@@ -68,10 +68,13 @@ def combine_losses(files: Sequence[str], folder: Path, command: str) -> Told:
             trial = Backtest.combine(tables, task)
         except ValueError as error:
             raise ValueError(f"{path} was refused. {error}") from error
+    if not tables:
+        raise ValueError("The name of the file of losses is empty.")
     output = _claimed(folder)
+    notes += output.notes()
     with output.drafting() as draft:
         write_table(trial.table.assign(target=target, task=task), draft / _LOSSES)
-        report.of_losses(draft / REPORT, trial, str(target), notes + output.notes(), command)
+        report.of_losses(draft / REPORT, trial, str(target), notes, command)
     return Told(notes, [str(trial)], output.paths)
 
 
