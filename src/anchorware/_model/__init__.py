@@ -19,6 +19,7 @@ from .zoo import (
     FAMILIES,
     TARGET_REACH,
     Core,
+    Examples,
     Held,
     Network,
     Trained,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data import DECIMALS
-from .._util import Array, People
-from .zoo import Trees, boost
+from .._util import Array
+from .zoo import Examples, Trees, boost
 
 _SETTINGS = {
     "num_leaves": 15,
@@ -26,8 +26,6 @@ _MOST_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 300, 20, 900
 # Counts and amounts vary more as they grow. A target that lies this many times its range above 0,
 # such as a time since 1970, does not, and its differences would be lost in a ratio to its mean.
 _FAR_FROM_ZERO = 10
-# Rows to learn from: their inputs, targets, weights, sites' codes and mean targets, and people.
-Examples = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -50,54 +48,51 @@ class SiteTrees:
     @classmethod
     def fit(
         cls,
-        seen: Examples,
-        held_out: Examples,
+        rows: Examples,
+        is_held_out: Array,
+        means: Array,
         dates: list[int],
         link: str,
-        min_rows: int,
         over_time: bool,
     ) -> tuple["SiteTrees", "SiteTrees"]:
-        """A model stopped early on the `held_out` rows, and one of the same size on all rows.
+        """A model stopped early on the held-out rows, and one of the same size on all rows.
 
-        The targets of sites `over_time` come without their trends.
+        `means` has each site's mean target. Targets of sites `over_time` come without their trends.
         """
-        model, width, y = cls(None, np.array(dates, int)), seen[1].shape[1], seen[1][:, 0]
-        is_amount = y.any() and 0 <= min(y.min(), held_out[1].min()) <= _FAR_FROM_ZERO * np.ptp(y)
-        if width == 1 and is_amount:
+        model, seen = cls(None, np.array(dates, int)), rows.take(~is_held_out)
+        width, y = rows.targets.shape[1], seen.targets[:, 0]
+        is_amount = width == 1 and y.any() and 0 <= rows.targets.min() <= _FAR_FROM_ZERO * np.ptp(y)
+        if is_amount:
             model = replace(model, unit=float(y.mean()), multiplies=over_time or link == "log")
         elif width == 1:
             model = replace(model, centre=float(y.mean()), unit=float(y.std()) or 1.0)
         most = int(np.clip(_MOST_TREES // width, _LEAST_ROUNDS, _MOST_ROUNDS))
-        settings = (_OVER_TIME if over_time else _SETTINGS) | (
-            _OF_COUNTS if width == 1 and is_amount else {}
-        )
-        first = model._grown(seen, most, min_rows, settings, model._to_learn(*held_out[:-1]))
-        every = tuple(map(np.concatenate, zip(seen, held_out, strict=True)))
+        settings = (_OVER_TIME if over_time else _SETTINGS) | (_OF_COUNTS if is_amount else {})
+        first = model._grown(seen, means, most, settings, check=rows.take(is_held_out))
         assert first.trees is not None
-        return first, model._grown(
-            every, first.trees.booster.current_iteration(), min_rows, settings
-        )
+        every = rows.take(np.argsort(is_held_out, kind="stable"))
+        return first, model._grown(every, means, first.trees.booster.current_iteration(), settings)
 
-    def refitted(self, rows: Examples, min_rows: int) -> "SiteTrees":
+    def refitted(self, rows: Examples, means: Array) -> "SiteTrees":
         """A model of sites over time, of the same size as this one, on other rows."""
         assert self.trees is not None
-        settings = (_OVER_TIME if rows[1].shape[1] == 1 else _SETTINGS) | (
-            _OF_COUNTS if self.multiplies and rows[1].any() else {}
-        )
-        return self._grown(rows, self.trees.booster.current_iteration(), min_rows, settings)
+        settings = _OVER_TIME if rows.targets.shape[1] == 1 else _SETTINGS
+        counts = _OF_COUNTS if self.multiplies and rows.targets.any() else {}
+        return self._grown(rows, means, self.trees.booster.current_iteration(), settings | counts)
 
     def _grown(
         self,
         rows: Examples,
+        means: Array,
         rounds: int,
-        min_rows: int,
         settings: dict[str, Any],
-        check: Any = None,
+        check: Examples | None = None,
     ) -> "SiteTrees":
-        X, y, weights, start = self._to_learn(*rows[:-1])
-        width, people, site = rows[1].shape[1], People(rows[-1], min_rows), [X.shape[1] - 1]
+        X, y, weights, start = self._to_learn(rows, means)
+        width, people, site = rows.targets.shape[1], rows.people, [X.shape[1] - 1]
         n_classes = width * (width > 1)
-        trees = boost(X, y, n_classes, rounds, weights, check, start, site, people, **settings)
+        checked = None if check is None else self._to_learn(check, means)
+        trees = boost(X, y, n_classes, rounds, weights, checked, start, site, people, **settings)
         return replace(self, trees=trees)
 
     def __call__(self, X: Array) -> Array:
@@ -118,13 +113,11 @@ class SiteTrees:
         """The sites' mean targets, kept above 0 so that a site of zeros has a logarithm."""
         return np.maximum(means, 1e-4 * self.unit)
 
-    def _to_learn(
-        self, X: Array, targets: Array, weights: Array, codes: Array, means: Array
-    ) -> tuple[Array, Array, Array, Array | None]:
+    def _to_learn(self, rows: Examples, means: Array) -> tuple[Array, Array, Array, Array | None]:
         """The inputs, the targets, the weights, and each row's raw score before any tree."""
-        y, start = targets.argmax(axis=1), None
-        if targets.shape[1] == 1:
-            y = ((targets[:, 0] - self.centre) / self.unit).round(DECIMALS + 3)
+        y, start, means = rows.targets.argmax(axis=1), None, means[rows.sites]
+        if rows.targets.shape[1] == 1:
+            y = ((rows.targets[:, 0] - self.centre) / self.unit).round(DECIMALS + 3)
         if self.multiplies:
             start = np.log(self._size(means) / self.unit).round(DECIMALS)
-        return self._inputs(X, codes, means), y, weights, start
+        return self._inputs(rows.X, rows.sites, means), y, rows.weights, start

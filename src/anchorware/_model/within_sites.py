@@ -4,7 +4,7 @@ A generalist that is trained on all rows mistakes the sites' levels for effects 
 large shops charge more, it learns that a high price sells more. This model does not.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 from .._data import DECIMALS, Classes, Dataset
 from .._util import Array, People
 from .content_model import ContentModel
-from .zoo import Core, Held, Trees, boost, cores_of, held, with_content
+from .zoo import Examples, Held, Trees, boost, cores_of, held, with_content
 
 _OBJECTIVES = {"identity": "l2", "log": "poisson", "logit": "cross_entropy"}
 _SETTINGS = {"num_leaves": 15, "lambda_l2": 1.0, "max_bin": 127, "poisson_max_delta_step": 0.3}
@@ -45,18 +45,10 @@ class WithinSites:
 
     @classmethod
     def fit(
-        cls,
-        link: str,
-        X: Array,
-        y: Array,
-        weights: Array,
-        sites: Array,
-        people: People,
-        dates: Sequence[int],
-        rounds: int,
-        rate: float,
+        cls, link: str, rows: Examples, dates: Sequence[int], rounds: int, rate: float
     ) -> "WithinSites":
-        """`sites` are each row's code from 0, and `dates` are coordinates."""
+        """The model of the last column of the targets. `dates` are coordinates."""
+        X, y, weights, sites = rows.X, rows.targets[:, -1], rows.weights, rows.sites
         centre = float(np.average(y, weights=weights))
         offset, unit = 0.0, 1.0
         # Rounded, so that the trees are the same in any unit of the target.
@@ -65,30 +57,23 @@ class WithinSites:
             y = ((y - centre) / unit).round(DECIMALS)
         elif link == "log":
             offset, y = float(np.log(centre)), (y / centre).round(DECIMALS + 3)
-        least_rows = int(np.clip(len(X) // 20, 2, 20))
-        settings: dict[str, Any] = {"objective": _OBJECTIVES[link], "min_data_in_leaf": least_rows}
+        settings: dict[str, Any] = _SETTINGS | {"objective": _OBJECTIVES[link]}
+        settings |= {"min_data_in_leaf": int(np.clip(len(X) // 20, 2, 20)), "people": rows.people}
 
-        def levels(raw: Array) -> Array:
-            return _levels(link, y, raw, weights, sites)
-
-        def grower(start: Array, rounds: int, rate: float) -> Callable[[Core], Trees]:
-            options: dict[str, Any] = (
-                _SETTINGS
-                | settings
-                | {"learning_rate": rate, "start": start[sites], "people": people}
-            )
-            return lambda clip: boost(clip(X), y, 0, rounds, weights, **options)
+        def grown(X: Array, raw: Array, rounds: int, rate: float) -> Trees:
+            """Trees on top of the level that each site has beside these raw scores."""
+            start = _levels(link, y, raw, weights, sites)[sites]
+            return boost(X, y, 0, rounds, weights, start=start, learning_rate=rate, **settings)
 
         # A site's level depends on its rows' columns too, so a rough model is fitted first.
-        rough = grower(levels(0 * y), _ROUGH_ROUNDS, _ROUGH_RATE)(np.asarray)
-        start = levels(_raw(rough, link, X))
-        trees = held(grower(start, rounds, rate), X, dates, people)
+        rough = _raw(grown(X, 0 * y, _ROUGH_ROUNDS, _ROUGH_RATE), link, X)
+        trees = held(lambda clip: grown(clip(X), rough, rounds, rate), X, dates, rows.people)
         raw = _raw(trees, link, X)
-        start = levels(raw)
+        start = _levels(link, y, raw, weights, sites)
         expected = _expected(link, raw + start[sites])
         curvature = {"identity": 1.0, "log": expected, "logit": expected * (1 - expected)}[link]
         patterns = _patterns(
-            _leaves(trees, X), sites, weights * (y - expected), weights * curvature, people
+            _leaves(trees, X), sites, weights * (y - expected), weights * curvature, rows.people
         )
         return cls(link, trees, offset + unit * float(start.mean()), unit, unit * patterns)
 

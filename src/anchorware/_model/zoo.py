@@ -32,6 +32,22 @@ TARGET_REACH = 4.0
 _LEAST_PRIVATE_LEAVES, _PEOPLE_A_LEAF = 8, 100
 
 
+@dataclass(frozen=True)
+class Examples:
+    """Several sites' rows to learn from. `targets` are (rows, outputs); `sites` count from 0."""
+
+    X: Array
+    targets: Array
+    weights: Array
+    people: People
+    sites: Array
+
+    def take(self, at: Array) -> "Examples":
+        return Examples(
+            self.X[at], self.targets[at], self.weights[at], self.people[at], self.sites[at]
+        )
+
+
 class _Task(NamedTuple):
     """What a family of models is to learn. A `shrinkage` over 1 regularises it more than usual."""
 
@@ -227,7 +243,7 @@ def boost(
     n_classes: int,
     trees: int,
     weights: Array | None = None,
-    check: tuple[Any, ...] | None = None,
+    check: tuple[Array, Array, Array, Array | None] | None = None,
     start: Array | None = None,
     categorical: list[int] | None = None,
     people: People = PUBLIC,
@@ -255,8 +271,7 @@ def boost(
         booster = lightgbm.train(parameters, rows, trees)
     else:
         stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
-        raw = check[3] if check[3:] else None
-        checked = rows.create_valid(check[0], check[1], check[2], init_score=raw)
+        checked = rows.create_valid(check[0], check[1], check[2], init_score=check[3])
         booster = lightgbm.train(parameters, rows, trees, [checked], callbacks=[stopping])
     return Trees(booster if people.are_public else publishable(booster, X, people))
 

@@ -12,6 +12,7 @@ from .._data import Classes, Schema
 from .._model import (
     TARGET_REACH,
     Core,
+    Examples,
     Generalist,
     Trained,
     Trees,
@@ -20,7 +21,7 @@ from .._model import (
     held,
     standardise_target,
 )
-from .._util import PUBLIC, Array, People, one_thread
+from .._util import PUBLIC, one_thread
 
 # Each class has its own trees, so many classes get fewer rounds.
 _MOST_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 150, 20, 700
@@ -31,21 +32,19 @@ _RATE, _HASTE = 0.1, 2.5
 
 
 def grow(
+    rows: Examples,
     dates: list[int],
-    X: Array,
-    targets: Array,
-    weights: Array,
-    people: People,
     pooled: bool,
     seed: int,
-    check: tuple[Array, ...] | None = None,
+    check: Examples | None = None,
     in_haste: int = 0,
 ) -> Trained:
-    """A generalist's trees, for `targets` of one column of numbers or a probability of each class.
+    """A generalist's trees, for targets of one column of numbers or a probability of each class.
 
-    `check` has rows, targets and weights for early stopping. Trees that are grown `in_haste` go as
-    far as that many rounds would, in fewer and larger steps.
+    They stop early on any rows to `check`. Trees that are grown `in_haste` go as far as that many
+    rounds would, in fewer and larger steps.
     """
+    X, targets, weights, people = rows.X, rows.targets, rows.weights, rows.people
     rounds, rate = int(np.clip(_MOST_TREES // targets.shape[1], _LEAST_ROUNDS, _MOST_ROUNDS)), _RATE
     if in_haste:
         rounds, rate = ceil(in_haste / _HASTE), _HASTE * _RATE
@@ -55,18 +54,12 @@ def grow(
     least_rows = int(np.clip(len(X) // 20, 2, 20))
     if n_classes:
         # LightGBM takes no soft labels, so a row comes once for each likely class.
-        rows, y = np.nonzero(targets >= _LEAST_PROBABILITY)
-        X, weights, people = X[rows], weights[rows] * targets[rows, y].round(6), people[rows]
-        check = None if check is None else (check[0], check[1].argmax(axis=1), check[2])
+        at, y = np.nonzero(targets >= _LEAST_PROBABILITY)
+        X, weights, people = X[at], weights[at] * targets[at, y].round(6), people[at]
     else:
         y, mean, deviation = standardise_target(targets[:, 0])
-        scale = (
-            mean,
-            deviation,
-            *(people if pooled else PUBLIC).likely_range(targets[:, 0], TARGET_REACH),
-        )
-        if check is not None:
-            check = check[0], (check[1][:, 0] - mean) / (deviation or 1.0), check[2]
+        low, high = (people if pooled else PUBLIC).likely_range(targets[:, 0], TARGET_REACH)
+        scale = mean, deviation, low, high
     settings: dict[str, Any] = {
         "num_leaves": leaves,
         "min_data_in_leaf": least_rows,
@@ -77,7 +70,11 @@ def grow(
     }
 
     def on_rows(clip: Core) -> Trees:
-        checked = None if check is None else (clip(check[0]), *check[1:])
+        checked = None
+        if check is not None:
+            truth = check.targets
+            truth = truth.argmax(axis=1) if n_classes else (truth[:, 0] - mean) / (deviation or 1.0)
+            checked = clip(check.X), truth, check.weights, None
         return boost(clip(X), y, n_classes, rounds, weights, checked, people=people, **settings)
 
     with one_thread():
@@ -102,14 +99,14 @@ def generalist_of(
     )
 
 
-def quick_generalist(like: Generalist, X: Array, targets: Array, weights: Array) -> Core:
+def quick_generalist(like: Generalist, rows: Examples) -> Core:
     """A cheap imitation of the generalist `like`, trained on these rows alone. It is not kept.
 
-    The caller blanks the dates in `X`, so the result ignores dates. Both `X` and the rows to
+    The caller blanks the rows' dates, so the result ignores dates. Both these rows and those to
     predict end with the answers of any content model.
     """
     rounds = _trees_of(like.model).booster.current_iteration()
-    quick = grow([], X, targets, weights, PUBLIC, like.pooled, 0, in_haste=rounds)
+    quick = grow(rows, [], like.pooled, 0, in_haste=rounds)
     return replace(
         quick, content=like.model.content, content_share=like.model.content_share
     ).of_inputs

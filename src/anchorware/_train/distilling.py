@@ -15,7 +15,7 @@ from .._select import trust_in
 from .._util import Array, one_thread, sample_rows
 from ..core import RKME
 from .boosting import generalist_of, grow
-from .priors import LEAST_SITES, TAUGHT, lowest_target, with_prior
+from .priors import LEAST_SITES, TAUGHT, examples_of, lowest_target, with_prior
 
 # With these, distilling runs at most 1,000 models, however large the market is.
 _MOST_TEACHERS, _MOST_OF_ONE_SPEC = 1000, 3
@@ -86,9 +86,7 @@ def distilled(catalogue: Catalogue, n_arrivals: int) -> Generalist | None:
     if len(lessons) < 2 or (classes is not None and len(classes) < 2):
         return None
     if pooled is None:
-        data = Dataset.join(lessons)
-        rows = data.X, data.facts[TAUGHT], np.ones(len(data)), data.people(space.min_rows)
-        model = grow(schema.dates, *rows, pooled=False, seed=space.seed)
+        model = grow(examples_of(lessons, classes, space), schema.dates, False, space.seed)
         generalist = generalist_of(model, classes, schema, sum(panels, []), pooled=False)
         return with_prior(generalist, space, lessons, panels, from_rows=False)
     has_same_classes = classes is None or tuple(classes.labels) == pooled.model.labels

@@ -177,9 +177,9 @@ def _profile(
     before = earlier.profile if is_same else None
     wide = in_one_unit(generalist.schema, sites, factors, generalist)
     code = before.code if before else np.nan
-    if (prior := generalist.prior) and isinstance(prior.link, Log) and wide[0].y.mean() > 0:
+    if (prior := generalist.prior) and isinstance(prior.link, Log) and wide[name].y.mean() > 0:
         # The link's floor suits the earlier sites, and may lie above all of this one's targets.
-        least = min(prior.link.least, _LEAST_SHARE_OF_MEAN * float(wide[0].y.mean()))
+        least = min(prior.link.least, _LEAST_SHARE_OF_MEAN * float(wide[name].y.mean()))
         generalist = replace(
             generalist, prior=replace(prior, link=replace(prior.link, least=least))
         )

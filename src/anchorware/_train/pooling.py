@@ -11,7 +11,7 @@ from .._model import FOLDS, MOST_FITTED_ROWS, ContentModel, Generalist, Scaled, 
 from .._select import by_site
 from .._util import Array, one_thread, sample_rows
 from .boosting import generalist_of, grow
-from .priors import ANSWERS, inputs_of, with_prior
+from .priors import ANSWERS, examples_of, with_prior
 
 _HELD_OUT_SHARE, _LEAST_HELD_OUT = 0.1, 30
 
@@ -21,14 +21,14 @@ def pooled_generalist(
     sites: Mapping[str, Dataset],
     factors: Mapping[str, float],
     learnwares: Sequence[Learnware],
-) -> tuple[Generalist | None, list[Dataset]]:
+) -> tuple[Generalist | None, dict[str, Dataset]]:
     """The generalist with its prior, or None for one class; and each site's rows in its terms."""
     schema = space.schema.only({name for data in sites.values() for name in data.schema.names})
     wide, content = in_one_unit(schema, sites, factors), None
-    data = Dataset.join(wide)
+    data = Dataset.join(list(wide.values()))
     if data.contents:
         # It is cross-fitted by site, so that the trees learn how far a new site can trust it.
-        sizes = [len(own) for own in wide]
+        sizes = [len(own) for own in wide.values()]
         folds = np.repeat(np.arange(len(wide)), sizes) if len(wide) > 1 else np.arange(len(data))
         classes = space.classes(data.y[_sample(data, space.seed)])
         with one_thread():
@@ -39,13 +39,12 @@ def pooled_generalist(
                 space.seed,
                 data.people(space.min_rows),
             )
-        wide = list(map(_with_answers, wide, np.split(answers, np.cumsum(sizes)[:-1])))
+        for name, own in zip(sites, np.split(answers, np.cumsum(sizes)[:-1]), strict=True):
+            wide[name] = _with_answers(wide[name], own)
         data = _with_answers(data, answers)
     if (generalist := pool(space, data, learnwares, content)) is None:
         return None, wide
-    return with_prior_of_rows(
-        generalist, space, dict(zip(sites, wide, strict=True)), factors, learnwares
-    ), wide
+    return with_prior_of_rows(generalist, space, wide, factors, learnwares), wide
 
 
 def in_one_unit(
@@ -53,15 +52,15 @@ def in_one_unit(
     sites: Mapping[str, Dataset],
     factors: Mapping[str, float],
     generalist: Generalist | None = None,
-) -> list[Dataset]:
+) -> dict[str, Dataset]:
     """Each site's rows in this schema and the market's unit, as any `generalist` reads them."""
-    wide = []
+    wide = {}
     for name, data in sites.items():
         data = data.coded_as(schema)
         data = data if factors[name] == 1 else replace(data, y=factors[name] * data.y)
         if generalist is not None and (content := generalist.model.content) is not None:
             data = _with_answers(data, content(data.X, data.contents))
-        wide.append(data)
+        wide[name] = data
     return wide
 
 
@@ -76,17 +75,14 @@ def pool(
     classes = space.classes(data.y)
     if classes is not None and len(classes) < 2:
         return None
-    X = inputs_of(data)
-    targets = as_targets(data.y, classes)
-    weights = data.every_weight() / usual_weight
+    rows = replace(examples_of([data], classes, space), weights=data.every_weight() / usual_weight)
     kept, tested = data.blocks.held_out(int(_HELD_OUT_SHARE * len(data)), space.seed)
     if len(tested) < _LEAST_HELD_OUT:
         kept, tested = np.arange(len(data)), tested[:0]
-    seen = X[kept], targets[kept], weights[kept], data.people(space.min_rows)[kept]
-    check = (X[tested], targets[tested], weights[tested]) if len(tested) else None
-    model = grow(data.schema.dates, *seen, True, space.seed, check)
+    check = rows.take(tested) if len(tested) else None
+    model = grow(rows.take(kept), data.schema.dates, True, space.seed, check)
     if content is not None:
-        model = model.mixed_with(content, X[tested], targets[tested])
+        model = model.mixed_with(content, rows.X[tested], rows.targets[tested])
     return generalist_of(model, classes, data.schema, learnwares, pooled=True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._catalog import Learnware, Space
 from .._data import Classes, Dataset, Weighting, as_targets
 from .._gp import Episode, Identity, Likelihood, Log, Logit, learn
-from .._model import TARGET_REACH, Generalist, Trained, WithinSites, innermost
+from .._model import TARGET_REACH, Examples, Generalist, Trained, WithinSites, innermost
 from .._select import FeatureMap, Mixture
 from .._util import PUBLIC, Array, People, one_thread, resolution, sample_rows
 from .boosting import quick_generalist
@@ -46,13 +46,18 @@ def with_prior(
     visited = np.unique([site for site, _ in visits]).tolist()
     folds = [visited[first::_FOLDS] for first in range(_FOLDS)]
     fold_of = {site: number for number, fold in enumerate(folds) for site in fold}
-    rests = [_examples(sites, fold, _OF_FOLD[0], schema.dates, classes, space) for fold in folds]
+    rests = []
+    for fold in folds:
+        others = [data for number, data in enumerate(sites) if number not in fold]
+        rest = examples_of(_equal_samples(others, _OF_FOLD[0], space.seed), classes, space)
+        rest.X[:, schema.dates] = 0
+        rests.append(replace(rest, people=PUBLIC))  # the folds' models are not kept
 
     def on_visits(models: Sequence[Callable[[Array], Array]]) -> list[Array]:
         return [models[fold_of[site]](inputs_of(rows)) for site, rows in visits]
 
     with one_thread():
-        generals = on_visits([quick_generalist(generalist, *rest[:3]) for rest in rests])
+        generals = on_visits([quick_generalist(generalist, rest) for rest in rests])
         mixtures = mixtures_without_own_site(
             visits, panels, generals, classes, generalist.share, space.seed
         )
@@ -63,7 +68,7 @@ def with_prior(
             withins: Sequence[Array | None] = [None] * len(visits)
             if has_within:
                 withins = on_visits(
-                    [_within(name, rest, PUBLIC, [], *_OF_FOLD[1:]).of_inputs for rest in rests]
+                    [WithinSites.fit(name, rest, [], *_OF_FOLD[1:]).of_inputs for rest in rests]
                 )
             newcomers = [
                 (
@@ -76,12 +81,23 @@ def with_prior(
         prior = replace(learn(by_link, generalist.importance), n_sites=n_sites, from_rows=from_rows)
         within = None
         if has_within:
-            every = _examples(sites, [], _WHOLE[0], [], classes, space)
-            within = _within(
-                prior.link.name, every, People(every[-1], space.min_rows), schema.dates, *_WHOLE[1:]
-            )
+            every = examples_of(_equal_samples(sites, _WHOLE[0], space.seed), classes, space)
+            within = WithinSites.fit(prior.link.name, every, schema.dates, *_WHOLE[1:])
             within = replace(within, content=generalist.model.content)
     return replace(generalist, prior=prior, within=within)
+
+
+def examples_of(sites: Sequence[Dataset], classes: Classes | None, space: Space) -> Examples:
+    """These sites' rows, one after another. A row without the fact "person" is a person itself."""
+    whose = np.hstack([data.fact("person") for data in sites])
+    whose = np.where(np.isnan(whose), np.arange(len(whose)), whose).astype(np.int64)
+    return Examples(
+        np.vstack([inputs_of(data) for data in sites]),
+        np.vstack([_taught(data, classes) for data in sites]),
+        np.hstack([relative_weights(data, space) for data in sites]),
+        People(whose, space.min_rows),
+        np.repeat(np.arange(len(sites)), [len(data) for data in sites]),
+    )
 
 
 def inputs_of(data: Dataset) -> Array:
@@ -105,40 +121,9 @@ def _taught(data: Dataset, classes: Classes | None) -> Array:
     return data.facts[TAUGHT] if TAUGHT in data.facts else as_targets(data.y, classes)
 
 
-def _examples(
-    sites: Sequence[Dataset],
-    left_out: list[int],
-    most: int,
-    blanked: list[int],
-    classes: Classes | None,
-    space: Space,
-) -> tuple[Array, ...]:
-    """The inputs, targets, weights, site codes and people of an equal sample from each site."""
-    kept, parts = [data for number, data in enumerate(sites) if number not in left_out], []
-    for code, data in enumerate(kept):
-        some = data.take(
-            sample_rows(np.arange(len(data)), max(ceil(most / len(kept)), 20), space.seed)
-        )
-        weights = relative_weights(some, space)
-        # Without that fact each row is a person, and no two sites' rows get the same code.
-        whose = some.facts.get("person", np.arange(len(some)) * len(kept) + code)
-        codes = np.full(len(some), code), whose.astype(np.int64)
-        parts.append((inputs_of(some), _taught(some, classes), weights, *codes))
-    X, *others = map(np.concatenate, zip(*parts, strict=True))
-    X[:, blanked] = 0
-    return X, *others
-
-
-def _within(
-    link: str,
-    examples: tuple[Array, ...],
-    people: People,
-    dates: list[int],
-    rounds: int,
-    rate: float,
-) -> WithinSites:
-    X, targets, weights, codes, _ = examples
-    return WithinSites.fit(link, X, targets[:, -1], weights, codes, people, dates, rounds, rate)
+def _equal_samples(sites: Sequence[Dataset], total: int, seed: int) -> list[Dataset]:
+    each = max(ceil(total / len(sites)), 20)
+    return [data.take(sample_rows(np.arange(len(data)), each, seed)) for data in sites]
 
 
 def _links(

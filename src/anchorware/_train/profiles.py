@@ -7,18 +7,19 @@ size of the residuals come from the rows held out when the site's learnwares wer
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from .._catalog import Learnware, Profile, Space
 from .._data import Blocks, Classes, Dataset, as_targets
 from .._gp import quantiles_of
-from .._model import MOST_FITTED_ROWS, Core, Generalist, SiteTrees
+from .._model import MOST_FITTED_ROWS, Core, Examples, Generalist, SiteTrees
 from .._select import by_site, panel_outputs, trust_in, trusted
 from .._util import Array, one_thread, sample_rows
 from .blending import ROWS_FOR_SHAPE, Test, errors_of, shares_of, student
 from .courses import latest_rows, sound_times
-from .priors import inputs_of, relative_weights
+from .priors import examples_of, inputs_of, relative_weights
 from .sites import held_out_rows
 from .smoothing import without_trend
 
@@ -27,7 +28,7 @@ def profiles_of(
     generalist: Generalist,
     space: Space,
     sites: Mapping[str, Dataset],
-    wide: Sequence[Dataset],
+    wide: Mapping[str, Dataset],
     factors: Mapping[str, float],
     learnwares: Sequence[Learnware],
     pools: bool,
@@ -40,48 +41,44 @@ def profiles_of(
     """
     classes = space.classes(generalist.model.labels)
     own = by_site(sorted(learnwares, key=lambda each: each.weakness))
-    held_out, drafts = held_out_rows(space, sites), []
-    for number, (name, data, rows) in enumerate(zip(sites, wide, held_out, strict=True)):
+    held_out, drafts = held_out_rows(space, sites), {}
+    for number, (name, data) in enumerate(wide.items()):
+        seen, weights = ~held_out[name], relative_weights(data, space)
         # For classes, a site's mean is the frequency of the last class.
-        mean = np.average(
-            as_targets(data.y, classes)[~rows, -1], weights=relative_weights(data, space)[~rows]
-        )
+        mean = np.average(as_targets(data.y, classes)[seen, -1], weights=weights[seen])
         if classes is not None and classes.labels[-1] not in own[name][0].labels:
             mean = 0.0  # the site may have a few such rows, which it must not give away
-        drafts.append(Profile(float(number if pools else code), float(mean), factors[name]))
+        drafts[name] = Profile(float(number if pools else code), float(mean), factors[name])
 
     trees, tests = generalist.site_trees, {}
     with one_thread():
-        if pools and any(rows.any() for rows in held_out):
-            seen, unseen = (
-                _examples(space, wide, drafts, masks, classes)
-                for masks in ([~rows for rows in held_out], held_out)
-            )
+        if pools and any(rows.any() for rows in held_out.values()):
+            examples, is_held_out = _for_site_trees(space, wide, held_out, classes)
+            means = np.array([draft.mean for draft in drafts.values()])
             link = generalist.prior.link.name if generalist.prior else space.link or "identity"
             over_time = classes is None and bool(latest_rows(space, sites))
             trees, final = SiteTrees.fit(
-                seen, unseen, generalist.schema.dates, link, space.min_rows, over_time
+                examples, is_held_out, means, generalist.schema.dates, link, over_time
             )
             generalist = replace(generalist, site_trees=final)
-        for name, data, rows, draft in zip(sites, wide, held_out, drafts, strict=True):
-            if rows.sum() < 2:
+        for name, draft in drafts.items():
+            if (rows := held_out[name]).sum() < 2:
                 continue
             other: Core = generalist.model.of_inputs
             if trees is not None:
                 other = replace(trees, code=draft.code, mean=draft.mean)
-            tested = data.take(rows)
-            test = Test(
+            tested = wide[name].take(rows)
+            tests[name] = Test(
                 draft.factor * panel_outputs(trusted(own[name]), sites[name].take(rows), classes),
                 other(inputs_of(tested)),
                 as_targets(tested.y, classes),
                 relative_weights(tested, space),
                 Blocks(len(tested), groups=tested.facts.get("groups")).codes,
             )
-            tests[name] = draft, test
-    generalist, profiles = _measured(generalist, tests, pools)
-    for (name, data), rows, draft in zip(sites.items(), held_out, drafts, strict=True):
-        if not data.people(space.min_rows)[rows].are_enough:
-            profiles[name] = draft
+    generalist, profiles = _measured(generalist, drafts, tests, pools)
+    for name, data in sites.items():
+        if not data.people(space.min_rows)[held_out[name]].are_enough:
+            profiles[name] = drafts[name]
     return generalist, profiles
 
 
@@ -96,11 +93,12 @@ def without_latest_rows(
     if generalist.site_trees is None:
         return generalist
     classes = space.classes(generalist.model.labels)
-    early = [data.take(~late[name]) if name in late else data for name, data in wide.items()]
-    masks = [np.ones(len(data), bool) for data in early]
-    rows = _examples(space, early, [profiles[name] for name in wide], masks, classes)
+    early = {name: data.take(~late[name]) if name in late else data for name, data in wide.items()}
+    none = {name: np.zeros(len(data), bool) for name, data in early.items()}
+    rows = _for_site_trees(space, early, none, classes)[0]
+    means = np.array([profiles[name].mean for name in wide])
     with one_thread():
-        return replace(generalist, site_trees=generalist.site_trees.refitted(rows, space.min_rows))
+        return replace(generalist, site_trees=generalist.site_trees.refitted(rows, means))
 
 
 def without_a_learnware(
@@ -123,42 +121,34 @@ def without_a_learnware(
     return replace(profile, share=profile.share * ratio / total, link=link)
 
 
-def _examples(
+def _for_site_trees(
     space: Space,
-    sites: Sequence[Dataset],
-    drafts: Sequence[Profile],
-    masks: Sequence[Array],
+    wide: Mapping[str, Dataset],
+    held_out: Mapping[str, Array],
     classes: Classes | None,
-) -> tuple[Array, ...]:
-    share, parts = MOST_FITTED_ROWS / sum(map(len, sites)), []
-    for data, draft, mask in zip(sites, drafts, masks, strict=True):
-        at = sample_rows(np.flatnonzero(mask), int(np.ceil(share * mask.sum())), space.seed)
+) -> tuple[Examples, Array]:
+    """A sample of the sites' rows without their trends, and a mask of those that were held out."""
+    share, parts, masks = MOST_FITTED_ROWS / sum(map(len, wide.values())), [], []
+    for name, data in wide.items():
+        sides = np.flatnonzero(~held_out[name]), np.flatnonzero(held_out[name])
+        at = np.hstack([sample_rows(side, ceil(share * len(side)), space.seed) for side in sides])
         times = sound_times(space, data)
         if classes is None and np.fmin.reduce(times) < np.fmax.reduce(times):
             data = without_trend(data, np.nan_to_num(times, nan=float(np.nanmedian(times))))
-        rows = inputs_of(data), as_targets(data.y, classes), relative_weights(data, space)
-        parts.append(
-            [
-                *(each[at] for each in rows),
-                np.full(len(at), draft.code),
-                np.full(len(at), draft.mean),
-                data.fact("person", 0)[at].astype(np.int64),
-            ]
-        )
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        parts.append(data.take(at))
+        masks.append(held_out[name][at])
+    return examples_of(parts, classes, space), np.hstack(masks)
 
 
 def _measured(
-    generalist: Generalist, tests: Mapping[str, tuple[Profile, Test]], pools: bool
+    generalist: Generalist, drafts: Mapping[str, Profile], tests: Mapping[str, Test], pools: bool
 ) -> tuple[Generalist, dict[str, Profile]]:
-    usual, shares = shares_of(
-        {n: t for n, (_, t) in tests.items()}, None if pools else generalist.usual_share
-    )
+    usual, shares = shares_of(tests, None if pools else generalist.usual_share)
     generalist = replace(generalist, usual_share=usual)
     profiles, scores, n_pieces = {}, list[Array](), 0
-    for name, (draft, test) in tests.items():
+    for name, test in tests.items():
         share = shares[name]
-        profiles[name], count = replace(draft, share=share), test.codes.max() + 1
+        profiles[name], count = replace(drafts[name], share=share), test.codes.max() + 1
         if test.targets.shape[1] == 1:
             link, own = errors_of(
                 test, test.own + share * (test.other - test.own), generalist.prior

@@ -8,10 +8,7 @@ import numpy as np
 
 from .._catalog import Learnware, Space, Tested
 from .._data import Dataset, Schema
-from .._util import (
-    Array,
-    one_thread,
-)
+from .._util import Array, one_thread
 from .._util.parallel import in_order
 from ..core import RKME
 from .site_models import Kind, held_out, site_models
@@ -27,8 +24,8 @@ def train_sites(
     """
     n_classes = count_classes(space, sites, known_labels)
     tasks = [
-        (space, name, data.without_frame(), plan.kinds, n_classes, seed)
-        for (name, data), seed in zip(sites.items(), _seeds(space, sites), strict=True)
+        (space, name, sites[name].without_frame(), plan.kinds, n_classes, seed)
+        for name, seed in _seeds(space, sites).items()
     ]
     where = plan.n_jobs, plan.scheduler
     done = in_order(
@@ -45,14 +42,14 @@ def count_classes(space: Space, sites: Mapping[str, Dataset], known_labels: Sequ
     return len(set(known_labels).union(*(data.y.tolist() for data in sites.values())))
 
 
-def held_out_rows(space: Space, sites: Mapping[str, Dataset]) -> list[Array]:
+def held_out_rows(space: Space, sites: Mapping[str, Dataset]) -> dict[str, Array]:
     """For each site, a mask of the rows that `train_sites` held out from its models."""
-    pairs = zip(sites.values(), _seeds(space, sites), strict=True)
-    return [held_out(space, data, seed) for data, seed in pairs]
+    return {name: held_out(space, sites[name], seed) for name, seed in _seeds(space, sites).items()}
 
 
-def _seeds(space: Space, sites: Mapping[str, Dataset]) -> list[int]:
-    return np.random.default_rng(space.seed).integers(2**30, size=len(sites)).tolist()
+def _seeds(space: Space, sites: Mapping[str, Dataset]) -> dict[str, int]:
+    seeds = np.random.default_rng(space.seed).integers(2**30, size=len(sites))
+    return dict(zip(sites, seeds.tolist(), strict=True))
 
 
 def _train_site(

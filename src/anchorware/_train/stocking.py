@@ -29,7 +29,7 @@ def market_of(tables: Tables, features: list[Hashable], training: Training) -> C
     space = space_of_tables(tables, features, training)
     sites, factors, tags = site_datasets(space, tables)
     learnwares = [replace(each, tags=tags[each.site]) for each in train_sites(space, sites, plan)]
-    pooled, wide = None, list[Dataset]()
+    pooled, wide = None, dict[str, Dataset]()
     if plan.pooled and len(sites) > 1:
         pooled, wide = pooled_generalist(space, sites, factors, learnwares)
     catalogue, blended = stocked(space, learnwares, pooled), None
@@ -42,8 +42,7 @@ def market_of(tables: Tables, features: list[Hashable], training: Training) -> C
         for name, profile in profiles.items():
             catalogue.set_site(replace(catalogue.sites[name], partner=partner, profile=profile))
         if late := latest_rows(space, sites):
-            by_site = dict(zip(sites, wide, strict=True))
-            rehearsal = without_latest_rows(generalist, space, by_site, profiles, late)
+            rehearsal = without_latest_rows(generalist, space, wide, profiles, late)
             blended = Partner(generalist, rehearsal, profiles)
     for name, course in courses_of(space, sites, learnwares, plan, blended).items():
         catalogue.set_site(replace(catalogue.sites[name], course=course))
