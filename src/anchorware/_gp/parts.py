@@ -6,18 +6,15 @@ A new part needs a row here, and either a feature of that name in the `Design` o
 
 from typing import NamedTuple
 
-FEATURE, OWN, SHARED, NOISE = "feature", "own function", "shared noise", "noise"
-
 
 class Part(NamedTuple):
     """One term of the kernel.
 
-    `kind` says how its covariance arises. `way` is its row in `MarketPrior.table`, and `expert` its
-    row in `SearchResult.experts`. Its variance is a share of the squared error within a site:
-    `wide` where a market has learned nothing, and `local` for a site's rows with no market.
+    `way` is its row in `MarketPrior.table`, and `expert` its row in `SearchResult.experts`. Its
+    variance is a share of the squared error within a site: `wide` where a market has learned
+    nothing, and `local` for a site's rows with no market.
     """
 
-    kind: str
     way: str
     expert: str
     wide: float
@@ -26,34 +23,34 @@ class Part(NamedTuple):
 
 PARTS = {
     # A constant.
-    "level": Part(FEATURE, "level", "recalibrated", 0.3, 1.0),
+    "level": Part("level", "recalibrated", 0.3, 1.0),
     # A multiple of the prior mean, which rescales the predictions, and of that mean once centred.
-    "size": Part(FEATURE, "level", "recalibrated", 0.02),
-    "slope": Part(FEATURE, "slope", "recalibrated", 0.02),
+    "size": Part("level", "recalibrated", 0.02),
+    "slope": Part("slope", "recalibrated", 0.02),
     # Steps from the mixture toward the generalist, the within-site model and each learnware.
-    "generalist": Part(FEATURE, "shared patterns", "stack", 0.03),
-    "within sites": Part(FEATURE, "shared patterns", "stack", 0.05),
-    "learnwares": Part(FEATURE, "shared patterns", "cover", 0.2),
+    "generalist": Part("shared patterns", "stack", 0.03),
+    "within sites": Part("shared patterns", "stack", 0.05),
+    "learnwares": Part("shared patterns", "cover", 0.2),
     # The directions in which the known sites differ most.
-    "patterns": Part(FEATURE, "shared patterns", "cover", 0.1),
+    "patterns": Part("shared patterns", "cover", 0.1),
     # A linear function of the columns that no model of the market reads.
-    "own columns": Part(FEATURE, "", "local", 0.15),
+    "own columns": Part("", "local", 0.15),
     # Functions of all columns. "smooth" and "rough" are exponential (Matern 1/2) kernels with a
     # long and a short length scale, and "additive" is a sum of such kernels, one for each column.
-    "linear": Part(OWN, "own function", "local", 0.015, 1.0),
-    "smooth": Part(OWN, "own function", "local", 0.15, 0.6),
-    "rough": Part(OWN, "own function", "local", 0.1, 0.3),
-    "additive": Part(OWN, "own function", "local", 0.1, 0.45),
+    "linear": Part("own function", "local", 0.015, 1.0),
+    "smooth": Part("own function", "local", 0.15, 0.6),
+    "rough": Part("own function", "local", 0.1, 0.3),
+    "additive": Part("own function", "local", 0.1, 0.45),
     # A nonlinear function of the prior mean.
-    "bend": Part(OWN, "own function", "local", 0.02, 0.02),
+    "bend": Part("own function", "local", 0.02, 0.02),
     # A linear function of the words, the products or the embeddings.
-    "content": Part(OWN, "content", "local", 0.15, 1.5),
+    "content": Part("content", "local", 0.15, 1.5),
     # Noise that is shared by rows close in time, or of one group, and each label's own noise.
-    "short drift": Part(SHARED, "time", "local", 0.3, 0.3),
-    "medium drift": Part(SHARED, "time", "local", 0.5, 0.5),
-    "long drift": Part(SHARED, "time", "local", 0.5, 0.5),
-    "groups": Part(SHARED, "groups", "local", 0.02, 0.02),
-    "noise": Part(NOISE, "noise", "", 0.7, 0.5),
+    "short drift": Part("time", "local", 0.3, 0.3),
+    "medium drift": Part("time", "local", 0.5, 0.5),
+    "long drift": Part("time", "local", 0.5, 0.5),
+    "groups": Part("groups", "local", 0.02, 0.02),
+    "noise": Part("noise", "", 0.7, 0.5),
 }
 # These are the time scales, in steps, over which shared noise decays by a factor of e.
 DRIFTS = {"short drift": 3.0, "medium drift": 30.0, "long drift": 300.0}
@@ -63,6 +60,6 @@ DRIFTS = {"short drift": 3.0, "medium drift": 30.0, "long drift": 300.0}
 EXPERTS = ("cover", "stack", "recalibrated", "local")
 
 OWN_FUNCTION = tuple(name for name, part in PARTS.items() if part.way == "own function")
-SHARED_NOISE = tuple(name for name, part in PARTS.items() if part.kind == SHARED)
+SHARED_NOISE = tuple(name for name, part in PARTS.items() if part.way in ("time", "groups"))
 WIDE_VARIANCES = {name: part.wide for name, part in PARTS.items()}
 LOCAL_VARIANCES = {name: part.local for name, part in PARTS.items()}

@@ -66,7 +66,6 @@ class Retrieval:
         self._log_gates: dict[Task, Array] = {}
         self._homes: dict[str, Node] = {}  # the deepest known cluster of each known learnware
         self._by_spec: dict[Task, list[str]] = {}
-        self._strongest: dict[Task, tuple[float, str]] = {}  # each one's best (own loss, name)
         self._opened: dict[Node, list[str]] = {}
         self._ranked_neighbours: dict[tuple[Task, Node, int], list[str]] = {}
         self._by_inputs: list[str] = []  # a model of each specification, the best matched first
@@ -107,19 +106,11 @@ class Retrieval:
     def _key(self, name: str) -> Task:
         return self.catalogue[name].spec_id
 
-    def _meet(self, name: str) -> None:
-        key, loss = self._key(name), self.catalogue[name].weakness
-        if key not in self._by_spec:
-            self._by_spec[key], self._strongest[key] = [], (loss, name)
-        elif loss < self._strongest[key][0]:
-            self._strongest[key] = loss, name
-        self._by_spec[key].append(name)
-
     def _open(self, node: Node) -> None:
         if node not in self._opened:
             homes = {c.anchor: c for c in node.children} | dict.fromkeys(node.members, node)
             for name in filterfalse(self._homes.__contains__, homes):
-                self._meet(name)
+                self._by_spec.setdefault(self._key(name), []).append(name)
             self._homes |= homes
             self._opened[node] = list(homes)
 
@@ -137,7 +128,7 @@ class Retrieval:
             level = opened
 
     def _choose_without_labels(self) -> None:
-        strongest = [name for _, name in self._strongest.values()]
+        strongest = [self.catalogue.strongest_first(own)[0] for own in self._by_spec.values()]
         weights, shift = match_inputs(self.log_gates(strongest))
         order = np.argsort(-weights, kind="stable")
         self._by_inputs = [strongest[i] for i in order]

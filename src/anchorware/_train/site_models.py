@@ -1,7 +1,7 @@
 """One site's built-in models, and the test of whether they give their own training rows away."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,17 @@ MOST_AUC = 0.7
 _SHRINKAGES = (1.0, 2.0, 4.0, 16.0)
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """One attempt to train a site's models on the rows of these people, with this `shrinkage`."""
+
+    space: Space
+    data: Dataset
+    people: People
+    seed: int
+    shrinkage: float = 1.0
+
+
 class _Trial(NamedTuple):
     """A model, with its errors on its `own` training rows and on `others` of these `weights`."""
 
@@ -45,18 +56,15 @@ def site_models(
     if not people[is_used & ~is_held_out].are_enough:
         is_held_out = np.zeros(len(data), bool)
     data, people, is_held_out = data.take(is_used), people[is_used], is_held_out[is_used]
-
-    def tested(data: Dataset, kinds: dict[int, Kind], shrinkage: float) -> dict[int, Tested]:
-        return _tested(space, data, is_held_out, people, kinds, shrinkage, seed)
-
     waiting, found = dict(enumerate(kinds)), dict[int, Tested]()
     for shrinkage in _SHRINKAGES:
-        results = tested(data, waiting, shrinkage).items() if waiting else ()
+        attempt = _Attempt(space, data, people, seed, shrinkage)
+        results = _tested(attempt, waiting, is_held_out).items() if waiting else ()
         found |= {n: own for n, own in results if people.are_public or own.auc <= MOST_AUC}
         waiting = {number: kind for number, kind in waiting.items() if number not in found}
     if not found:  # a site needs some model, and its mean tells no row from another
-        blank = replace(data, X=np.zeros_like(data.X), contents={})
-        return {"linear-1": tested(blank, {0: ("linear", 0)}, 1.0)[0]}
+        blank = _Attempt(space, replace(data, X=np.zeros_like(data.X), contents={}), people, seed)
+        return {"linear-1": _tested(blank, {0: ("linear", 0)}, is_held_out)[0]}
     return {f"{kinds[n][0]}-{kinds[n][1] + 1}": found[n] for n in sorted(found)}
 
 
@@ -91,26 +99,18 @@ def membership_auc(own: Array, others: Array) -> float:
     return float((ranks.mean() - (len(others) + 1) / 2) / len(own))
 
 
-def _tested(
-    space: Space,
-    data: Dataset,
-    is_held_out: Array,
-    people: People,
-    kinds: dict[int, Kind],
-    shrinkage: float,
-    seed: int,
-) -> dict[int, Tested]:
+def _tested(attempt: _Attempt, kinds: dict[int, Kind], is_held_out: Array) -> dict[int, Tested]:
     """A model of each kind. What few held-out people leave in doubt is cross-validated."""
-    trials = _trials(space, data, is_held_out, people, kinds, shrinkage, seed)
+    people, trials = attempt.people, _trials(attempt, kinds, is_held_out)
     found = {number: _measured(own.model, [own]) for number, own in trials.items()}
     if people.are_public or (count := people[is_held_out].count) >= max(_MANY, people.least):
         return found
     are_few = count < max(_FEW, people.least)
     in_doubt = {n: kind for n, kind in kinds.items() if are_few or found[n].auc > _SUSPECT_AUC}
     # These models are not kept. They have fewer rows, so the rule must ask for fewer too.
-    fewer = replace(people, least=max(2 * people.least // 3, 2))
-    folds = folds_of(people, seed) if in_doubt else []
-    by_fold = [_trials(space, data, fold, fewer, in_doubt, shrinkage, seed) for fold in folds]
+    fewer = replace(attempt, people=replace(people, least=max(2 * people.least // 3, 2)))
+    folds = folds_of(people, attempt.seed) if in_doubt else []
+    by_fold = [_trials(fewer, in_doubt, fold) for fold in folds]
     for number in in_doubt:
         again = _measured(found[number].model, [own[number] for own in by_fold])
         # A site's losses are compared with each other, so all come from the same rows.
@@ -125,18 +125,11 @@ def _measured(model: Trained, trials: Sequence[_Trial]) -> Tested:
     return Tested(model, loss, membership_auc(np.hstack([trial.own for trial in trials]), others))
 
 
-def _trials(
-    space: Space,
-    data: Dataset,
-    is_tested: Array,
-    people: People,
-    kinds: dict[int, Kind],
-    shrinkage: float,
-    seed: int,
-) -> dict[int, _Trial]:
+def _trials(attempt: _Attempt, kinds: dict[int, Kind], is_tested: Array) -> dict[int, _Trial]:
     """A model of each kind, trained on the rows that are not tested."""
-    seen, tested, people = data.take(~is_tested), data.take(is_tested), people[~is_tested]
-    classes = space.classes(seen.y)
+    data, seed, shrinkage = attempt.data, attempt.seed, attempt.shrinkage
+    seen, tested, people = data.take(~is_tested), data.take(is_tested), attempt.people[~is_tested]
+    classes = attempt.space.classes(seen.y)
     labels, y = (
         ((), seen.y) if classes is None else (tuple(classes.labels), classes.columns(seen.y))
     )
