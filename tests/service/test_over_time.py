@@ -278,3 +278,16 @@ def test_the_rival_of_a_year_earlier_follows_each_product():
         [1] * 3
     )
     assert "No, for known sites" in str(trial) and "a year earlier" in str(trial)
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_a_public_site_with_too_few_held_out_rows_is_predicted_by_its_own_models(pooled):
+    table = pd.concat(series(f"s{i}", np.zeros(80 if i else 20), i) for i in range(3))
+    table["y"] = np.where(table["warmth"] > 15, "warm", "cold")
+    # A class's only row is never held out, and these are all that the small site would hold out.
+    table.iloc[17:20, table.columns.get_loc("y")] = ["fog", "hail", "snow"]
+    market = market_of(table, "classification", min_rows=1, pooled=pooled)
+    later = pd.DataFrame({"day": START + pd.Timedelta(days=20), "warmth": [5.0, 25.0]})
+    site = market.site("s0")
+    chances = pd.DataFrame(site.predict_proba(later), columns=site.classes_)
+    assert chances[["cold", "warm"]].idxmax(axis=1).tolist() == ["cold", "warm"]

@@ -183,7 +183,7 @@ def _profile(
         generalist = replace(
             generalist, prior=replace(prior, link=replace(prior.link, least=least))
         )
-    _, profiles = profiles_of(generalist, space, sites, wide, factors, learnwares, False, code)
+    _, profiles, _ = profiles_of(generalist, space, sites, wide, factors, learnwares, False, code)
     profile = profiles.get(name)
     if profile and profile.link and before and before.link:
         # Those trees may have learned from the rows that were held out now, which hides errors.

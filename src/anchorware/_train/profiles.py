@@ -33,11 +33,12 @@ def profiles_of(
     learnwares: Sequence[Learnware],
     pools: bool,
     code: float = np.nan,
-) -> tuple[Generalist, dict[str, Profile]]:
+) -> tuple[Generalist, dict[str, Profile], dict[str, Profile]]:
     """Each site's profile. `wide` has the sites' rows in the generalist's schema and unit.
 
     If it `pools` their rows, the generalist gains the site trees and what all sites have in common.
     Otherwise each profile rests on its own site's rows, and the site has this `code` in any trees.
+    Too few held-out rows may leave a site with no profile, so every site's draft is returned too.
     """
     classes = space.classes(generalist.model.labels)
     own = by_site(sorted(learnwares, key=lambda each: each.weakness))
@@ -79,7 +80,7 @@ def profiles_of(
     for name, data in sites.items():
         if not data.people(space.min_rows)[held_out[name]].are_enough:
             profiles[name] = drafts[name]
-    return generalist, profiles
+    return generalist, profiles, drafts
 
 
 def without_latest_rows(

@@ -35,15 +35,15 @@ def market_of(tables: Tables, features: list[Hashable], training: Training) -> C
     catalogue, blended = stocked(space, learnwares, pooled), None
     if (generalist := catalogue.generalist) is not None:
         wide = wide if pooled else in_one_unit(generalist.schema, sites, factors, generalist)
-        generalist, profiles = profiles_of(
+        generalist, profiles, drafts = profiles_of(
             generalist, space, sites, wide, factors, learnwares, pooled is not None
         )
         catalogue.generalist_page = partner = Page(generalist)
         for name, profile in profiles.items():
             catalogue.set_site(replace(catalogue.sites[name], partner=partner, profile=profile))
         if late := latest_rows(space, sites):
-            rehearsal = without_latest_rows(generalist, space, wide, profiles, late)
-            blended = Partner(generalist, rehearsal, profiles)
+            rehearsal = without_latest_rows(generalist, space, wide, drafts, late)
+            blended = Partner(generalist, rehearsal, drafts)
     for name, course in courses_of(space, sites, learnwares, plan, blended).items():
         catalogue.set_site(replace(catalogue.sites[name], course=course))
     return catalogue
