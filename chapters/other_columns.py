@@ -102,8 +102,8 @@ plots.legend_below(figure, 2)
 #   unfairly large gate.
 # - It imputes a model's missing inputs from the shared columns, by ridge regression on that learnware's reduced points.
 # - It gives a column that only the user has to [the site's own function](prior.ipynb#the-covariance), with a linear
-#   term whose coefficient has a wide prior. Under [the log link](prior.ipynb#other-kinds-of-data), a column of positive
-#   numbers enters that term as its logarithm, so the target follows a power of it.
+#   term whose coefficient has a wide prior. Under [the log link](prior.ipynb#other-kinds-of-data), a column that is
+#   positive in nine rows of ten enters that term as its logarithm, so the target follows a power of it.
 #
 # ## One small case
 #

@@ -31,6 +31,7 @@
 # | A leaf of a tree | It has at least ten people. So each threshold has ten or more on either side. |
 # | A column's range | It is estimated without the nine most extreme people at each end. An end that ten people share, such as 0, is exact. |
 # | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. If that is so of the target, as with rare events, its values are rounded to one significant digit. |
+# | Any mean over a site's rows | No one has over a fifth of those rows. Of a person who has more, a sample is kept, with a warning. |
 # | A category or a word | It is left out unless ten people have it. |
 # | A class | It is left out unless ten people have it. A site's own models name it only if ten people at that site do. Of two classes, both are always named. |
 # | A site's model | It is tested for whether it knows its own rows by heart, as described next. |
@@ -257,8 +258,8 @@ assert not any(
 #   can say so. Words are stored as hashes, but anyone can test a guess against those.
 # - **Differences can single a person out.** Two files of one site that differ by a few rows reveal something of those
 #   rows. So can two leaves that differ by one person, to someone who knows who is in each.
-# - **The people behind a site's present level do not count equally.** It is a weighted mean that is worth ten people or
-#   more, but the newest of them can make up a fifth of it.
+# - **People do not count equally.** One person can have up to a fifth of a site's rows, and a larger share of one leaf.
+#   The newest person can make up a fifth of a site's present level.
 # - **A model that you `add` is stored as it is.** A nearest-neighbour model or a support vector machine holds training
 #   rows. An encoder or a pandas categorical holds every category, however rare. If you add a search's predictor, which
 #   holds labelled rows, the market stores [a model that imitates it](reference/format.md#models) instead.

@@ -1,5 +1,7 @@
 """Whole numbers are read as codes if, and only if, the targets show that they have no order."""
 
+import json
+import zipfile
 from itertools import permutations
 
 import numpy as np
@@ -104,6 +106,34 @@ def test_sites_that_disagree_on_codes_merge_alike_in_any_order(n_finding, kind, 
             assert rmse(market.site(site).predict(rows), rows["y"]) < 2
         answers.append(market.search(table[:30], table["y"][:30]).predict(table))
     assert rmse(*answers) < 1e-6
+
+
+@pytest.mark.parametrize("n_finding", [1, 3])
+def test_a_site_in_the_minority_keeps_its_own_reading(n_finding, tmp_path):
+    table = table_of(np.random.default_rng(1).normal(0, 10, 20))
+    table.loc[table["site"] >= n_finding, "y"] = 5 * table["x"]
+    files = contributions(table)
+    market = aw.Market.from_contributions(files)
+    assert "'code', read as codes:" in files[0].disclosure
+    with pytest.warns(aw.AnchorwareWarning, match="values that the market does not know"):
+        market.site(0).predict(table.assign(code=1001))
+    for own in (files[0], files[-1]):
+        points = []
+        for each in (market, aw.Market.from_contributions([own])):
+            each.export(f"{own.site}/linear-1", tmp_path / "model.zip")
+            with zipfile.ZipFile(tmp_path / "model.zip") as archive:
+                points.append(json.loads(archive.read("stat.json"))["z"])
+        np.testing.assert_allclose(*points, atol=1e-4)
+
+
+def test_numbers_join_a_market_that_was_told_or_has_found_that_they_are_codes():
+    table = table_of(np.random.default_rng(1).normal(0, 10, 20))
+    rows = table[table["site"] == 3].assign(site=9, y=lambda own: 5 * own["x"])
+    told = aw.Market.from_contributions(contributions(table.astype({"code": "category"})))
+    for market in (from_sites(table), told):
+        market.add_site(*contributions(rows))
+        assert market.columns.loc["code", "kind"] == "category"
+        assert rmse(market.site(9).predict(rows), rows["y"]) < 1
 
 
 def test_codes_do_not_let_words_and_numbers_into_one_market():

@@ -376,7 +376,8 @@ def test_under_the_log_link_an_extra_amount_acts_as_a_power():
     market = aw.Market.from_table(table, "y", "site", "regression", 1, **options)
     for seed in range(10, 15):
         user = cars(seed, 500)
+        user.loc[0, ["new", "y"]] *= seed % 2  # a gift is no reason to read prices otherwise
         with pytest.warns(aw.AnchorwareWarning, match="explain some of its errors"):
             found = market.search(user[:20], user.y[:20], X_unlabelled=user)
-        ratios = found.predict(user) / user.y
+        ratios = found.predict(user[1:]) / user.y[1:]
         assert ratios.min() > 1 / 2.5 and ratios.max() < 2.5

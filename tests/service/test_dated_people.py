@@ -11,6 +11,7 @@ from toys import QUICK, covered, from_sites, rmse
 
 import anchorware as aw
 from anchorware._app.command import main
+from anchorware._util import People
 
 ROLES = {"time": "day", "groups": "patient"}
 
@@ -79,6 +80,71 @@ def test_each_published_period_has_ten_patients_and_the_end_is_no_ones(tmp_path)
     assert "ends at about 479" in told
 
 
+@pytest.mark.parametrize("by_groups", [True, False])
+@pytest.mark.parametrize("n_rows", [90, 3000])
+def test_one_person_with_most_rows_does_not_become_the_sites_mean(n_rows, by_groups):
+    patient = np.append(np.repeat(np.arange(30), 3), np.full(n_rows, 30))
+    rng = np.random.default_rng(0)
+    ages, traits = rng.uniform(20, 80, 31), pd.DataFrame(rng.normal(size=(31, 3))[patient])
+    rows = traits.add_prefix("x").assign(patient=patient, y=rng.normal(size=len(patient)))
+
+    def means_with(age):
+        table = rows.assign(age=np.where(patient == 30, age, ages[patient]))
+        with pytest.warns(aw.AnchorwareWarning, match="one person has so many of the rows"):
+            told = contribution(
+                table, **{"groups" if by_groups else "ignore": "patient"}
+            ).disclosure
+        X = table[["age", "x0", "x1", "x2"]]
+        centre = aw.Market(X, "regression").encode(X[:2].assign(age=[0.0, 1.0]))
+        centre = centre[:, [np.ptp(centre, axis=0).argmax()]]  # the rest is one patient's
+        published = float(re.search(r"'age': its mean, ([\d.]+),", told)[1])
+        return np.array([published, centre[0, 0] / (centre[0, 0] - centre[1, 0])])
+
+    moves = means_with(60) - means_with(40)
+    assert (moves > 2).all() and (moves < 20 / 5 + 0.1).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_as_many_rows_are_kept_as_leave_no_one_over_a_fifth(seed):
+    rng = np.random.default_rng(seed)
+    sizes = np.ceil(rng.pareto(0.6, rng.integers(10, 30))).clip(max=500).astype(int)
+    codes = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    most = max(n for n in range(1, 501) if 5 * min(n, sizes.max()) <= sizes.clip(max=n).sum())
+    kept = np.bincount(codes[People(codes, 10).within_share()])
+    assert kept.tolist() == sizes.clip(max=most).tolist()
+
+
+def test_rows_cannot_join_a_merged_market_without_saying_whose_they_are():
+    market = aw.Market.from_contributions([contribution(stays(0), **ROLES)])
+    for rows in (stays(1).drop(columns="patient"), stays(1).rename(columns={"patient": "who"})):
+        with pytest.raises(ValueError, match="lacks the column 'patient', which says whose"):
+            market.add_site(rows, "s1")
+    numbered = stays(1).assign(patient=np.arange(480) // 12)
+    with pytest.warns(aw.AnchorwareWarning, match="disagree on 'patient'"):
+        market.add_site(aw.Contribution.fit(numbered, "y", "regression", "s1", 1, time="day"))
+
+
+def test_a_site_of_few_reduced_points_has_intervals_as_wide_as_its_errors():
+    rng, widths = np.random.default_rng(0), []
+    for _ in range(4):
+        table = pd.DataFrame(rng.normal(size=(1600, 2)), columns=["a", "b"])
+        table = table.assign(site=np.arange(1600) // 200, patient=np.arange(1600) // 8)
+        market = from_sites(table.assign(y=table.a + rng.normal(size=1600)), groups="patient")
+        widths += [np.ptp(market.site(s).predict_interval(table), axis=1).mean() for s in range(8)]
+    # 90% of the noise lies within a width of 3.29.
+    assert max(widths) < 1.5 * 3.29 and np.mean(widths) == pytest.approx(3.29, rel=0.1)
+
+
+def test_the_same_ten_people_at_two_sites_give_a_generalist_that_answers():
+    table = pd.concat(stays(site, 10, 30, growth=0) for site in (0, 1))
+    table = table.assign(patient=table.patient.str[3:])
+    market = from_sites(table, groups="patient")
+    assert market.generalist == "pooled"
+    assert (
+        rmse(market.search(table[:300]).predict(table[:300]), table.y[:300]) < 1.1 * table.y.std()
+    )
+
+
 def test_the_commands_take_both(table, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     table.to_csv("past.csv", index=False)
@@ -95,6 +161,25 @@ def test_the_commands_take_both(table, tmp_path, monkeypatch, capsys):
     assert ROLES.items() <= aw.Market.open("output/market").roles.items()
     assert rmse(pd.read_csv("output/predictions.csv")["predicted y"], new.y[120:150].array) < 3
     assert "for known sites" in capsys.readouterr().out
+
+
+def test_a_check_pairs_a_panels_rows_by_their_person(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    panel = pd.concat(stays(site, 20, 6, growth=0) for site in range(2))
+    panel = panel.assign(patient=panel.day // 6, day=panel.day % 6)
+    panel[panel.day < 5].to_csv("past.csv", index=False)
+    last = panel[panel.day == 5]
+    last.drop(columns="y").to_csv("next.csv", index=False)
+    last.assign(dose=last.dose + 0.01)[::-1].to_csv("actual.csv", index=False)  # doses were revised
+    for command in (
+        "run --table past.csv --target y --split site --time day --groups patient --jobs 1 "
+        "--models-per-group 1 --predict next.csv",
+        "check --predictions output/predictions.csv --actual actual.csv",
+    ):
+        monkeypatch.setattr(sys, "argv", f"anchorware {command}".split())
+        main()
+    checked = pd.read_csv("checked/sites.csv")
+    assert checked["n_rows"].tolist() == [20, 20] and checked["loss"].max() < 2.5
 
 
 @pytest.mark.parametrize("spelled", [int, float, str])

@@ -404,3 +404,9 @@ def test_a_disclosure_gives_the_held_out_error_of_its_task(task):
     name, error = re.search(r"Also its (.*) on held-out rows, ([\d.]+)\.", told).groups()
     expected = ("root mean squared error", 10) if task == "regression" else ("Brier score", 0.25)
     assert (name, float(error)) == (expected[0], pytest.approx(expected[1], rel=0.2))
+
+
+def test_a_site_that_names_itself_otherwise_than_its_rows_do_leaves_the_split_alone():
+    files = [contribution(hospital(n).assign(site=f"s{n}"), f"s{n}") for n in range(2)]
+    files.append(contribution(hospital(2).assign(site="St Anne"), "anne"))
+    assert aw.Market.from_contributions(files).roles["split"] == ["site"]

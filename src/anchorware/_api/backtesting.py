@@ -115,8 +115,8 @@ def backtest(
         site's labelled rows are its first in the later half, and it is tested on those that follow.
         Sites are then also tested as known ones, on each of the table's last three periods.
     groups : column name, optional
-        Rows with the same value in this column are never split between the labelled rows and the
-        test rows. The column is not a feature.
+        Rows with the same value in this column are one person's. Unless there is a `time` too, they
+        are never split between the labelled rows and the test rows. The column is not a feature.
     max_sites : int
         The most sites to test, drawn at random. All the others still train the market. Up to 12
         sites, the running time is about proportional to this number.
@@ -305,7 +305,8 @@ def _check_testable(
     able = [name for name in sites if spared[name]]
     if not able:
         raise ValueError(
-            f"No site has {counts[0]} rows to label, and {_LEAST_TESTED} more to test."
+            f"No site has {counts[0]} rows to label, and {_LEAST_TESTED} more to test"
+            f"{' at later times' * (roles.time is not None)}."
         )
     if short := [name for name, own in spared.items() if own != counts]:
         warn(

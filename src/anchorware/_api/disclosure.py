@@ -53,7 +53,10 @@ def disclosure_of(offer: Offer) -> Disclosure:
             f"That it has {spec.n_rows:,} rows, which count as {offer.n_people:,} people.",
         ],
         "Question": _question(offer),
-        "Columns": [f"{name!r}: {_column(columns[name])}." for name in space.schema.names],
+        "Columns": [
+            f"{name!r}{', read as codes' * (name in offer.origin.codes)}: {_column(columns[name])}."
+            for name in space.schema.names
+        ],
         "Specification": [
             f"{counted(len(spec.points), 'point')} in those columns, "
             + (

@@ -212,7 +212,8 @@ class Market:
             often enough are also a feature.
         groups : column name, optional
             Within a site, rows with the same value in this column have correlated noise, such as
-            the visits of one patient. The prior learns how strong the correlation is.
+            the visits of one patient. The prior learns how strong the correlation is. It may be
+            given together with `time`.
         weight : column name, optional
             A row of weight 2 counts like two independent rows, and one of weight 0 is left out.
         exposure : column name, optional
@@ -631,9 +632,9 @@ class Market:
         n_labels, random_state
             As for `anchorware.backtest`.
         time, groups : column name, optional
-            With a time, the site labels its first rows and is tested on later ones. With groups, no
-            group is both labelled and tested. By default they are the market's, if the rows have
-            them.
+            With a time, the site labels its first rows and is tested on later ones. With only
+            groups, no group is both labelled and tested. By default they are the market's, if the
+            rows have them.
         """
         return backtest_at_site(
             self._catalogue, rows, site, n_labels, as_seed(random_state), time, groups
@@ -679,14 +680,14 @@ class Market:
 
         The file works without Anchorware.
         """
-        write_package(self._catalogue.look_up(name), Path(path).expanduser())
+        write_package(self._catalogue.as_made(name), Path(path).expanduser())
 
     def model(self, name: str) -> Any:
         """The fitted model of the learnware `name`, as it was given to `add`.
 
         A model that the market trained itself is returned as a `Predictor`.
         """
-        learnware = self._catalogue.look_up(name)
+        learnware = self._catalogue.as_made(name)
         if isinstance(own := innermost(learnware.model), External):
             return own.fitted
         roles = Roles(exposure=self._space.roles.exposure)

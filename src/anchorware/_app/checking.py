@@ -70,7 +70,8 @@ def check(
         read = partial(read_table, seen_path, expect=[added.target], text=text, **own_options)
         seen = _with_dates_of(said, read)
     time = time_in(said[added.users_own], time or run.get("time"))
-    rows, y = _paired(said, seen, added, match, split, time, seen_path.name, notes)
+    whose = [*split, *filter(None, [run.get("groups")])]
+    rows, y = _paired(said, seen, added, match, whose, time, seen_path.name, notes)
     if has_time := time is not None and rows[time].notna().all() and rows[time].nunique() > 1:
         times = checked("time", rows[time], len(rows), f"The time {time!r}")
         order = np.argsort(times.to_numpy(), kind="stable")

@@ -57,7 +57,7 @@ def run(job: Job, progress: bool = False) -> Done:
     files = _claim(output, inputs, sites, extends)
     copied = [site.name for site in sites if is_copied(site, job.target, tables.values())]
     facts: dict[str, Any] = {"split": job.split, "time": job.roles.get("time")}
-    facts["exposure"] = job.roles.get("exposure")
+    facts |= {role: job.roles.get(role) for role in ("exposure", "groups")}
     if job.predict is not None:
         facts["conventions"] = conventions_of(inputs.as_written)
 

@@ -12,7 +12,7 @@ from .._data import Schema, matches
 from .._model import Generalist
 from ..core import RKME
 from .clustering import Clustering
-from .entries import Learnware, Site
+from .entries import Learnware, Site, key_of
 from .pages import Cluster, Node, Page, Route
 from .space import Space
 
@@ -92,6 +92,19 @@ class Catalogue:
             raise KeyError(f"The market has no learnware named {name!r}.")
         self.path(name)[-1].page.load()  # a leaf's page lists its members
         return self[name]
+
+    def as_made(self, name: str) -> Learnware:
+        """A learnware in its own site's coding, wherever the market's cannot stand in for that.
+
+        It cannot for free text, or for numbers that only one of the two reads as codes.
+        """
+        learnware = self.look_up(name)
+        if learnware.site is None or (page := self.sites[learnware.site].origin) is None:
+            return learnware
+        own, spec, markets = page.content.space.schema, page.content.spec, learnware.schema.by_name
+        if own.content_columns or any(type(c) is not type(markets[c.name]) for c in own.columns):
+            return replace(learnware, schema=own, spec_page=Page(spec, key_of(spec)))
+        return learnware
 
     def learnwares(self) -> list[Learnware]:
         """Every learnware, in order of arrival. A saved market reads its whole index for this."""

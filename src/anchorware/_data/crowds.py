@@ -12,11 +12,12 @@ from .dataset import Dataset
 from .frames import plain_text, present_columns
 from .rare_values import common_values, people_of
 from .roles import Roles
-from .site_tables import PERSON, SITE, Tables
+from .site_tables import PERSON, SITE, Tables, rows_by_site
 
 _MOST_NAMED = 20
 # A cap lowers a site's mean, so a target or a weight gets far more room than a feature.
 CAP = 10.0
+_WHO_COUNTS = "A group, or the copies of one row, count as one person."
 _IF_PUBLIC = "If the rows are not private, pass min_rows=1."
 
 
@@ -30,6 +31,7 @@ def with_people(
 ) -> Tables:
     """The tables with the column PERSON, and without the sites and classes of too few people.
 
+    A person who has much of a site's rows keeps only a sample of them.
     `known_labels` are the classes of any market that these sites will join.
     """
     if min_rows == 1:
@@ -48,16 +50,16 @@ def with_people(
     if task == "classification":
         kept = _with_common_classes(kept, roles.target, min_rows, known_labels)
         needs += " in one class" * (len({*rows[roles.target], *known_labels}) > 2)
-    why = "A group, or the copies of one row, count as one person."
     if kept.empty:
         raise ValueError(
-            f"No site has {needs}, which anything published must rest on. {why} {_IF_PUBLIC}"
+            f"No site has {needs}, which anything published must rest on. {_WHO_COUNTS} "
+            f"{_IF_PUBLIC}"
         )
     if sites := list(rows[SITE][~rows[SITE].isin(kept[SITE])].unique()):
         warn(
             "few-people",
             f"Left out {counted(len(sites), 'site')} without {needs}, such as "
-            f"{sites[:_MOST_NAMED]}. {why} {_IF_PUBLIC}",
+            f"{sites[:_MOST_NAMED]}. {_WHO_COUNTS} {_IF_PUBLIC}",
             sites=sites,
         )
     rare = rows[roles.target][:0]
@@ -74,7 +76,23 @@ def with_people(
     left = {
         k: t[t[SITE].isin(kept[SITE]) & ~t[roles.target].isin(labels)] for k, t in marked.items()
     }
-    return {key: table for key, table in left.items() if len(table)}
+    return {key: _without_dominance(table, min_rows) for key, table in left.items() if len(table)}
+
+
+def _without_dominance(table: pd.DataFrame, min_rows: int) -> pd.DataFrame:
+    people, is_kept, counts = people_in(table, min_rows), np.ones(len(table), bool), {}
+    for site, at in rows_by_site(table[SITE]).items():
+        is_kept[at] = people[at].within_share()
+        counts[site] = int((~is_kept[at]).sum())
+    if counts := {site: count for site, count in counts.items() if count}:
+        warn(
+            "dominant-people",
+            f"Left out {counted(sum(counts.values()), 'row')} at the sites "
+            f"{list(counts)[:_MOST_NAMED]}, where one person has so many of the rows that every "
+            f"mean would show that person's values. {_WHO_COUNTS} {_IF_PUBLIC}",
+            counts=counts,
+        )
+    return table[is_kept]
 
 
 def people_in(table: pd.DataFrame, min_rows: int) -> People:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._util import Array, counted, warn
-from .columns import Category, Column, Quantity, outliers
+from .columns import DECIMALS, Category, Column, Quantity, outliers
 from .content import Content, is_prose
 from .dataset import Dataset
 from .frames import matches
@@ -180,9 +180,10 @@ def _outside(column: Quantity, values: pd.Series, numbers: Array) -> str | None:
 
 
 def _far_outside(column: Quantity, numbers: Array) -> str:
-    low, high = column.limits
+    (low, high), typical = column.limits, float(np.median(numbers))
+    typical = typical if abs(typical) > 10.0**-DECIMALS * column.spread else 0  # as it was rounded
     return (
-        f"is typically {np.median(numbers):.4g}, far outside the {low:.4g} to {high:.4g} that the "
+        f"is typically {typical:.4g}, far outside the {low:.4g} to {high:.4g} that the "
         "market saw, as after a change of unit"
     )
 

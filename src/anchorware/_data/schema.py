@@ -46,6 +46,8 @@ class Schema:
         people = people_of(frame, min_rows)
         if scale or any(kind_of(values) != "number" for _, values in frame.items()):
             people.check_enough("X_reference")
+        if not people.are_public:
+            frame, people = frame[is_kept := people.within_share()], people[is_kept]
         by_column = dict.fromkeys(frame, people)
         return cls.of_columns(dict(frame.items()), named, scale, by_column, embedders)
 

@@ -1,7 +1,7 @@
 """The Gaussian process by which a site departs from the market. Arrays in, and arrays out."""
 
 from .adaptation import SitePrior, adapted
-from .calibration import at_score, blended, quantiles_of, score_at, scores_of
+from .calibration import at_score, blended, quantiles_of, score_at, scores_of, student_quantiles
 from .choosing import most_informative
 from .design import Design
 from .kernel import Kernel

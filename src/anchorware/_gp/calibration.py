@@ -47,13 +47,18 @@ def quantiles_of(scores: Array) -> Array:
     return np.quantile(scores, PROBABILITIES, method="weibull")
 
 
+def student_quantiles(degrees: float) -> Array:
+    """The same quantiles of Student's distribution, with these degrees of freedom."""
+    return stdtrit(degrees, PROBABILITIES)
+
+
 def blended(own_scores: Array, prior: SitePrior, n_labels: int) -> Array:
     """A weighted average of three sets of score quantiles: Student's, the market's and the site's.
 
     Each known site has weight 1. So does each own score, except in tails that so few cannot reach.
     """
     tails = TAILS + n_labels
-    quantiles = [stdtrit(tails, PROBABILITIES)]
+    quantiles = [student_quantiles(tails)]
     worths = [np.full(len(DEVIATES), _STUDENT_WORTH)]
     tail_shares = np.minimum(PROBABILITIES, 1 - PROBABILITIES)
     if prior.scores is not None:

@@ -25,8 +25,9 @@ from .mixture_weights import mix
 _MOST_DEVIATIONS = 3.0
 # In a column's variance, that of similar sites counts as this many of the site's rows.
 _ROWS_FOR_SPREAD = 3.0
-# Before its logarithm is taken, an amount is raised to this share of its mean.
-_LEAST_OF_MEAN = 0.01
+# An amount is above 0 in all but the first share of rows. Before its logarithm is taken, it is
+# raised to the second share of its mean.
+_MOST_ZEROS, _LEAST_OF_MEAN = 0.1, 0.01
 # Labelled rows that span at most this share of a date's range in the market are one short period.
 _SLIVER = 0.2
 
@@ -185,7 +186,7 @@ class FeatureMap:
 
 
 def _variation(data: Dataset, plain: FeatureMap) -> Array:
-    """Each coordinate's deviation as a share of its mean, or 0 unless it is a positive number."""
+    """Each coordinate's deviation as a share of its mean, or 0 unless it is a positive amount."""
     variation = np.zeros(len(plain.centre))
     for column, place in data.schema.places:
         if (
@@ -194,7 +195,10 @@ def _variation(data: Dataset, plain: FeatureMap) -> Array:
             and plain.scale[at := place.start]
         ):
             zero = -column.centre / column.spread
-            if data.X[:, at].min() > zero + 10.0**-DECIMALS:
+            if (
+                min(np.quantile(data.X[:, at], _MOST_ZEROS), plain.centre[at])
+                > zero + 10.0**-DECIMALS
+            ):
                 variation[at] = 1 / (plain.scale[at] * (plain.centre[at] - zero))
     return variation
 

@@ -45,11 +45,12 @@ _NOISE = 0.9
 # Where nothing could be measured, a partner is taken to know this share of a site's squared error.
 _KNOWN_TO_GENERALIST, _KNOWN_TO_TREES = 0.15, 1.0
 _PROBES = 200
+_LEAST_SPREAD_OF_POINTS = 0.25  # as a share of the deviation of their rows
 
 
 def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
     """A known site's own learnwares, blended with its partner if it has one."""
-    space, learnwares = catalogue.space, [catalogue.look_up(name) for name in site.learnwares]
+    space, learnwares = catalogue.space, [catalogue.as_made(name) for name in site.learnwares]
     spec, schema = learnwares[0].spec, learnwares[0].schema
     partner, profile = _partner_of(catalogue, site, learnwares)
     if (course := site.course) and course.partners is None:
@@ -99,12 +100,23 @@ def known_site(catalogue: Catalogue, site: Site) -> SiteModel:
         space.loss,
         space.seed,
         link=space.link,
-        usual_variance=spec.points.var(axis=0),
+        usual_variance=_variance_of_rows(learnwares[0]),
         time_step=step,
         known_until=float(course.levels[learnwares[0].kind].times[-1]) if course else None,
         never_negative=never_negative,
     )
     return fit_site(model, points).to_keep(schema.widened(spec.points))
+
+
+def _variance_of_rows(learnware: Learnware) -> Array:
+    """Each coordinate's variance at a site, as its reduced points or else its model shows it.
+
+    The points are means of ten people or more. If there are only a few, they may lie close together
+    by chance. Every ordinary row would then look like an outlier, and get a very wide interval.
+    """
+    of_points, of_rows = learnware.spec.points.var(axis=0), learnware.spread_of_rows() ** 2
+    is_huddled = (of_points > 0) & (of_points < _LEAST_SPREAD_OF_POINTS**2 * of_rows)
+    return np.where(is_huddled, of_rows, of_points)
 
 
 def _partner_of(

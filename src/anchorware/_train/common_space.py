@@ -133,8 +133,10 @@ def _common_roles(origins: Sequence[Origin], schema: Schema) -> Roles:
 
     timed = [roles for roles in every if roles.time is not None]
     steps = [roles.time_step for roles in timed if roles.time_is_date == timed[0].time_is_date]
-    # A column that some site's models read is a feature, whatever it is to the other sites.
-    split = tuple(name for name in first("split") or () if name not in schema.names)
+    # A column that varies at some site is a feature, whatever it is to the other sites.
+    columns = (column for origin in origins for column in origin.space.schema.columns)
+    varying = {column.name for column in columns if len(getattr(column, "values", ())) != 1}
+    split = tuple(name for name in first("split") or () if name not in varying)
     unread = (name for roles in every for name in roles.ignored)
     ignored = (name for name in unread if name not in (*schema.names, *split))
     n_rows = [origin.spec.n_rows or 1 for origin in origins]

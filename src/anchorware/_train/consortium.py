@@ -21,11 +21,13 @@ from .._catalog import (
 from .._data import (
     Column,
     Quantity,
+    Roles,
     Schema,
     family_of,
     fold,
     likely_renamings,
     matches,
+    plain_text,
     present_columns,
 )
 from .._model import Network, Recoded, Trained
@@ -49,6 +51,7 @@ def as_site(offer: Offer, catalogue: Catalogue) -> tuple[Site, list[Learnware]]:
     origin = replace(origin, space=replace(origin.space, schema=schema), codes=codes)
     _check_kinds(name, origin, catalogue, theirs)
     _warn_of_other_ranges(name, schema, theirs)
+    _warn_of_read_groups(name, origin.space, theirs, space.roles)
     own_labels = next(iter(offer.models.values())).model.labels
     labels = _respelled(own_labels, catalogue.labels, name)
     learnwares = [
@@ -199,7 +202,21 @@ def _check_kinds(name: str, origin: Origin, catalogue: Catalogue, markets: Schem
 def _holds(column: Column, codes: Collection[Hashable]) -> list[str]:
     if getattr(column, "embedder", None):
         return ["embeddings"]
-    return ["numbers", "text"] if column.name in codes else [family_of(column)]
+    values = getattr(column, "values", ())
+    are_codes = column.name in codes or (values and all(plain_text(v).isdecimal() for v in values))
+    return ["numbers", "text"] if are_codes else [family_of(column)]
+
+
+def _warn_of_read_groups(name: str, own: Space, markets: Schema, roles: Roles) -> None:
+    for groups, schema in ((roles.groups, own.schema), (own.roles.groups, markets)):
+        if groups is not None and present_columns([groups], schema.names, name):
+            warn(
+                "groups-as-feature",
+                f"The site {name!r} and the market disagree on {groups!r}: for one it says whose "
+                "each row is, and the other's models read it. A site that reads it has counted "
+                "each row as a person, and should contribute again with that column as its groups.",
+                column=groups,
+            )
 
 
 def _warn_of_other_ranges(name: str, own: Schema, markets: Schema) -> None:

@@ -73,6 +73,11 @@ def trained_site(catalogue: Catalogue, rows: Any, name: str) -> tuple[list[Learn
 def offer_like(catalogue: Catalogue, rows: Any, name: str) -> Offer:
     """What a site would contribute to this market, with the market's roles and kinds of model."""
     space, roles = catalogue.space, roles_in(catalogue, as_frame(rows, f"The site {name!r}"))
+    if space.roles.groups is not None and roles.groups is None and space.min_rows > 1:
+        raise ValueError(
+            f"The site {name!r} lacks the column {space.roles.groups!r}, which says whose each row "
+            "is. If each of its rows is one person, add its Contribution instead."
+        )
     plan = _plan_like(catalogue.sites.values())
     training = Training(space.task, roles, plan, space.link, None, space.seed, space.min_rows)
     return offer_of(rows, name, training)

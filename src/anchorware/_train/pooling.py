@@ -77,7 +77,7 @@ def pool(
         return None
     rows = replace(examples_of([data], classes, space), weights=data.every_weight() / usual_weight)
     kept, tested = data.blocks.held_out(int(_HELD_OUT_SHARE * len(data)), space.seed)
-    if len(tested) < _LEAST_HELD_OUT:
+    if len(tested) < _LEAST_HELD_OUT or not data.people(space.min_rows)[kept].are_enough:
         kept, tested = np.arange(len(data)), tested[:0]
     check = rows.take(tested) if len(tested) else None
     model = grow(rows.take(kept), data.schema.dates, True, space.seed, check)

@@ -5,7 +5,7 @@ other is the site trees or, where rows could not be pooled, the generalist. Thei
 size of the residuals come from the rows held out when the site's learnwares were trained.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from math import ceil
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from .._catalog import Learnware, Profile, Space
 from .._data import Blocks, Classes, Dataset, as_targets
-from .._gp import quantiles_of
+from .._gp import quantiles_of, student_quantiles
 from .._model import MOST_FITTED_ROWS, Core, Examples, Generalist, SiteTrees
 from .._select import by_site, panel_outputs, trust_in, trusted
 from .._util import Array, one_thread, sample_rows
@@ -76,10 +76,15 @@ def profiles_of(
                 relative_weights(tested, space),
                 Blocks(len(tested), groups=tested.facts.get("groups")).codes,
             )
-    generalist, profiles = _measured(generalist, drafts, tests, pools)
-    for name, data in sites.items():
-        if not data.people(space.min_rows)[held_out[name]].are_enough:
-            profiles[name] = drafts[name]
+    few = [
+        n for n, data in sites.items() if not data.people(space.min_rows)[held_out[n]].are_enough
+    ]
+    generalist, profiles = _measured(generalist, drafts, tests, few, pools)
+    for name in few:
+        # Such a site's error is that of its models, which were cross-validated on all its people.
+        own_shape = student_quantiles(sites[name].people(space.min_rows).count - 1)
+        needs_shape = classes is None and generalist.quantiles is None
+        profiles[name] = replace(drafts[name], quantiles=own_shape if needs_shape else None)
     return generalist, profiles, drafts
 
 
@@ -142,13 +147,21 @@ def _for_site_trees(
 
 
 def _measured(
-    generalist: Generalist, drafts: Mapping[str, Profile], tests: Mapping[str, Test], pools: bool
+    generalist: Generalist,
+    drafts: Mapping[str, Profile],
+    tests: Mapping[str, Test],
+    few: Collection[str],
+    pools: bool,
 ) -> tuple[Generalist, dict[str, Profile]]:
+    """The sites with too `few` people held out get no profile, and do not shape the residuals.
+
+    Their scores would be shrunk to allow for their small samples, and nothing would undo that.
+    """
     usual, shares = shares_of(tests, None if pools else generalist.usual_share)
     generalist = replace(generalist, usual_share=usual)
     profiles, scores, n_pieces = {}, list[Array](), 0
-    for name, test in tests.items():
-        share = shares[name]
+    for name in (name for name in tests if name not in few):
+        test, share = tests[name], shares[name]
         profiles[name], count = replace(drafts[name], share=share), test.codes.max() + 1
         if test.targets.shape[1] == 1:
             link, own = errors_of(

@@ -13,6 +13,8 @@ MIN_ROWS = 10
 UNIFORM_REACH = 3**0.5
 # No value is left more than this many times as far from the median as the tenth furthest is.
 _CAP = 3.0
+# No one's share of a site's rows is left over this many times an equal share among ten people.
+_LARGEST_SHARE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +141,21 @@ class People:
         if self.are_public:
             return weights
         return np.minimum(weights, factor * self.highest(weights, self.least)[-1])
+
+    def within_share(self) -> Array:
+        """A mask that keeps a sample of a person's rows, if they have over a fifth of all.
+
+        Every mean of the rows would otherwise be little more than that person's own value.
+        """
+        sizes, share = self._sizes, _LARGEST_SHARE / self.least
+        # If the k largest are cut down to one size, that is this share of what is then left.
+        k = np.arange(min(len(sizes), int(np.ceil(1 / share))))
+        most = share * (sizes.sum() - np.append(0, sizes.cumsum())[k]) / (1 - share * k)
+        most = most[np.argmax(sizes[k] <= most + 1e-9)] if self.are_enough else np.inf
+        order = np.random.default_rng(0).permutation(len(self.codes))
+        order = order[np.argsort(self.codes[order], kind="stable")]
+        turns = np.arange(len(order)) - np.searchsorted(self.codes[order], self.codes[order])
+        return turns[np.argsort(order)] + 1 <= most + 1e-9
 
     def means(self, X: Array, cells: Array) -> Array:
         """The mean of the rows in each cell, where each cell has ten people or more.
