@@ -114,6 +114,31 @@ def test_as_many_rows_are_kept_as_leave_no_one_over_a_fifth(seed):
     assert kept.tolist() == sizes.clip(max=most).tolist()
 
 
+def diagnoses(patient, diagnosis):
+    """A contribution of these patients, and the fields of its warnings by their codes."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"patient": patient, "y": diagnosis, "dose": rng.normal(size=len(patient))})
+    with pytest.warns(aw.AnchorwareWarning) as caught:
+        own = aw.Contribution.fit(
+            rows, "y", "classification", "s0", 1, families=["linear"], groups="patient"
+        )
+    return own, {each.message.code: each.message.fields for each in caught}
+
+
+def test_a_person_who_dominates_once_rare_classes_are_gone_is_thinned():
+    patient = np.append(np.zeros(40, int), np.arange(1, 241))
+    diagnosis = [f"common {n % 3}" for n in range(80)] + [f"rare {n}" for n in range(200)]
+    # 40 other people are left, so patient 0 may keep 10 rows, which is a fifth of 50.
+    assert diagnoses(patient, diagnosis)[1]["dominant-people"]["counts"] == {"s0": 30}
+
+
+def test_a_class_that_thinning_leaves_with_nine_people_is_not_named():
+    patient = np.append(np.zeros(3000, int), np.arange(1, 70))
+    diagnosis = ["gout"] + ["flu"] * 2999 + ["gout"] * 9 + ["flu", "cold", "cough"] * 20
+    own, warned = diagnoses(patient, diagnosis)
+    assert warned["rare-classes"]["classes"] == ["gout"] and "gout" not in own.disclosure
+
+
 def test_rows_cannot_join_a_merged_market_without_saying_whose_they_are():
     market = aw.Market.from_contributions([contribution(stays(0), **ROLES)])
     for rows in (stays(1).drop(columns="patient"), stays(1).rename(columns={"patient": "who"})):

@@ -12,7 +12,7 @@ from .dataset import Dataset
 from .frames import plain_text, present_columns
 from .rare_values import common_values, people_of
 from .roles import Roles
-from .site_tables import PERSON, SITE, Tables, rows_by_site
+from .site_tables import PERSON, SITE, Tables
 
 _MOST_NAMED = 20
 # A cap lowers a site's mean, so a target or a weight gets far more room than a feature.
@@ -31,24 +31,30 @@ def with_people(
 ) -> Tables:
     """The tables with the column PERSON, and without the sites and classes of too few people.
 
-    A person who has much of a site's rows keeps only a sample of them.
-    `known_labels` are the classes of any market that these sites will join.
+    A person who has much of a site's rows keeps only a sample of them. `known_labels` are the
+    classes of any market that these sites will join.
     """
     if min_rows == 1:
         return tables
     whose = pd.concat(
         [_person_of_each(*each, features, roles, min_rows) for each in tables.items()]
     )
-    codes = np.split(pd.factorize(whose)[0], np.cumsum([len(t) for t in tables.values()])[:-1])
+    starts = np.cumsum([len(t) for t in tables.values()])[:-1]
+    codes = np.split(pd.factorize(whose)[0], starts)
     marked = {
         k: t.assign(**{PERSON: own}) for (k, t), own in zip(tables.items(), codes, strict=True)
     }
     rows = pd.concat([t[[SITE, PERSON, roles.target]] for t in marked.values()], ignore_index=True)
     rows = rows[rows[SITE].notna()].astype({SITE: object})
     kept = rows[rows.groupby(SITE)[PERSON].transform("nunique") >= min_rows]
+    # Thinning a person's rows can make a class rare, and dropping a class can make them dominant.
+    n_rows = -1
+    while n_rows != (n_rows := len(kept)):
+        kept = _without_dominance(kept, min_rows)
+        if task == "classification":
+            kept = _with_common_classes(kept, roles.target, min_rows, known_labels)
     needs = f"{min_rows} people"
     if task == "classification":
-        kept = _with_common_classes(kept, roles.target, min_rows, known_labels)
         needs += " in one class" * (len({*rows[roles.target], *known_labels}) > 2)
     if kept.empty:
         raise ValueError(
@@ -72,27 +78,25 @@ def with_people(
             f"have, such as {labels[:_MOST_NAMED]}, so no model predicts those. {_IF_PUBLIC}",
             classes=labels,
         )
-    # A site that is left out must not show in the columns' scales or categories either.
-    left = {
-        k: t[t[SITE].isin(kept[SITE]) & ~t[roles.target].isin(labels)] for k, t in marked.items()
-    }
-    return {key: _without_dominance(table, min_rows) for key, table in left.items() if len(table)}
-
-
-def _without_dominance(table: pd.DataFrame, min_rows: int) -> pd.DataFrame:
-    people, is_kept, counts = people_in(table, min_rows), np.ones(len(table), bool), {}
-    for site, at in rows_by_site(table[SITE]).items():
-        is_kept[at] = people[at].within_share()
-        counts[site] = int((~is_kept[at]).sum())
-    if counts := {site: count for site, count in counts.items() if count}:
+    thinned = rows[rows[SITE].isin(kept[SITE]) & ~rows[roles.target].isin(labels)].drop(kept.index)
+    if counts := thinned[SITE].value_counts(sort=False).to_dict():
         warn(
             "dominant-people",
-            f"Left out {counted(sum(counts.values()), 'row')} at the sites "
+            f"Left out {counted(len(thinned), 'row')} at the sites "
             f"{list(counts)[:_MOST_NAMED]}, where one person has so many of the rows that every "
             f"mean would show that person's values. {_WHO_COUNTS} {_IF_PUBLIC}",
             counts=counts,
         )
-    return table[is_kept]
+    # A site that is left out must not show in the columns' scales or categories either.
+    masks = np.split(np.isin(np.arange(len(whose)), kept.index), starts)
+    return {k: t[mask] for (k, t), mask in zip(marked.items(), masks, strict=True) if mask.any()}
+
+
+def _without_dominance(rows: pd.DataFrame, min_rows: int) -> pd.DataFrame:
+    people, is_kept = people_in(rows, min_rows), np.ones(len(rows), bool)
+    for at in rows.groupby(SITE, sort=False).indices.values():
+        is_kept[at] = people[at].within_share()
+    return rows[is_kept]
 
 
 def people_in(table: pd.DataFrame, min_rows: int) -> People:
