@@ -88,6 +88,15 @@ def test_contributed_codes_predict_as_their_text_does(n_codes, tmp_path):
     assert rmse(found, expected) < 1e-6 and rmse(found, new["y"]) < 0.7 * new["y"].std()
 
 
+@pytest.mark.parametrize("bad_days", [[40], [12, 40], [12, 40, 71]])
+def test_a_burst_of_rare_events_does_not_make_a_sites_days_codes(bad_days):
+    rng, day = np.random.default_rng(0), np.arange(900) % 90
+    rows = pd.DataFrame({"day": day, "x": rng.normal(size=len(day))})
+    rows["y"] = np.isin(day, bad_days) | (rng.random(len(day)) < 0.01)
+    own = aw.Contribution.fit(rows, "y", "classification", "ward", 1, families=["linear"])
+    assert own.columns.loc["day", "kind"] == "number"
+
+
 @pytest.mark.parametrize(("n_finding", "kind"), [(1, "number"), (3, "category")])
 def test_sites_that_disagree_on_codes_merge_alike_in_any_order(n_finding, kind, tmp_path):
     table = table_of(np.random.default_rng(1).normal(0, 10, 20))

@@ -12,6 +12,9 @@ _LEAST_CODES = 12
 _LEAST_SHARE, _STANDARD_ERRORS = 0.02, 5.0
 # Of what rows with one code have in common, rows with the next code may share this much at most.
 _MOST_OF_NEIGHBOURS = 0.35
+# At a single site, a burst of rare events on a day or two would look like codes. So this many of
+# its most striking values are not counted as evidence. Trees can single out so few anyway.
+_STRIKING = 3
 _MOST_ROWS = 50_000
 
 
@@ -42,16 +45,20 @@ def _are_codes(numbers: Array, ranks: Array, sites: Array) -> bool:
     # The numbers may order the sites, and say little within each, or the other way round.
     within_sites = ranks - pd.DataFrame(ranks).groupby(sites).transform("mean").to_numpy()
     same, beside, noise = _correlations(codes, within_sites)
-    if same < max(_LEAST_SHARE, _STANDARD_ERRORS * noise) or beside > _MOST_OF_NEIGHBOURS * same:
+    evidence = (same if np.ptp(sites) else np.sort(same)[:-_STRIKING]).sum() / len(same)
+    if evidence < max(_LEAST_SHARE, _STANDARD_ERRORS * noise):
+        return False
+    if beside > _MOST_OF_NEIGHBOURS * same.mean():
         return False
     same, beside, _ = _correlations(codes, ranks - ranks.mean(axis=0))
-    return beside < _MOST_OF_NEIGHBOURS * same
+    return beside < _MOST_OF_NEIGHBOURS * same.mean()
 
 
-def _correlations(codes: Array, errors: Array) -> tuple[float, float, float]:
-    """The correlation between rows with the same code, and between those of adjacent codes.
+def _correlations(codes: Array, errors: Array) -> tuple[Array, float, float]:
+    """For each code, the correlation between its rows; and that between rows of adjacent codes.
 
-    For a quantity, such as an age, the two are near equal. The third is the first's standard error.
+    For a quantity, such as an age, the first's mean is near the second. The third is that mean's
+    standard error.
     """
     errors = errors / (np.sqrt((errors**2).sum(axis=1).mean()) or 1.0)
     counts, squares = np.bincount(codes), np.bincount(codes, (errors**2).sum(axis=1))
@@ -60,4 +67,4 @@ def _correlations(codes: Array, errors: Array) -> tuple[float, float, float]:
     pairs, means = (counts * (counts - 1))[counts > 1], totals / counts[:, None]
     same = ((totals**2).sum(axis=1) - squares)[counts > 1] / pairs
     beside = (means[1:] * means[:-1]).sum(axis=1).mean()
-    return float(same.mean()), float(beside), float(np.sqrt((2 / pairs).sum()) / len(pairs))
+    return same, float(beside), float(np.sqrt((2 / pairs).sum()) / len(pairs))

@@ -52,7 +52,7 @@ def warn_of(doubts: Sequence[str]) -> None:
 def column_doubts(
     schema: Schema, tables: Sequence[Dataset], learned: Iterable[Category] = ()
 ) -> list[str]:
-    """A warning phrase for each column whose values are unlike all that the market saw.
+    """A warning phrase for each column whose values are unlike those that `schema` was made from.
 
     The categories in `learned` count as known too.
     """
@@ -183,8 +183,8 @@ def _far_outside(column: Quantity, numbers: Array) -> str:
     (low, high), typical = column.limits, float(np.median(numbers))
     typical = typical if abs(typical) > 10.0**-DECIMALS * column.spread else 0  # as it was rounded
     return (
-        f"is typically {typical:.4g}, far outside the {low:.4g} to {high:.4g} that the "
-        "market saw, as after a change of unit"
+        f"is typically {typical:.4g}, far outside the {low:.4g} to {high:.4g} of the "
+        "training rows, as after a change of unit"
     )
 
 
