@@ -18,20 +18,21 @@
 # ## The rule of ten rows
 #
 # A model can give a person away, although it is not a table. A decision tree may have a leaf for one patient, and a
-# column's largest value is somebody's income. So the library follows one rule by default: **nothing that is published
-# rests on fewer than ten people.** The rule holds for a site's file, and also for a market that `from_table` trains.
+# column's largest value is somebody's income. So the library follows one rule by default: **nothing that it trains or
+# summarises rests on fewer than ten people.** The rule holds for a site's file, and also for a market that `from_table`
+# trains.
 #
-# Each row counts as a person. Exact copies of a row count once, unless the columns are so coarse that many people would
-# share that row, as with sex and ward. If a person can have several rows that differ, name the column that says whose
-# each row is with `groups`. The rule then counts groups.
+# Each row counts as a person. Exact copies of a row count as only as many people as would share that row by chance.
+# That is one in most tables, but many in a table of only sex and ward. If a person can have several rows that differ,
+# name the column that says whose each row is with `groups`. The rule then counts groups.
 #
 # | What is published | What the rule does |
 # |---|---|
 # | A point of a [specification](rkme.ipynb) | It is the mean of the rows nearest to it, which come from at least ten people. If few of those have a value in some column, several points share one mean there. |
 # | A leaf of a tree | It has at least ten people. So each threshold has ten or more on either side. |
 # | A column's range | It is estimated without the nine most extreme people at each end. An end that ten people share, such as 0, is exact. |
-# | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. If that is so of the target, as with rare events, its values are rounded to one significant digit. |
-# | Any mean over a site's rows | No one has over a fifth of those rows. Of a person who has more, a sample is kept, with a warning. |
+# | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. Such a target, as with rare events, is rounded to one significant digit instead. |
+# | Any mean over a site's rows | If one person has over a fifth of a site's rows, only a sample of their rows is used, with a warning. |
 # | A category or a word | It is left out unless ten people have it. |
 # | A class | It is left out unless ten people have it. A site's own models name it only if ten people at that site do. Of two classes, both are always named. |
 # | A site's model | It is tested for whether it knows its own rows by heart, as described next. |
@@ -43,8 +44,8 @@
 # mean.
 #
 # `min_rows=` in Python, and `--min-rows` at the command line, change the ten. With 1, there is no rule and no test. Use
-# that only for public data. [Eighteen tables](many_tables.ipynb#what-the-files-give-away) measures how far the rule
-# lowers the AUC.
+# that only if everyone who gets the market may see the rows.
+# [Eighteen tables](many_tables.ipynb#what-the-files-give-away) measures how far the rule lowers the AUC.
 #
 # **This is disclosure control, and not differential privacy.** It has no formal guarantee.
 # [The last section](sharing.ipynb#what-the-rule-does-not-cover) says what it leaves open.
@@ -259,13 +260,13 @@ assert not any(
 # - **Differences can single a person out.** Two files of one site that differ by a few rows reveal something of those
 #   rows. So can two leaves that differ by one person, to someone who knows who is in each.
 # - **People do not count equally.** One person can have up to a fifth of a site's rows, and a larger share of one leaf.
-#   The newest person can make up a fifth of a site's present level.
+#   The newest person can make up a fifth of a site's [present level](in_service.ipynb#the-present-level).
 # - **A model that you `add` is stored as it is.** A nearest-neighbour model or a support vector machine holds training
 #   rows. An encoder or a pandas categorical holds every category, however rare. If you add a search's predictor, which
 #   holds labelled rows, the market stores [a model that imitates it](reference/format.md#models) instead.
 # - **A saved predictor contains your labelled rows**, with their labels, and the hashes of their words or their
-#   embeddings. It also has a hash of each group's name, to recognise a group that returns. Its
-#   [Gaussian process](prior.ipynb#the-posterior) predicts by comparing new rows with them. Protect it as you would
+#   embeddings. Its [Gaussian process](prior.ipynb#the-posterior) predicts by comparing new rows with them. It also has
+#   a hash of each group's name, so that `update` can join new rows to their earlier group. Protect it as you would
 #   those rows.
 # - **A market from `from_table` has seen every site's rows.** Its pooled models obey the rule, but they can show things
 #   that no one site's model does. With `pooled=False`, or `run --no-pooling`, only the columns' scales and categories

@@ -50,16 +50,12 @@ class DefaultSearch(Searches[Study]):
 def _intervals(trial: Trial[Study], found: SearchResult) -> Row:
     assert found.estimates is not None
     study = trial.scenario
-    # The pool's unlabelled rows come from the labelled rows' own period; test rows may not.
-    spare = np.setdiff1d(trial.user.pool, trial.labelled.index)
-    X, y = study.features(spare), study.data.table.loc[spare, "y"]
     interval = found.estimates.loc["found"].map(study.as_metric)
     details = {
         "specs_read": found.specs_read,
         "estimate": interval["loss"],
         "low": interval["low"],
         "high": interval["high"],
-        "same_period_loss": study.loss(trial.outputs_of(found, X), trial.as_targets(y)),
     }
     if trial.classes is not None:
         return details
@@ -70,7 +66,6 @@ def _intervals(trial: Trial[Study], found: SearchResult) -> Row:
     constant = np.maximum(constant, min(ours.min(), 0))  # it may know the floor too
     return details | {
         "covered": share_inside(ours, trial.tested["y"]),
-        "same_period_covered": share_inside(found.predict_interval(X, COVERAGE), y),
         "width": np.ptp(ours, axis=1).mean(),
         "constant_covered": share_inside(constant, trial.tested["y"]),
         "constant_width": np.ptp(constant, axis=1).mean(),
