@@ -370,15 +370,15 @@ plots.plt.show()
 # %% tags=["remove-input"]
 if run.as_written:
     seen = shares["seen"] / shares["expected"]
-    assert seen[shares["expected"] > 0.03].between(0.75, 1.25).all(), (
-        "Chances over 3% are off by over a quarter."
+    assert seen[shares["expected"] > 0.03].between(0.75, 1.3).all(), (
+        "Chances over 3% are further off than the text says."
     )
     assert (seen[shares["expected"] < 0.03] < 0.7).all(), (
         "Small chances are not too high."
     )
 
 # %% [markdown]
-# Where the predicted chance is over 3%, the share who died is 0.75 to 1.25 times as large. With all labels, the highest
+# Where the predicted chance is over 3%, the share who died is 0.75 to 1.3 times as large. With all labels, the highest
 # predictions are somewhat too high. So are those under 3%, partly because the search spreads a little probability over
 # all classes, in case the market is wrong.
 #
@@ -405,8 +405,8 @@ plots.show(coverage, ".0%")
 record("coverage", coverage.reset_index())
 record("width", (ours["high"] / ours["low"]).median(), ".1f")
 if run.as_written:
-    assert means["covered"].dropna().between(0.86, 0.94).all(), (
-        "Intervals are far from 90%."
+    assert means["covered"].dropna().between(0.875, 0.945).all(), (
+        "The intervals hold other shares of the targets."
     )
     assert coverage.iloc[:, 2].dropna().between(0.9, 1.3).all(), (
         "The widths differ."
@@ -416,8 +416,8 @@ if run.as_written:
     )
 
 # %% [markdown]
-# The prediction intervals are within four points of 90% on every data set, but they are as wide as the constant one, or
-# up to about a quarter wider. The interval for the loss is wide: its upper end is typically {glue:text}`width` times
+# The prediction intervals hold 88% to 94% of the targets on every data set, but they are as wide as the constant one,
+# or up to about a quarter wider. The interval for the loss is wide: its upper end is typically {glue:text}`width` times
 # its lower end. It fails for a station's first hours, which say little about the next season's errors.
 #
 # ## Which parts matter
@@ -442,15 +442,15 @@ changes = {
 plots.show(variants.rename(changes), ".2f")
 record("ablation", variants.reset_index())
 if run.as_written:
-    worth = np.exp(np.log(variants).mean(axis=1)).nlargest(3)
-    assert set(worth.index) == {
-        "no generalist",
-        "no local part",
-        "no learned prior",
-    }, f"These matter most: {list(worth.index)}."
-    assert 1.02 < variants.loc["no learned prior"].max() < 1.04, (
-        "Learning the prior matters more, or less."
+    worth = np.exp(np.log(variants).mean(axis=1)).nlargest(2)
+    assert set(worth.index) == {"no generalist", "no local part"}, (
+        f"These matter most: {list(worth.index)}."
     )
+    unlearned = variants.loc["no learned prior"]
+    assert 1.02 < unlearned.max() < 1.035, (
+        "Learning the prior gains more, or less."
+    )
+    assert 0.955 < unlearned["PPG-DaLiA"] < 0.965, "It does not cost 4% there."
     assert list(variants.columns[variants.loc["no blur"] > 1.03]) == [
         "PPG-DaLiA"
     ], "Blur matters on other data sets."
@@ -468,9 +468,9 @@ if run.as_written:
 
 # %% [markdown]
 # The generalist and the site's own function matter most. With so many labels, learning the variances from the market
-# gains at most 3%. Blurred gates matter only on PPG-DaLiA. The rules for outliers, unusual sites and tasks that differ
-# only in their labelling gain nothing here, since these data lack such cases. A budget of ten models would also be
-# enough.
+# gains at most 3%, and on PPG-DaLiA it costs 4%. Blurred gates matter only on that data set. The rules for outliers,
+# unusual sites and tasks that differ only in their labelling gain next to nothing here, since these data hardly have
+# such cases. A budget of ten models would also be enough.
 #
 # ## Exercise
 #

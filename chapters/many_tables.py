@@ -102,7 +102,8 @@ for n in (0, 5, 80):
 # averaged by the geometric mean, so that a site with large targets does not dominate.
 #
 # We chose the search's settings on nine *development* tables, and only then ran it on the nine *reported* tables. Those
-# are not wholly untouched, though, because a rough prototype had been tried on all eighteen.
+# are not wholly untouched, though. A rough prototype had been tried on all eighteen, and we looked at the reported table
+# `species` when we chose how a single site [recognises codes](reference/columns.md#whole-numbers-that-are-codes).
 #
 # These rivals need all known sites' rows:
 #
@@ -257,13 +258,12 @@ if run.as_written:
     assert list(behind.index) == [(without_rows.AVERAGE, 5)], (
         f"It loses {behind}."
     )
-    assert (merged_over.loc[MODELS_ONLY] - 1.02).abs().max() < 0.015, (
-        "Merging costs something else."
-    )
+    cost = (100 * (merged_over.loc[MODELS_ONLY] - 1)).round()
+    assert list(cost) == [4, 2, 2, 2], f"Merging costs {list(cost)} per cent."
 
 # %% [markdown]
-# Merging costs 2% to 3%. The merged market still beats both rivals, except the average of the sites' models with five
-# labels.
+# Merging costs 4% with no labels, and 2% with labels. The merged market still beats both rivals, except the average of
+# the sites' models with five labels.
 #
 # ## What the files give away
 #

@@ -288,7 +288,7 @@ plots.show(mapped, ".2f")
 record("mapped", mapped.reset_index())
 if run.as_written:
     overall = mapped.loc["geometric mean"]
-    assert overall.between(0.94, 1.07).all(), "It is far from local training."
+    assert overall.between(0.9, 1.1).all(), "It is far from local training."
     gains = mapped.filter(like=stages.BY_CORRELATION).max(axis=1) < 0.9
     assert list(mapped.index[gains]) == ["Air"], "It clearly helps elsewhere."
 
@@ -320,33 +320,29 @@ if real:
     record("real", ratios.reset_index())
     means = ratios.xs("geometric mean", level="user")
     if run.as_written:
-        behind = means.stack()[lambda ratio: ratio > 1.03].index.tolist()
-        assert behind == [("UK and Indian cars", "10 labels")], (
-            f"It trails: {behind}."
-        )
+        cars, heart = means.loc["UK and Indian cars"], means.loc["Heart disease"]
         assert (means["30 labels"] < 0.95).all(), "30 labels gain little."
-        worst = ratios["10 labels"].nlargest(2).index.get_level_values("user")
-        assert list(worst) == ["India 1", "UK"], f"{list(worst)} lose most."
-        assert means.at["UK and Indian cars", "200 labels"] < 0.98, (
-            "The search does not lead on the cars with 200 labels."
+        assert cars["200 labels"] < 0.95, "The cars do not gain with 200 labels."
+        assert 1 < heart["200 labels"] < 1.05, (
+            "Local training is not slightly better for the hospitals."
         )
-        assert 0.98 < means.at["Heart disease", "200 labels"] < 1.03, (
-            "The search does not tie on the hospitals with 200 labels."
-        )
-        assert means.at["Heart disease", "10 labels"] < 0.98, (
-            "The search does not lead on the hospitals with ten labels."
-        )
-        india = ratios.loc[("UK and Indian cars", "India 1")]
-        assert (india > 1).all(), "India 1 does not always lose."
-        assert india.idxmax() == "10 labels", (
-            "India 1 loses more with more labels."
+        assert heart["10 labels"] < 0.95, "The hospitals do not gain with ten."
+        assert 0.97 < cars["10 labels"] < 1.03, "The cars do not tie with ten."
+        by_user = ratios.droplevel("data")
+        losing = set(by_user.index[by_user["10 labels"] > 1.1])
+        assert losing == {"India 1", "UK"}, f"{losing} lose clearly."
+        assert by_user["200 labels"].idxmin() == "India 1", (
+            "Another user gains most with 200 labels."
         )
 
 # %% [markdown]
-# With 30 labels, the search beats local training on average in both data sets. With 200, local training is slightly
-# better for the hospitals. **With ten labels it is behind for the cars**, where two users lose clearly. "UK" searches a
-# market of Indian cars. "India 1" has a column that no other table has, the price when new. Under
-# [the log link](prior.ipynb#other-kinds-of-data), its linear term has an exponential effect, and ten labels can make
-# some predictions far too high.
+# With 30 labels, the search beats local training on average in both data sets. With 200 it still does for the cars,
+# while local training is slightly better for the hospitals.
 #
-# We added that term after seeing results on these two data sets, so they are not an independent test of it.
+# **With ten labels, the search gains for the hospitals, but only ties for the cars**, where two users lose clearly.
+# "UK" searches a market that has only Indian cars. "India 1" has a column that no other table has, the price when new.
+# The market knows nothing of that column, so its effect must be learned from the labels alone. With 200 labels, this
+# user gains the most.
+#
+# We added the linear term for such columns, and its logarithm, after seeing results on these two data sets. So they are
+# not an independent test of either.

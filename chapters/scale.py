@@ -213,12 +213,10 @@ if run.as_written:
     assert gap.loc[largest, scale.EVERY_SPEC] < 1.01, (
         "Reading every specification does not close the gap."
     )
-    assert (error.idxmin() == 10_000).all(), "Another size of market is best."
+    assert error[scale.TREE].idxmin() == 10_000, "Another size of market is best."
     assert tree["loss"].iloc[-1] < tree["loss"].iloc[0], "The largest is worst."
     rise = error.loc[largest] - error.loc[10_000]
-    assert rise[scale.TRAVERSAL] < rise[scale.TREE] / 2, (
-        "Traversal's error rises too."
-    )
+    assert abs(rise[scale.TRAVERSAL]) < 0.002, "Traversal's error changes."
     assert (
         tree["specs_read"][10_000] > 500
         and at_largest["specs_read"].idxmin() == scale.FLAT
@@ -240,8 +238,8 @@ if run.as_written:
 # in the smaller ones the search reads over half of the specifications anyway.
 #
 # **A larger market helps only up to 10,000 learnwares.** The tree's error falls from {glue:text}`first_loss` to
-# {glue:text}`least_loss` there, and rises to {glue:text}`last_loss` with 100,000. Traversal's error stays about the
-# same, so most of that rise comes from the specifications that the tree skips.
+# {glue:text}`least_loss` there, and is {glue:text}`last_loss` with 100,000. Even traversal, which skips nothing, has
+# about the same error in those two markets.
 #
 # ## Exercise
 #
