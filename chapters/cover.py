@@ -118,9 +118,10 @@ assert errors[1] < 0.5 * errors[0], "The search does not halve the error."
 # | UK cars | the price asked; RMSE | one maker's listings | labels and is tested on other listings |
 #
 # Each data set has [two sets of users](table2_markets.ipynb#the-users). We chose the search's settings on one, and
-# report on the other. The reported users are not wholly untouched, though. After seeing their results, we changed how
-# the search handles blurred gates, groups, labels from a short period, and rows that lie far from the others. Where
-# rows depend on each other, such as the flights of one day, the search is given those blocks as `groups`.
+# report on the other. The results may still be a little optimistic, because four of the search's rules were designed
+# with the reported users' results in view. They are the rules for [blurred gates](prior.ipynb#the-mean), groups, labels
+# from a short period, and rows that lie far from the others. Where rows depend on each other, such as the flights of
+# one day, the search is given those blocks as `groups`.
 #
 # As before, we run the search [with rows and without rows](prior.ipynb#the-mean). The local rivals are
 # [those of the previous chapter](many_tables.ipynb#the-experiment). The pooled rivals are two LightGBM models of all
@@ -219,8 +220,9 @@ if run.as_written:
 # %% [markdown]
 # **The search without rows beats training locally** on every data set. As a geometric mean, its loss is
 # {glue:text}`over_local` times the best local rival's. Still, it harms {glue:text}`harmed` of the {glue:text}`n_users`
-# users, nearly all in PPG-DaLiA, where heart rates differ greatly between people. There its loss is
-# {glue:text}`ppg_grouped` times a local forest's, or {glue:text}`ppg_ungrouped` times if it is not given `groups`.
+# users, nearly all in PPG-DaLiA, where heart rates differ greatly between people. Even there it gains on average: its
+# loss is {glue:text}`ppg_grouped` times a local forest's, or {glue:text}`ppg_ungrouped` times if it is not given
+# `groups`.
 #
 # **The search with rows ties with the best pooled rival**, at a ratio of {glue:text}`over_pooled`. It is a few per cent
 # better on Covertype and probably on the cars, and a few per cent worse on Air and probably on PFS.
@@ -254,11 +256,15 @@ if run.as_written:
     assert without["ratio"].idxmin() == "Crashes", (
         "The search leads most elsewhere."
     )
+    assert with_rows["ratio"].idxmin() == "UK cars", (
+        "With rows, the search leads most elsewhere."
+    )
 
 # %% [markdown]
 # As geometric means, the ratios are {glue:text}`without_over_site` without rows and {glue:text}`with_over_site` with
 # rows. The rival is clearly better than the search without rows on both versions of Air, whose stations are nearly
-# alike, so that pooling their rows pays most. The search leads most on the crashes, where the event to predict is rare.
+# alike, so that pooling their rows pays most. Without rows, the search leads most on the crashes, where the event to
+# predict is rare. With rows, it leads most on the cars.
 #
 # ## Fewer labels
 #
@@ -336,10 +342,9 @@ if run.as_written:
 # With no label at all, the search without rows beats the best local rival that has all the labels, except on PPG-DaLiA
 # and the flights. Labels help where users really differ from the market: on those two, Covertype and the cars.
 #
-# Compared with no labels, random labels raise the loss by under 2% without rows, and by up to 5% with rows. **Labels
-# from one short period do more harm.** A station's first 80 hours raise the loss without rows by
-# {glue:text}`first_hours_harm`, because the search mistakes part of one spell of weather for a lasting feature of the
-# station.
+# **Labels can be worse than none, above all if they come from one short period.** Without rows, random labels raise the
+# loss by under 2%, but a station's first 80 hours raise it by {glue:text}`first_hours_harm`. The search mistakes part
+# of one spell of weather for a lasting feature of the station. With rows, even random labels can cost a few per cent.
 #
 # ## Are the probabilities and intervals honest?
 #
@@ -378,9 +383,9 @@ if run.as_written:
     )
 
 # %% [markdown]
-# Where the predicted chance is over 3%, the share who died is 0.75 to 1.3 times as large. With all labels, the highest
-# predictions are somewhat too high. So are those under 3%, partly because the search spreads a little probability over
-# all classes, in case the market is wrong.
+# Where the predicted chance is over 3%, the share who died is 0.75 to 1.3 times that chance. With all labels, the
+# highest predictions are somewhat too high. Chances under 3% are clearly too high, with or without labels. That is
+# partly because the search spreads a little probability over all classes, in case the market is wrong.
 #
 # A search also gives two kinds of 90% interval: one for each row's target, and one for its own mean loss on new rows.
 # The table gives how often each holds the truth, for the search without rows. The "constant interval" is a baseline
@@ -432,7 +437,7 @@ changes = {
     "unlabelled rows": "also given the test rows' inputs",
     "no learned prior": "variances not learned from the market",
     "no adaptation": "variances not adapted to the labels",
-    "no learnwares' differences": "no features of learnwares, G, H or patterns",
+    "no learnwares' differences": "no features but level, size and slope",
     "no local part": "no function of the site's own",
     "no wild labels": "no rule for outliers",
     "no unusual sites": "no rule for unusual sites",
@@ -467,8 +472,9 @@ if run.as_written:
     )
 
 # %% [markdown]
-# The generalist and the site's own function matter most. With so many labels, learning the variances from the market
-# gains at most 3%, and on PPG-DaLiA it costs 4%. Blurred gates matter only on that data set. The rules for outliers,
+# The generalist and the site's own function matter most. With 50 to 120 labels, learning the variances from the
+# market gains at most 3%, and on PPG-DaLiA it costs 4%. The rule for blurred gates, which concerns sites with similar
+# inputs but different targets, matters only on that data set. The rules for outliers,
 # unusual sites and tasks that differ only in their labelling gain next to nothing here, since these data hardly have
 # such cases. A budget of ten models would also be enough.
 #

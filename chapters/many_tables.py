@@ -101,9 +101,9 @@ for n in (0, 5, 80):
 # sample those rows three times. The loss is the RMSE, or the log loss for two classes. Losses and their ratios are
 # averaged by the geometric mean, so that a site with large targets does not dominate.
 #
-# We chose the search's settings on nine *development* tables, and only then ran it on the nine *reported* tables. Those
-# are not wholly untouched, though. A rough prototype had been tried on all eighteen, and we looked at the reported table
-# `species` when we chose how a single site [recognises codes](reference/columns.md#whole-numbers-that-are-codes).
+# We chose the search's settings on nine *development* tables. The other nine, the *reported* tables, are not a wholly
+# independent test. A prototype of the search was tried on all eighteen, and the reported table `species` informed the
+# rule by which a single site [recognises codes](reference/columns.md#whole-numbers-that-are-codes).
 #
 # These rivals need all known sites' rows:
 #
@@ -181,9 +181,10 @@ if run.as_written:
 # column.** Over the columns for 5, 20 and 80 labels, those two ratios are {glue:text}`over_pooled` and
 # {glue:text}`over_with_site`. In this tie, both sides have everyone's rows.
 #
-# The figure compares the search with the best rival on each of the eighteen tables. It is far behind on three. In
-# `covid` and `jobs`, some users hardly ever have one of the two classes. A simple rival gives that class a probability
-# near 0, and the search keeps a larger one. In `riders`, LightGBM with the site learns more from a station's labels.
+# The figure compares the search with the best rival on each of the eighteen tables. It can be far behind on three.
+# In `covid` and `jobs`, some users hardly ever have one of the two classes. A simple rival gives that class a
+# probability near 0, and the search keeps a larger one. In `riders`, LightGBM with the site learns more from a
+# station's labels.
 
 # %% tags=["hide-input"] caption="The loss of the search with rows, divided by that of each table's best rival, with one mark for each number of labels. The search is better where a mark lies left of the dashed line. The reported tables are above the grey line, and the development tables are below it." alt="A row of four marks for each of eighteen tables. Most marks lie near the dashed line. Those of covid, jobs and riders lie well to its right."
 figure, (axis,) = plots.panels(height=1.2 + 0.24 * len(order))
@@ -199,8 +200,9 @@ axis.invert_yaxis()
 plots.legend_below(figure)
 
 # %% [markdown]
-# These labels are random rows, and they hardly ever do harm: at worst, the loss is {glue:text}`labels_at_worst` higher
-# than with none. Labels that all come from one short period [can do more harm](cover.ipynb#fewer-labels).
+# These labels are random rows. On these tables they raise the loss by at most {glue:text}`labels_at_worst`, compared
+# with none. [In the larger markets](cover.ipynb#fewer-labels), labels can cost a few per cent, above all if they come
+# from one short period.
 #
 # ## Without anyone's rows
 #

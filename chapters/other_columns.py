@@ -102,8 +102,9 @@ plots.legend_below(figure, 2)
 #   unfairly large gate.
 # - It imputes a model's missing inputs from the shared columns, by ridge regression on that learnware's reduced points.
 # - It gives a column that only the user has to [the site's own function](prior.ipynb#the-covariance), with a linear
-#   term whose coefficient has a wide prior. Under [the log link](prior.ipynb#other-kinds-of-data), a column that is
-#   positive in nine rows of ten enters that term as its logarithm, so the target follows a power of it.
+#   term whose coefficient has a wide prior. If the search
+#   [models the target's logarithm](prior.ipynb#other-kinds-of-data), it takes the logarithm of such a column too,
+#   provided that 90% of its values are positive. Doubling the column then multiplies the prediction by a fixed factor.
 #
 # ## One small case
 #
@@ -181,7 +182,8 @@ run = Run.of("other_columns", globals())
 # ## A third of the columns missing
 #
 # Each entry is a method's mean loss divided by that of a random forest that is trained on the user's labelled rows
-# alone, so lower is better. In the first table, the learnwares have all the columns.
+# alone, so lower is better. In the first table, the learnwares have all the columns. Its last column is for a market
+# that was trained on the sites' pooled rows.
 
 # %% tags=["hide-input"]
 SHOWN = [AUTO, stages.MEAN_FILLED, "Best pooled", stages.ONE_MODEL, "Best local"]
@@ -229,9 +231,9 @@ if run.as_written:
 
 # %% [markdown]
 # **The search without rows beats local training on average**, at {glue:text}`fewer_mean` in the first table and
-# {glue:text}`own_mean` in the second. But it is level with the best pooled rival and with filling in the mean, or only
-# just ahead of them. On the flights it is no better than the best local model. Air time depends mostly on distance, so
-# a user who lacks that column has little use for models that rely on it.
+# {glue:text}`own_mean` in the second. But its average is level with those of the best pooled rival and of filling in
+# the mean, or only just ahead of them. On the flights it is no better than the best local model. Air time depends
+# mostly on distance, so a user who lacks that column has little use for models that rely on it.
 #
 # The figure varies how many labels and columns the user has, for every second user. The search's lead over the local
 # forest is largest with few labels and many columns.
@@ -344,5 +346,5 @@ if real:
 # The market knows nothing of that column, so its effect must be learned from the labels alone. With 200 labels, this
 # user gains the most.
 #
-# We added the linear term for such columns, and its logarithm, after seeing results on these two data sets. So they are
-# not an independent test of either.
+# The search's handling of extra columns was designed with the results on these two data sets in view, so the table may
+# flatter it.

@@ -221,6 +221,8 @@ if run.as_written:
         tree["specs_read"][10_000] > 500
         and at_largest["specs_read"].idxmin() == scale.FLAT
     ), "Other numbers of specifications are read."
+    seconds = at_largest["identifying"]
+    assert seconds[scale.FLAT] < 2 * seconds[scale.TREE], "Flat anchors are slow."
     assert tree["identifying"].max() < 4 * tree["identifying"].min(), (
         "The tree's cost grows."
     )
@@ -230,9 +232,9 @@ if run.as_written:
 
 # %% [markdown]
 # **The tree's cost hardly grows with the market.** Opening the largest market reads {glue:text}`opening` kB of its
-# {glue:text}`market_megabytes` MB, and a search brings that to {glue:text}`megabytes` MB. Flat anchors are about as
-# fast and as accurate, even at this size. [The benchmarks](reference/benchmarks.md#large-markets) give the time and the
-# memory that building the tree takes.
+# {glue:text}`market_megabytes` MB, and a search brings that to {glue:text}`megabytes` MB. Even at this size, flat
+# anchors are as accurate, and take less than twice as long. [The benchmarks](reference/benchmarks.md#large-markets)
+# give the time and the memory that building the tree takes.
 #
 # **The tree's error is at most 1.05 times traversal's** at every size. Only the largest market is a hard test, because
 # in the smaller ones the search reads over half of the specifications anyway.
