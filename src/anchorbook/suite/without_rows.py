@@ -64,7 +64,7 @@ class RivalsWithoutRows(Trials[Sites]):
     Each has many variants. Only the best is kept for each count of labels, as judged in hindsight.
     """
 
-    name, version = "rivals_without_rows", 1
+    name, version = "rivals_without_rows", SEARCH  # the library trains the sites' models
 
     def measure(self, trial: Trial[Sites], *needed: pd.DataFrame) -> Iterator[Row]:
         data = self.scenario.data
