@@ -17,6 +17,7 @@ from ..evaluation.scenario import Row, Trial
 from ..evaluation.users import REPORTED
 from ..insides import read, schema_of
 from ..suite.pooled import WITH_SITE
+from ..versions import SEARCH
 from .markets import Study
 from .stage import WithAllLabels
 
@@ -32,7 +33,7 @@ _ROUNDS = 25, 50, 100, 200
 class PooledModels(Trials[Study]):
     """Two pooled models, one of them also adapted in several ways. No date column misleads them."""
 
-    name, version = "pooled_rivals", 2
+    name, version = "pooled_rivals", SEARCH  # "Pooled" is the default search's own generalist
 
     def measure(self, trial: Trial[Study], *needed: pd.DataFrame) -> Iterator[Row]:
         generalist = self.scenario.generalist(pooled=True, withheld=trial.user.withheld)
