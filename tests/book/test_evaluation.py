@@ -22,8 +22,10 @@ from anchorbook.service.series import Series, WeeklyUnits
 from anchorbook.service.tables import ChosenLabels, InService
 from anchorbook.stages.tables import Results
 from anchorbook.study.markets import Study
+from anchorbook.study.rivals import PooledModels
 from anchorbook.suite import summary
 from anchorbook.suite.tables import SuiteTable
+from anchorbook.suite.without_rows import RivalsWithoutRows
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,12 @@ def test_the_summary_keeps_each_loss_under_its_own_labels():
 
 def test_no_table_holds_both_a_search_and_a_rival(root):
     results, ours, rivals = Results(root / "chapters" / "results"), set(), set()
+    # These rivals use models that the library trains, so they alone are recomputed with the search.
+    trained_by_us = PooledModels, RivalsWithoutRows
+    assert {kind.version for kind in trained_by_us} == {versions.SEARCH}
     for stage in {stage for chapter in DESCRIBED for stage in stored_stages(chapter)}:
+        if isinstance(stage, trained_by_us):
+            continue
         methods = results.read(stage).get("method", ())
         (ours if stage.version == versions.SEARCH else rivals).update(methods)
     assert ours & rivals == set()
