@@ -1,7 +1,9 @@
 """Holds each chapter's records to the stored ones, and skips the tests that lack their data."""
 
 import os
+import signal
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -58,6 +60,17 @@ def _skipping_without_data():
         if lacks_data and not os.environ.get("ANCHORWARE_REQUIRE_DATA"):
             pytest.skip(getattr(error, "evalue", str(error)))
         raise
+
+
+@pytest.fixture(autouse=True)
+def _leave_the_process_as_it_was():
+    """The commands set variables and signal handlers, which later tests would inherit."""
+    endings = signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)  # Windows has no SIGHUP
+    handlers = {each: signal.getsignal(each) for each in endings}
+    with mock.patch.dict(os.environ):
+        yield
+    for each, handler in handlers.items():
+        signal.signal(each, handler)
 
 
 @pytest.fixture(scope="session")

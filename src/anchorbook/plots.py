@@ -11,7 +11,7 @@ import pandas as pd
 
 from anchorware._util import BLUE, GREEN, GREY, ORANGE, as_plain_html, three_digits
 
-from .notebooks.figures import note_panels_of_every_figure, sharpen_every_figure
+from .notebooks.figures import embed_every_figure, note_panels_of_every_figure
 
 # The rest of Okabe and Ito's colours, which stay distinct under colour blindness.
 RED, SKY, PINK, YELLOW, BLACK = "#D55E00", "#56B4E9", "#CC79A7", "#D6C800", "#222222"
@@ -32,8 +32,8 @@ _BOLD = re.compile(r"\*\*([\d.,e+-]+)\*\*")
 
 
 def use_style() -> None:
+    embed_every_figure()
     note_panels_of_every_figure()
-    sharpen_every_figure()
     plt.rcParams.update(
         {
             "figure.dpi": 110,

@@ -106,6 +106,13 @@ def test_a_chapter_with_a_blank_figure_fails_the_build(tmp_path):
         execute_in_place(tmp_path, ["toy"])
 
 
+def test_a_chapter_keeps_its_figure_on_a_machine_without_a_screen(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    execute(CHAPTERS / "intro.py", notebook := tmp_path / "out.ipynb")
+    (cell,) = (c for c in nbformat.read(notebook, as_version=4).cells if "caption" in c.metadata)
+    assert not is_blank(cell.outputs) and "image/png" in cell.outputs[0].data
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_the_pair_is_in_step(name):
     def content(notebook):

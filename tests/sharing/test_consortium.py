@@ -268,8 +268,6 @@ def test_the_books_table_of_disclosures_lists_all_that_a_file_holds(root, tmp_pa
 def command(tmp_path, monkeypatch, capsys):
     """Runs a command in a folder of its own, and gives its status and all that it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setenv("MPLBACKEND", "agg")
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["anchorware", *line.split()])

@@ -1,5 +1,4 @@
 import shlex
-import signal
 import sys
 from types import SimpleNamespace
 
@@ -14,8 +13,6 @@ from anchorware._app.command import main
 def command(tmp_path, monkeypatch, capsys):
     """`anchorware`, called in a folder that has table.csv, new.csv and next.csv."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
     site_table(400, 0).to_csv("table.csv", index=False)
     new_sites(60, 1, ["high", ODD]).to_csv("new.csv", index=False)
     WANTED.drop(columns="y").to_csv("next.csv", index=False)

@@ -19,12 +19,14 @@ def note_panels_of_every_figure() -> None:
         )
 
 
-def sharpen_every_figure() -> None:
-    """From now on, figures are drawn with twice the pixels, so that a reader can enlarge them."""
+def embed_every_figure() -> None:
+    """From now on, the notebook stores each figure, with twice the pixels for enlarging it."""
     from IPython import get_ipython
     from matplotlib_inline.backend_inline import set_matplotlib_formats
 
-    if get_ipython():
+    if hasattr(shell := get_ipython(), "kernel"):
+        # Machines without a screen often set MPLBACKEND=agg, under which a cell shows no figure.
+        shell.run_line_magic("matplotlib", "inline")
         set_matplotlib_formats("retina")
 
 
