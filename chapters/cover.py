@@ -342,9 +342,10 @@ if run.as_written:
 # With no label at all, the search without rows beats the best local rival that has all the labels, except on PPG-DaLiA
 # and the flights. Labels help where users really differ from the market: on those two, Covertype and the cars.
 #
-# **Labels can be worse than none, above all if they come from one short period.** Without rows, random labels raise the
-# loss by under 2%, but a station's first 80 hours raise it by {glue:text}`first_hours_harm`. The search mistakes part
-# of one spell of weather for a lasting feature of the station. With rows, even random labels can cost a few per cent.
+# **Labels can be worse than none, above all if they come from one short period.** Without rows, labelling randomly
+# chosen rows never raises the loss by as much as 2%, but a station's first 80 hours raise it by
+# {glue:text}`first_hours_harm`. The search mistakes part of one spell of weather for a lasting feature of the station.
+# With rows, even randomly chosen labels can cost a few per cent.
 #
 # ## Are the probabilities and intervals honest?
 #
@@ -455,7 +456,7 @@ if run.as_written:
     assert 1.02 < unlearned.max() < 1.035, (
         "Learning the prior gains more, or less."
     )
-    assert 0.955 < unlearned["PPG-DaLiA"] < 0.965, "It does not cost 4% there."
+    assert 0.985 < unlearned.min() < 0.995, "It does not cost up to 1%."
     assert list(variants.columns[variants.loc["no blur"] > 1.03]) == [
         "PPG-DaLiA"
     ], "Blur matters on other data sets."
@@ -473,10 +474,10 @@ if run.as_written:
 
 # %% [markdown]
 # The generalist and the site's own function matter most. With 50 to 120 labels, learning the variances from the
-# market gains at most 3%, and on PPG-DaLiA it costs 4%. The rule for blurred gates, which concerns sites with similar
-# inputs but different targets, matters only on that data set. The rules for outliers,
-# unusual sites and tasks that differ only in their labelling gain next to nothing here, since these data hardly have
-# such cases. A budget of ten models would also be enough.
+# market gains at most 3%, and on some data sets it costs 1%. The rule for blurred gates, which concerns sites with
+# similar inputs but different targets, matters only on that data set. The rules for outliers, unusual sites and tasks
+# that differ only in their labelling gain next to nothing here, since these data hardly have such cases. A budget of
+# ten models would also be enough.
 #
 # ## Exercise
 #

@@ -261,10 +261,10 @@ if run.as_written:
         f"It loses {behind}."
     )
     cost = (100 * (merged_over.loc[MODELS_ONLY] - 1)).round()
-    assert list(cost) == [4, 2, 2, 2], f"Merging costs {list(cost)} per cent."
+    assert list(cost) == [3, 2, 2, 2], f"Merging costs {list(cost)} per cent."
 
 # %% [markdown]
-# Merging costs 4% with no labels, and 2% with labels. The merged market still beats both rivals, except the average of
+# Merging costs 3% with no labels, and 2% with labels. The merged market still beats both rivals, except the average of
 # the sites' models with five labels.
 #
 # ## What the files give away

@@ -101,10 +101,13 @@ plots.legend_below(figure, 2)
 # - It rescales each learnware's [gate](prior.ipynb#the-mean), since one that shares few columns would otherwise get an
 #   unfairly large gate.
 # - It imputes a model's missing inputs from the shared columns, by ridge regression on that learnware's reduced points.
-# - It gives a column that only the user has to [the site's own function](prior.ipynb#the-covariance), with a linear
-#   term whose coefficient has a wide prior. If the search
-#   [models the target's logarithm](prior.ipynb#other-kinds-of-data), it takes the logarithm of such a column too,
-#   provided that 90% of its values are positive. Doubling the column then multiplies the prediction by a fixed factor.
+# - An *extra* column is one that only the user has.
+#   [If the search uses it](reference/limits.md#missing-and-extra-columns), it enters
+#   [the site's own function](prior.ipynb#the-covariance), with a linear term whose coefficient has a wide prior. If the
+#   search [models the target's logarithm](prior.ipynb#other-kinds-of-data), it takes the logarithm of such a column
+#   too, provided that 90% of its values are positive. Doubling the column then multiplies the prediction by a fixed
+#   factor. A value of 0 or below has no logarithm, and often stands for "unknown", so the labels teach its effect
+#   separately.
 #
 # ## One small case
 #
@@ -159,8 +162,8 @@ assert error < 0.2 * 60 * hours.std(), "The labels did not show the unit."
 # ## The experiment
 #
 # We use three of [the larger markets](cover.ipynb#the-experiment), and remove a random third of each user's columns. We
-# do that twice for each user. The [search without rows](prior.ipynb#the-mean) has these rivals, of which the "best" are
-# chosen in hindsight:
+# do that twice for each user. In the [search without rows](prior.ipynb#the-mean), the market has the known sites'
+# models but never saw their rows. It has these rivals, of which the "best" are chosen in hindsight:
 #
 # Filled with the mean
 # : The same search, after each missing column has been filled with the market's mean or commonest value.
@@ -290,7 +293,7 @@ plots.show(mapped, ".2f")
 record("mapped", mapped.reset_index())
 if run.as_written:
     overall = mapped.loc["geometric mean"]
-    assert overall.between(0.9, 1.1).all(), "It is far from local training."
+    assert overall.between(0.94, 1.07).all(), "It is far from local training."
     gains = mapped.filter(like=stages.BY_CORRELATION).max(axis=1) < 0.9
     assert list(mapped.index[gains]) == ["Air"], "It clearly helps elsewhere."
 

@@ -428,7 +428,8 @@ found
 #
 # Tasks that differ only in their labelling
 # : If all sites have similar inputs but label them differently, $m$ is a useless average of different tasks. So the
-#   search also tries a prior mean of the few learnwares that fit the labels best.
+#   search also tries a prior mean of the few learnwares that fit the labels best. It does not if the labels all lie in
+#   one region and many of your other rows in another, where other learnwares may be needed.
 #
 # Many labels
 # : With 200 labels or more, the search also mixes in a LightGBM model of the user's rows, as far as cross-validation

@@ -119,7 +119,8 @@ assert not run.as_written or variety["distinct"] > 0.999 * largest, (
 # : The search uses a single level of anchors, as the paper does.
 #
 # Traversal
-# : The search reads every specification and runs every model.
+# : The search reads every specification and runs every model. It is still the default search, and not the paper's
+#   `method="traversal"`.
 #
 # ## Results
 #
@@ -215,8 +216,8 @@ if run.as_written:
     )
     assert error[scale.TREE].idxmin() == 10_000, "Another size of market is best."
     assert tree["loss"].iloc[-1] < tree["loss"].iloc[0], "The largest is worst."
-    rise = error.loc[largest] - error.loc[10_000]
-    assert abs(rise[scale.TRAVERSAL]) < 0.002, "Traversal's error changes."
+    rise = error.at[largest, scale.TRAVERSAL] - error.at[10_000, scale.TRAVERSAL]
+    assert abs(rise) < 0.002, "Traversal's error changes."
     assert (
         tree["specs_read"][10_000] > 500
         and at_largest["specs_read"].idxmin() == scale.FLAT

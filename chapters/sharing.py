@@ -22,17 +22,18 @@
 # summarises rests on fewer than ten people.** The rule holds for a site's file, and also for a market that `from_table`
 # trains.
 #
-# Each row counts as a person. Exact copies of a row count as only as many people as would share that row by chance.
-# That is one in most tables, but many in a table of only sex and ward. If a person can have several rows that differ,
-# name the column that says whose each row is with `groups`. The rule then counts groups.
+# Each row counts as a person. Identical rows usually count as one person. They count as more if the columns have so few
+# values that different people would often match, as in a table of only sex and ward. If a person can have several rows
+# that differ, name the column that says whose each row is with `groups`. The rule then counts groups.
 #
 # | What is published | What the rule does |
 # |---|---|
 # | A point of a [specification](rkme.ipynb) | It is the mean of the rows nearest to it, which come from at least ten people. If few of those have a value in some column, several points share one mean there. |
 # | A leaf of a tree | It has at least ten people. So each threshold has ten or more on either side. |
 # | A column's range | It is estimated without the nine most extreme people at each end. An end that ten people share, such as 0, is exact. |
-# | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. Such a target, as with rare events, is rounded to one significant digit instead. |
+# | A mean, a spread or a coefficient | Extreme values are capped first. A column in which fewer than ten people differ from the rest is taken as constant. A target is not: if it differs for so few people, as with rare events, their differences from the rest are rounded to one significant digit before training. |
 # | Any mean over a site's rows | If one person has over a fifth of a site's rows, only a sample of their rows is used, with a warning. |
+# | A model of rows that have `groups` | A model can learn a person with many rows by heart. So each person's rows are limited to three times the number of the person with the tenth most rows, or to three times the median if the site has under twenty people. A warning counts the rows left out. |
 # | A category or a word | It is left out unless ten people have it. |
 # | A class | It is left out unless ten people have it. A site's own models name it only if ten people at that site do. Of two classes, both are always named. |
 # | A site's model | It is tested for whether it knows its own rows by heart, as described next. |
@@ -111,8 +112,8 @@ plots.show(pd.DataFrame(sizes).T, ",.0f")
 # `contribute` runs at a site, on that site's own file. It needs no market, and nothing from any other site. The sites
 # need only agree on the target, and give a column the same name and unit wherever they have it.
 #
-# The helper `command` runs each line as a separate process, in that clinic's folder. Here is all that the intensive
-# care unit is told.
+# `--models-per-group 2` trains two models for the clinic, and has nothing to do with `--groups`. The helper `command`
+# runs each line as a separate process, in that clinic's folder. Here is all that the intensive care unit is told.
 
 # %% tags=["nbval-ignore-output"]
 for site in clinics:
@@ -138,7 +139,7 @@ for site in clinics:
 # | Columns | Each column's name, type and share of empty cells. A number's mean, spread and likely range. A text's common values, and the hashes of its common words. Which columns of numbers are read as codes. | `schema`, `quantity`, `category`, `content`, `weighting`, `vocabulary` |
 # | Specification | Up to 100 means of rows, each with its share of the rows. | `specification` |
 # | Models | Their coefficients or trees, and their held-out losses. | `trained`, `network`, `trees`, `held`, `content model` |
-# | Level | Only if the rows have a time or a date: how far the target lay from each model in periods of ten people or more, about when the rows end, the trend then, and the size of the latest errors. | `course`, `level`, `fading`, `identity` |
+# | Level | Only if the rows have a time or a date: each model's mean error in successive periods, each of which covers at least ten people. Also the approximate time of the last row, the trend at that time, and the size of the latest errors. | `course`, `level`, `fading`, `identity` |
 # | Membership | The AUC of each model, and that of the distance to the specification. | `tested` |
 #
 # ## Anyone merges the files
@@ -226,7 +227,8 @@ record("n_requests", len(log), abs=4)
 
 # %% [markdown]
 # The server got {glue:text}`n_requests` requests. Each was a plain `GET` for a published file, with fixed headers and
-# no body. So none of the clinic's rows or labels reached the server.
+# no body. So none of the clinic's rows or labels reached the server. It does see which files were fetched, which
+# [can reveal something](sharing.ipynb#what-the-rule-does-not-cover) about them.
 #
 # ## A clinic withdraws
 
@@ -257,9 +259,12 @@ assert not any(
 #
 # - **Facts about ten people or more are published.** If all twelve patients of one ward had the same outcome, a model
 #   can say so. Words are stored as hashes, but anyone can test a guess against those.
+# - **A rare outcome still shows.** If only three people had an event, or the rarer of two classes, the models learn
+#   that it is rare, and roughly how large such an event is.
 # - **Differences can single a person out.** Two files of one site that differ by a few rows reveal something of those
 #   rows. So can two leaves that differ by one person, to someone who knows who is in each.
-# - **People do not count equally.** One person can have up to a fifth of a site's rows, and a larger share of one leaf.
+# - **People do not count equally.** The more rows a person has, the more a model's prediction for them shows of their
+#   own targets. Without `groups`, the copies of one row can be up to a fifth of a site's rows.
 #   The newest person can make up a fifth of a site's [present level](in_service.ipynb#the-present-level).
 # - **A model that you `add` is stored as it is.** A nearest-neighbour model or a support vector machine holds training
 #   rows. An encoder or a pandas categorical holds every category, however rare. If you add a search's predictor, which

@@ -4,9 +4,11 @@ import tempfile
 from pathlib import Path
 
 import nbformat
+from threadpoolctl import threadpool_info
 
 from anchorbook.notebooks.execution import execute
 from anchorbook.notebooks.records import PROJECT, records_in
+from anchorbook.stages.tables import this_machine
 
 _FLIGHTS = {"datasets": ["flights"], "small": True}  # they come with a package
 PARAMETERS = {
@@ -24,6 +26,12 @@ PARAMETERS = {
     "weight_transfer": {"small": True},
     "source_selection": {"small": True},
 }
+
+
+def machine():
+    """OpenBLAS rounds by the kernels that it runs, which one processor has several of."""
+    pools = (pool for pool in threadpool_info() if pool["internal_api"] == "openblas")
+    return this_machine() | {"kernels": sorted({pool["architecture"] for pool in pools})}
 
 
 def run(name, **changes):

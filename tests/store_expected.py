@@ -7,8 +7,6 @@ from pathlib import Path
 import pinned
 import small_runs
 
-from anchorbook.stages.tables import this_machine
-
 EXPECTED = Path(__file__).parent / "expected"
 
 
@@ -24,7 +22,7 @@ def main(chapters):
         store("answers", {case: pinned.answer_to(case) for case in pinned.CASES})
     for name in chapters or small_runs.PARAMETERS:
         print(f"Executing {name} at its small size", flush=True)
-        store(name, {"machine": this_machine(), **small_runs.values(small_runs.run(name))})
+        store(name, {"machine": small_runs.machine(), **small_runs.values(small_runs.run(name))})
 
 
 if __name__ == "__main__":

@@ -2,6 +2,6 @@
 
 # Of every stored table that uses the default search, its generalist or contributions.
 # `make refresh` then computes those again.
-SEARCH = 9
+SEARCH = 10
 # Of the sites' models in the cache. Raise it when a data set's recipe or their training changes.
 MODELS = 5

@@ -20,7 +20,7 @@ from anchorbook.notebooks.execution import check_parameters, execute, read_scrip
 from anchorbook.notebooks.figures import is_blank, shows_data
 from anchorbook.notebooks.records import PROJECT, compare, differences, read_values
 from anchorbook.notebooks.run import ANOTHER_RUN
-from anchorbook.stages.tables import Results, this_machine
+from anchorbook.stages.tables import Results
 
 CHAPTERS = PROJECT / "chapters"
 NAMES = sorted({path.stem for ending in ("py", "ipynb") for path in CHAPTERS.glob(f"*.{ending}")})
@@ -41,7 +41,7 @@ def test_a_small_run_computes_the_expected_values_and_says_that_it_is_another(na
     assert small_runs.text_of(outputs).count(ANOTHER_RUN) == 1
     # With two users, another processor's rounding can tip a tuned setting and so any number. There
     # only the records' names and shapes are compared, and `test_pinned.py` holds the numbers.
-    absolute = 1e-9 if expected.pop("machine") == this_machine() else np.inf
+    absolute = 1e-9 if expected.pop("machine") == small_runs.machine() else np.inf
     assert compare(name, expected, small_runs.values(outputs), 1e-5, absolute) == []
 
 

@@ -362,22 +362,80 @@ def test_the_f_test_of_a_column_agrees_with_the_t_test_of_its_partial_correlatio
     assert chance == pytest.approx(2 * stats.t.sf(abs(r) * (17 / (1 - r**2)) ** 0.5, 17))
 
 
-def test_under_the_log_link_an_extra_amount_acts_as_a_power():
-    """Resale prices are proportional to the price when new, which only the user has."""
+@pytest.mark.parametrize("effect", [lambda t: (t / 10) ** 2, lambda t: -abs(t / 5)])
+def test_an_extra_column_is_used_if_its_effect_dips_or_peaks_in_the_middle(effect):
+    """Heating and cooling both use power, so a line in the temperature explains nothing."""
 
-    def cars(seed, n):
+    def homes(seed, n):
         rng = np.random.default_rng(seed)
-        rows = pd.DataFrame({"site": seed, "age": rng.uniform(0, 10, n)})
-        rows["new"] = rng.lognormal(2, 0.8, n)
-        return rows.assign(y=rows.new * np.exp(-0.1 * rows.age + rng.normal(0, 0.05, n)))
+        rows = pd.DataFrame({"site": seed, "area": rng.normal(size=n)})
+        rows["temperature"] = rng.uniform(0, 40, n)
+        return rows.assign(y=2 * rows.area + effect(rows.temperature - 20) + rng.normal(0, 0.3, n))
 
-    table = pd.concat(cars(site, 200) for site in range(5)).drop(columns="new")
-    options = {"families": "linear", "n_jobs": 1, "progress": False, "link": "log"}
-    market = aw.Market.from_table(table, "y", "site", "regression", 1, **options)
-    for seed in range(10, 15):
-        user = cars(seed, 500)
-        user.loc[0, ["new", "y"]] *= seed % 2  # a gift is no reason to read prices otherwise
+    table = pd.concat(homes(site, 200) for site in range(5)).drop(columns="temperature")
+    market = aw.Market.from_table(table, "y", "site", "regression", 1, **QUIET)
+    for user in (homes(seed, 400) for seed in range(40, 45)):
         with pytest.warns(aw.AnchorwareWarning, match="explain some of its errors"):
-            found = market.search(user[:20], user.y[:20], X_unlabelled=user)
+            found = market.search(user[:80], user.y[:80])
+        assert rmse(found.predict(user[80:]), user.y[80:]) < 0.6  # 1.2 without it, and 0.3 at best
+
+
+def resales(seed, n):
+    """Resale prices are proportional to the price when new, which only the user has."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"site": seed, "age": rng.uniform(0, 10, n)})
+    rows["new"] = rng.lognormal(2, 0.8, n)
+    return rows.assign(y=rows.new * np.exp(-0.1 * rows.age + rng.normal(0, 0.05, n)))
+
+
+@pytest.fixture(scope="module")
+def dealers():
+    table = pd.concat(resales(site, 200) for site in range(5)).drop(columns="new")
+    return aw.Market.from_table(table, "y", "site", "regression", 1, link="log", **QUIET)
+
+
+def with_the_price(market, labelled, **options):
+    with pytest.warns(aw.AnchorwareWarning, match="explain some of its errors"):
+        return market.search(labelled, labelled.y, **options)
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+@pytest.mark.parametrize("placeholder", [0, -1])
+def test_a_placeholder_for_an_unknown_amount_does_not_bend_its_power(dealers, placeholder, unit):
+    def loss(user):
+        return rmse(with_the_price(dealers, user[:80]).predict(user[80:]), user.y[80:])
+
+    for user in (resales(seed, 500).eval(f"new = new * {unit}") for seed in range(40, 45)):
+        assert loss(user.assign(new=user.new.mask(user.index == 0, placeholder))) < 1.25 * loss(
+            user
+        )
+
+
+@pytest.mark.parametrize("placeholder", [0, -1])
+def test_the_interval_of_a_placeholder_that_no_label_had_holds_the_target(dealers, placeholder):
+    user = resales(40, 300)
+    found, is_unknown = (
+        with_the_price(dealers, user[:40]),
+        (user.index >= 40) & (user.index % 4 == 0),
+    )
+    rows = user.assign(new=user.new.mask(is_unknown, placeholder))
+    assert rows.y.between(*found.predict_interval(rows).T)[is_unknown].mean() > 0.9
+    if placeholder < 0:  # no amount is negative, so it is as good as an empty cell
+        if_empty = found.predict(user.assign(new=user.new.mask(is_unknown)))
+        assert found.predict(rows) == pytest.approx(if_empty, rel=0.2)
+
+
+def test_a_saved_predictor_reads_placeholders_as_the_search_did(dealers, tmp_path):
+    user = resales(40, 120)
+    user.loc[[0, 100], "new"], user.loc[[1, 101], "new"] = 0, -1
+    (found := with_the_price(dealers, user[:80])).predictor.save(tmp_path / "saved")
+    assert aw.Predictor.load(tmp_path / "saved").predict(user) == pytest.approx(found.predict(user))
+
+
+def test_under_the_log_link_an_extra_amount_acts_as_a_power(dealers):
+    for seed in range(10, 15):
+        user = resales(seed, 500)
+        user.loc[0, ["new", "y"]] *= seed % 2  # a gift is no reason to read prices otherwise
+        found = with_the_price(dealers, user[:20], X_unlabelled=user)
         ratios = found.predict(user[1:]) / user.y[1:]
         assert ratios.min() > 1 / 2.5 and ratios.max() < 2.5

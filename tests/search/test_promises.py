@@ -35,12 +35,52 @@ def toy(built):
 
 @pytest.mark.parametrize("n", [0, 1, 2, 3, 5])
 def test_any_number_of_labels_will_do(toy, n):
-    (X, y), (X_new, y_new) = toy.rows([0, 3], 60), toy.rows([0, 3], 300)
-    found = toy.market.search(X[:n], y[:n], X_unlabelled=X[n:])
-    assert found.verdict == "reuse" and rmse(found.predict(X_new), y_new) < 0.6
+    """The noise is 0.3. Rounding alone moves one draw's error by a third, so there are several."""
+    errors = []
+    for _ in range(9):
+        (X, y), (X_new, y_new) = toy.rows([0, 3], 60), toy.rows([0, 3], 300)
+        found = toy.market.search(X[:n], y[:n], X_unlabelled=X[n:])
+        errors.append(rmse(found.predict(X_new), y_new))
+        assert found.verdict == "reuse"
+    assert np.median(errors) < 0.75 and max(errors) < 2  # a wrong site's models err by over 5
     assert found.estimates["loss"].notna().tolist() == [n > 0, n > 1]
     assert ("nothing has checked" in repr(found)) == (n == 0)
     found.plot().draw_without_rendering()
+
+
+@pytest.mark.parametrize("n", [4, 10, 30])
+def test_labels_from_one_region_do_not_choose_the_models_of_another(toy, n):
+    """A table that is sorted by region has only the first one in its first rows."""
+    errors = []
+    for _ in range(7):
+        (X, y), (X_other, y_other) = toy.rows([3], n), toy.rows([0], 100)
+        found = toy.market.search(X, y, X_unlabelled=X_other)
+        errors.append(rmse(found.predict(X_other), y_other))
+    # The first region's models err by over 20. Now and then, the local model gets too much weight.
+    assert np.median(errors) < 1.5 and max(errors) < 8
+
+
+def test_a_blend_that_matches_three_labels_exactly_is_not_believed(toy):
+    for _ in range(20):
+        (X, y), (X_new, y_new) = toy.rows([0], 3), toy.rows([0], 100)
+        found = toy.market.search(X, y)
+        assert np.ptp(found.predict_interval(X_new), axis=1).min() > 1e-3
+        assert rmse(found.predict(X_new), y_new) < 2
+
+
+def test_five_labels_find_their_own_task_among_sites_with_like_inputs():
+    rng = np.random.default_rng(7)
+    slopes, market = (
+        2 * rng.normal(size=(12, 6)),
+        aw.Market(rng.normal(size=(300, 6)), "regression"),
+    )
+    for slope in slopes:
+        market.add(Linear(slope), rng.standard_t(5, (80, 6)))
+    errors = []
+    for slope in slopes:
+        y = (X := rng.standard_t(5, (200, 6))) @ slope + 0.3 * rng.normal(size=200)
+        errors.append(rmse(market.search(X[:5], y[:5], X_unlabelled=X[5:]).predict(X), y))
+    assert np.quantile(errors, 0.75) < 0.4  # the noise is 0.3, and the average model errs by 6
 
 
 def test_with_no_labels_foreign_rows_draw_a_warning(toy):

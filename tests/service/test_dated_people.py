@@ -101,7 +101,44 @@ def test_one_person_with_most_rows_does_not_become_the_sites_mean(n_rows, by_gro
         return np.array([published, centre[0, 0] / (centre[0, 0] - centre[1, 0])])
 
     moves = means_with(60) - means_with(40)
-    assert (moves > 2).all() and (moves < 20 / 5 + 0.1).all()
+    # As a group, the patient keeps 9 of 99 rows. As copies of a row, they keep 22 of 112.
+    assert moves == pytest.approx(
+        [20 * (9 / 99 if by_groups else 22 / 112), 20 * 22 / 112], abs=0.1
+    )
+
+
+@pytest.mark.parametrize("family", ["linear", "lightgbm", "mlp"])
+def test_a_model_shows_no_more_of_a_long_stay_than_of_three_usual_stays(family):
+    """200 patients have two rows each. The last one has more, but under a fifth of all."""
+
+    def predicted_for_them(own_level, n_rows):
+        rng, at = np.random.default_rng(0), np.arange(400 + n_rows).clip(max=400)
+        age, weight, level = rng.normal(size=(3, 201))[:, at // 2]
+        dose, noise = rng.normal(size=(2, 401))[:, at]
+        y = np.where(at == 400, own_level, level) + 3 * dose + age + 0.3 * noise
+        rows = pd.DataFrame(
+            {"patient": at // 2, "age": age, "weight": weight, "dose": dose, "y": y}
+        )
+        own = aw.Contribution.fit(
+            rows, "y", "regression", "s0", 1, families=[family], groups="patient"
+        )
+        return aw.Market.from_contributions([own]).site("s0").predict(rows[-1:])[0]
+
+    def shown(n_rows):
+        return predicted_for_them(2, n_rows) - predicted_for_them(-2, n_rows)
+
+    with pytest.warns(aw.AnchorwareWarning, match="Left out 84 rows"):
+        assert shown(90) == pytest.approx(shown(6))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_group_keeps_over_three_times_the_rows_of_the_tenth_largest(seed):
+    rng = np.random.default_rng(seed)
+    sizes = np.ceil(rng.pareto(0.6, rng.integers(10, 30))).clip(max=500).astype(int)
+    codes = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    usual = sorted(sizes, reverse=True)[9 if len(sizes) >= 20 else len(sizes) // 2]
+    kept = np.bincount(codes[People(codes, 10).within_usual()])
+    assert kept.tolist() == sizes.clip(max=3 * usual).tolist()
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -126,10 +163,10 @@ def diagnoses(patient, diagnosis):
 
 
 def test_a_person_who_dominates_once_rare_classes_are_gone_is_thinned():
-    patient = np.append(np.zeros(40, int), np.arange(1, 241))
-    diagnosis = [f"common {n % 3}" for n in range(80)] + [f"rare {n}" for n in range(200)]
-    # 40 other people are left, so patient 0 may keep 10 rows, which is a fifth of 50.
-    assert diagnoses(patient, diagnosis)[1]["dominant-people"]["counts"] == {"s0": 30}
+    patient = np.concatenate([np.zeros(40, int), np.arange(1, 41), np.arange(41, 61).repeat(20)])
+    diagnosis = [f"common {n % 3}" for n in range(80)] + [f"rare {n}" for n in range(400)]
+    # The 40 other people who are left have one row each, so patient 0 may keep three.
+    assert diagnoses(patient, diagnosis)[1]["dominant-people"]["counts"] == {"s0": 37}
 
 
 def test_a_class_that_thinning_leaves_with_nine_people_is_not_named():
@@ -168,6 +205,13 @@ def test_the_same_ten_people_at_two_sites_give_a_generalist_that_answers():
     assert (
         rmse(market.search(table[:300]).predict(table[:300]), table.y[:300]) < 1.1 * table.y.std()
     )
+
+
+def test_a_back_test_says_in_which_rows_a_site_has_too_few_people():
+    """The small site has 14 patients, but only seven of them in the earlier half."""
+    table = pd.concat([stays(0), stays(1), stays(2).query("156 <= day < 324")])
+    with pytest.warns(aw.AnchorwareWarning, match="10 people in the back-test's .* before 240,"):
+        aw.backtest(table, "y", "site", "regression", [5], max_sites=2, **ROLES, **QUICK)
 
 
 def test_the_commands_take_both(table, tmp_path, monkeypatch, capsys):

@@ -137,7 +137,8 @@ def backtest(
     past, every_site, start = _divided(tables, roles)
     newcomers, n_left_out = _to_test(every_site, roles, counts, max_sites, seed)
 
-    past = training.with_people(past, features)
+    when = "" if time is None else f" in the back-test's training rows, before {start}"
+    past = training.with_people(past, features, when)
     space = space_of_tables(past, features, training)
     sites, factors, _ = site_datasets(space, past)
     learnwares, sites = train_sites(space, sites, plan), _thinned(sites, seed)

@@ -28,11 +28,12 @@ def with_people(
     task: str,
     min_rows: int,
     known_labels: Sequence[Any] = (),
+    when: str = "",
 ) -> Tables:
     """The tables with the column PERSON, and without the sites and classes of too few people.
 
-    A person who has much of a site's rows keeps only a sample of them. `known_labels` are the
-    classes of any market that these sites will join.
+    A person who has far more rows than others keeps only a sample of them. `known_labels` are the
+    classes of any market that these sites will join. `when` tells messages which rows these are.
     """
     if min_rows == 1:
         return tables
@@ -50,12 +51,13 @@ def with_people(
     # Thinning a person's rows can make a class rare, and dropping a class can make them dominant.
     n_rows = -1
     while n_rows != (n_rows := len(kept)):
-        kept = _without_dominance(kept, min_rows)
+        kept = _without_dominance(kept, min_rows, roles.groups is not None)
         if task == "classification":
             kept = _with_common_classes(kept, roles.target, min_rows, known_labels)
     needs = f"{min_rows} people"
     if task == "classification":
         needs += " in one class" * (len({*rows[roles.target], *known_labels}) > 2)
+    needs += when
     if kept.empty:
         raise ValueError(
             f"No site has {needs}, which anything published must rest on. {_WHO_COUNTS} "
@@ -83,8 +85,8 @@ def with_people(
         warn(
             "dominant-people",
             f"Left out {counted(len(thinned), 'row')} at the sites "
-            f"{list(counts)[:_MOST_NAMED]}, where one person has so many of the rows that every "
-            f"mean would show that person's values. {_WHO_COUNTS} {_IF_PUBLIC}",
+            f"{list(counts)[:_MOST_NAMED]}, where one person has so many of the rows that the "
+            f"models would show that person's values. {_WHO_COUNTS} {_IF_PUBLIC}",
             counts=counts,
         )
     # A site that is left out must not show in the columns' scales or categories either.
@@ -92,10 +94,14 @@ def with_people(
     return {k: t[mask] for (k, t), mask in zip(marked.items(), masks, strict=True) if mask.any()}
 
 
-def _without_dominance(rows: pd.DataFrame, min_rows: int) -> pd.DataFrame:
+def _without_dominance(rows: pd.DataFrame, min_rows: int, has_groups: bool) -> pd.DataFrame:
     people, is_kept = people_in(rows, min_rows), np.ones(len(rows), bool)
     for at in rows.groupby(SITE, sort=False).indices.values():
         is_kept[at] = people[at].within_share()
+        # Copies of a row are often different people, such as all who have no symptom. Cutting those
+        # down to a few would spoil the predictions for the commonest kind of row.
+        if has_groups:
+            is_kept[at] &= people[at].within_usual()
     return rows[is_kept]
 
 

@@ -129,7 +129,7 @@ RECORDS: Records = {
     "feature map": (
         FeatureMap,
         "centre scale categories weighting own step date now plain_weight usual_weight centres "
-        "spread damping constant variation",
+        "spread damping constant variation flags_placeholders",
     ),
     "design": (Design, "mean features columns beyond position time groups weights content"),
     "process": (

@@ -28,6 +28,8 @@ _ROWS_FOR_SPREAD = 3.0
 # An amount is above 0 in all but the first share of rows. Before its logarithm is taken, it is
 # raised to the second share of its mean.
 _MOST_ZEROS, _LEAST_OF_MEAN = 0.1, 0.01
+# Standardised values are rounded, so a 0 comes back as less than this share of the amount's mean.
+_ROUNDED_ZERO = 10.0 ** (1 - DECIMALS)
 # Labelled rows that span at most this share of a date's range in the market are one short period.
 _SLIVER = 0.2
 
@@ -45,6 +47,8 @@ class FeatureMap:
     own, variation
         The coordinates that none of the market's models reads. For each that is a positive amount,
         such as a price, its deviation as a share of its mean, and for any other 0.
+    flags_placeholders
+        Whether amounts of 0 and below have flags. A stored process may have been fitted without.
     step, date, now
         Time is counted in multiples of `step`, or not at all if that is 0. It comes from the
         coordinate `date`, or else from the rows' facts. A row with no time has the time `now`.
@@ -74,6 +78,7 @@ class FeatureMap:
     damping: float = 1.0
     constant: Array | None = None
     variation: Array | None = None
+    flags_placeholders: bool = False
 
     @classmethod
     def standardising(cls, X: Array, usual_variance: Array, is_flag: Array) -> "FeatureMap":
@@ -107,6 +112,7 @@ class FeatureMap:
             plain_weight=float(weight or (roles.usual_weight if roles.exposure is None else 1.0)),
             usual_weight=roles.usual_weight,
             variation=_variation(data, plain),
+            flags_placeholders=True,
         )
 
     def around(
@@ -154,7 +160,8 @@ class FeatureMap:
         if len(self.own):
             own = columns[:, self.own]
             if isinstance(link, Log) and self.variation is not None:
-                own = _logarithms(standard[:, self.own], self.variation[self.own])
+                amounts = standard[:, self.own], self.variation[self.own]
+                own = _logarithms(*amounts, with_flags=self.flags_placeholders)
             features["own columns"] = level * own
         weights = data.every_weight(self.plain_weight)
         return Design(
@@ -203,15 +210,23 @@ def _variation(data: Dataset, plain: FeatureMap) -> Array:
     return variation
 
 
-def _logarithms(standard: Array, variation: Array) -> Array:
+def _logarithms(standard: Array, variation: Array, with_flags: bool) -> Array:
     """Standardised columns with each amount replaced by its logarithm, with one slope at the mean.
 
     Under the log link, the target then follows a power of the amount. A straight line there would
     be an exponential, by which a car of twice the price sells for ten times as much.
+
+    A price of 0 may be a gift, or stand for an unknown price, as -1 does. So 0 starts as the least
+    amount, and a negative value as the mean. Each also gets a flag that reaches from there to any
+    other amount, by which the labels can say otherwise without bending the power.
     """
-    ratios = np.maximum(1 + variation * standard, _LEAST_OF_MEAN)
+    ratios = 1 + variation * standard
+    are_zero, are_negative = np.abs(ratios) < _ROUNDED_ZERO, ratios <= -_ROUNDED_ZERO
+    ratios = np.where(are_negative & with_flags, 1.0, np.maximum(ratios, _LEAST_OF_MEAN))
     logs = np.divide(np.log(ratios), variation, out=standard.copy(), where=variation > 0)
-    return logs.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    flagged = (variation > 0) & with_flags
+    flags = (_MOST_DEVIATIONS * each[:, flagged] for each in (2 * are_zero, are_negative))
+    return np.hstack([logs.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), *flags])
 
 
 def _from_market(

@@ -14,7 +14,8 @@ from .site_model import SiteModel
 
 # With fewer rows, a column may follow the target exactly, or have no repeat, by chance.
 _ROWS_TO_JUDGE = 8
-# This bounds the probability that any useless column is taken to explain a search's residuals.
+# For a line, and again for a curve, this bounds the probability that any useless column is taken to
+# explain a search's residuals.
 _FALSE_ALARM = 1e-3
 _ROUNDING = 1e-20  # a smaller share of a sum of squares is rounding error
 
@@ -126,6 +127,15 @@ def f_test(coordinates: Array, errors: Array, given: Array) -> float:
     return special.fdtrc(used, free, max(ratio, 0))
 
 
+def _bent(coordinates: Array) -> Array:
+    """The coordinates with a parabola in the first, for an effect that peaks or dips in the middle.
+
+    The parabola is in the ranks, since in the values it would fit little but the one furthest row.
+    """
+    ranks = pd.Series(coordinates[:, 0]).rank(pct=True).to_numpy()
+    return np.column_stack([coordinates, (ranks - ranks.mean()) ** 2])
+
+
 def _unexplained(design: Array, errors: Array) -> tuple[float, int]:
     """The residual sum of squares of a least-squares fit, and the design's rank."""
     fit, _, rank, _ = np.linalg.lstsq(design, errors, rcond=None)
@@ -139,6 +149,6 @@ def that_explain(
 
     The test controls for the outputs, since the noise of poor ones would hide even a strong column.
     """
-    coded = [column.encode(table[column.name]) for column in columns]
-    p_values = [f_test(each, targets - outputs, outputs) for each in coded]
+    coded, errors = [column.encode(table[column.name]) for column in columns], targets - outputs
+    p_values = [min(f_test(X, errors, outputs) for X in (each, _bent(each))) for each in coded]
     return [c for c, p in zip(columns, p_values, strict=True) if p * len(columns) < _FALSE_ALARM]

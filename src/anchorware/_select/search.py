@@ -18,7 +18,7 @@ from .methods import ADAPTED, CONSTANT, LOCAL, MARKET, POOLED
 from .mixture import Mixture
 from .own_columns import with_columns, with_helpful_columns
 from .retrieval import Retrieval, default_budget
-from .selection import candidates, chosen_by_labels, only_the_generalist, pruned
+from .selection import candidates, chosen_by_labels, labels_cover, only_the_generalist, pruned
 from .site_model import SiteModel
 from .view import LABELS_FOR_UNIT, View
 
@@ -77,7 +77,8 @@ def fit_candidates(
 
     mixtures = [] if everyone is None else [pruned(everyone, view.targets)]
     may_choose = method == MARKET and "choice by labels" not in without
-    if everyone is not None and may_choose and len(view.targets) >= _ROWS_TO_CHOOSE:
+    may_choose &= len(view.targets) >= _ROWS_TO_CHOOSE
+    if everyone is not None and may_choose and labels_cover(everyone, len(view.targets)):
         mixtures.append(chosen_by_labels(everyone, view.targets))
     blank = replace(_blank_model(view, mixtures), seed=seed, method=method, without=without)
     by_inputs = _around(blank, mixtures[0], prior, view) if mixtures else blank

@@ -33,6 +33,10 @@ _LEAST_BRIER = 0.02
 # One confident mistake must not outweigh all other rows.
 _LEAST_PROBABILITY = 0.01
 
+# The labels may blend one learnware for every _LABELS_PER_MEMBER of them. They may choose only if
+# under _MOST_UNCOVERED of the site's rows lie in regions that have no label.
+_LABELS_PER_MEMBER, _MOST_UNCOVERED = 2, 0.05
+
 # At these log odds, the generalist is the whole of the mean.
 _ALL_THE_SAY = 40.0
 
@@ -130,6 +134,17 @@ def pruned(mixture: Mixture, targets: Array) -> Mixture:
     return mixture.only(kept[np.argsort(-use, kind="stable")])
 
 
+def labels_cover(mixture: Mixture, n_labels: int) -> bool:
+    """Whether the labelled rows lie in every region that the site's rows do, by the gates.
+
+    Labels from one region say nothing of which learnwares suit another. A learnware counts as
+    covered if its shares of the labelled rows add up to its mean share of any one row.
+    """
+    shares = mixture.shares(mixture.base)
+    uncovered = np.maximum(shares.mean(axis=1) - shares[:, :n_labels].sum(axis=1), 0.0)
+    return bool(uncovered.sum() < _MOST_UNCOVERED)
+
+
 def chosen_by_labels(mixture: Mixture, targets: Array) -> Mixture:
     """The learnwares that the labels choose. This serves a market whose tasks differ in labelling.
 
@@ -145,6 +160,11 @@ def chosen_by_labels(mixture: Mixture, targets: Array) -> Mixture:
     gated = greedy_weights(base.outputs, base.log_gates, targets)
     for power, weights in ((0.0, ungated), (1.0, gated)):
         weights = np.where(weights < _LEAST_SHARE, 0.0, weights)
+        # Any few numbers are matched exactly by some blend of as many models, and `misfit` would
+        # take that for endless evidence. For classes it is bounded.
+        n_untied = n_rows * untied_share(targets) if targets.shape[1] == 1 else np.inf
+        if np.count_nonzero(weights) * _LABELS_PER_MEMBER > n_untied:
+            continue
         # The penalty is for picking each member, and for fitting its weight as in the BIC.
         penalty = -log_prior[weights > 0].sum() + np.count_nonzero(weights) * np.log(n_rows) / 2
         options.append((weights, power, float(penalty)))

@@ -57,8 +57,8 @@ class Training:
         """A table, or a dict of tables by name, prepared, and the columns to learn from."""
         return prepared_tables(given, self.task, self.roles, self.embed)
 
-    def with_people(self, tables: Tables, features: Sequence[Hashable]) -> Tables:
-        return with_people(tables, features, self.roles, self.task, self.min_rows)
+    def with_people(self, tables: Tables, features: Sequence[Hashable], when: str = "") -> Tables:
+        return with_people(tables, features, self.roles, self.task, self.min_rows, when=when)
 
 
 def _available_families(families: Sequence[str] | None) -> list[str]:

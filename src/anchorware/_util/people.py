@@ -11,7 +11,8 @@ from .arrays import Array
 MIN_ROWS = 10
 # A uniform distribution ends this many standard deviations from its mean.
 UNIFORM_REACH = 3**0.5
-# No value is left more than this many times as far from the median as the tenth furthest is.
+# No value is left more than this many times as far from the median as the tenth furthest is, and no
+# group with more than this many times the rows of the tenth largest.
 _CAP = 3.0
 # No one's share of a site's rows is left over this many times an equal share among ten people.
 _LARGEST_SHARE = 2.0
@@ -151,11 +152,15 @@ class People:
         # If the k largest are cut down to one size, that is this share of what is then left.
         k = np.arange(min(len(sizes), int(np.ceil(1 / share))))
         most = share * (sizes.sum() - np.append(0, sizes.cumsum())[k]) / (1 - share * k)
-        most = most[np.argmax(sizes[k] <= most + 1e-9)] if self.are_enough else np.inf
-        order = np.random.default_rng(0).permutation(len(self.codes))
-        order = order[np.argsort(self.codes[order], kind="stable")]
-        turns = np.arange(len(order)) - np.searchsorted(self.codes[order], self.codes[order])
-        return turns[np.argsort(order)] + 1 <= most + 1e-9
+        return self._at_most(most[np.argmax(sizes[k] <= most + 1e-9)])
+
+    def within_usual(self) -> Array:
+        """A mask that leaves no one over three times as many rows as the tenth largest person has.
+
+        A model would otherwise learn that person by heart, and the membership test, which is an
+        average over everyone, would not show it. Of under twenty people, the middle one counts.
+        """
+        return self._at_most(_CAP * self._sizes[min(self.least - 1, self.count // 2)])
 
     def means(self, X: Array, cells: Array) -> Array:
         """The mean of the rows in each cell, where each cell has ten people or more.
@@ -208,6 +213,13 @@ class People:
     def _sizes(self) -> Array:
         """Each person's number of rows, the largest first."""
         return np.sort(np.unique(self.codes, return_counts=True)[1])[::-1]
+
+    def _at_most(self, n_rows: float) -> Array:
+        """A mask that keeps a sample of so many rows of each person. Too few people keep all."""
+        order = np.random.default_rng(0).permutation(len(self.codes))
+        order = order[np.argsort(self.codes[order], kind="stable")]
+        turns = np.arange(len(order)) - np.searchsorted(self.codes[order], self.codes[order])
+        return turns[np.argsort(order)] + 1 <= (n_rows if self.are_enough else np.inf) + 1e-9
 
     def _upper_end(self, values: Array) -> float:
         highest = self.highest(values, 2 * self.least - 1)
